@@ -1,0 +1,196 @@
+"""Formulas, compiled to a short postfix program of NumPy calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from specs.arrays import Bools, Floats
+from specs.cursor import NAME, Cursor
+from specs.errors import Place, SpecError, suggest
+from specs.text import NUMBER
+
+STATISTICS = ("exp", "var", "std", "min", "max")
+_ONE_ARGUMENT: dict[str, np.ufunc] = {
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "round": np.rint,
+}
+_MANY_ARGUMENTS: dict[str, np.ufunc] = {"least": np.minimum, "greatest": np.maximum}
+_OPERATORS: dict[str, np.ufunc] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_COMPARISONS: dict[str, np.ufunc] = {
+    "<=": np.less_equal,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    ">": np.greater,
+}
+_MAX_NESTING = 50
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A name in a formula, bare or inside one of the `STATISTICS`."""
+
+    name: str
+    statistic: str | None
+    place: Place = field(compare=False)
+
+
+Lookup = Callable[[Reference], Floats]
+_Step = float | Reference | np.ufunc
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    steps: tuple[_Step, ...]
+    place: Place = field(compare=False)
+
+    @property
+    def references(self) -> list[Reference]:
+        return [step for step in self.steps if isinstance(step, Reference)]
+
+    def evaluate(self, lookup: Lookup, rows: int) -> Floats:
+        """One value a row. Where the formula is undefined, that is NaN or infinity."""
+        stack: list[Floats | float] = []
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                if isinstance(step, np.ufunc):
+                    stack[-step.nin :] = [step(*stack[-step.nin :])]
+                else:
+                    stack.append(lookup(step) if isinstance(step, Reference) else step)
+        return np.full(rows, stack[0], dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    left: Expression
+    operator: str
+    right: Expression
+
+    @property
+    def text(self) -> str:
+        return f"{self.left.text} {self.operator} {self.right.text}"
+
+    @property
+    def references(self) -> list[Reference]:
+        return self.left.references + self.right.references
+
+    def holds(self, lookup: Lookup, rows: int) -> Bools:
+        return ~(self.violation(lookup, rows) > 0)
+
+    def violation(self, lookup: Lookup, rows: int) -> Floats:
+        """Zero where the comparison holds, and elsewhere how far apart its two sides are."""
+        left, right = self.left.evaluate(lookup, rows), self.right.evaluate(lookup, rows)
+        with np.errstate(all="ignore"):
+            gap = np.fmin(np.abs(left - right), 1e100)
+        return np.where(_COMPARISONS[self.operator](left, right), 0.0, np.maximum(gap, 1e-100))
+
+
+def parse_expression(cursor: Cursor) -> Expression:
+    place = cursor.place
+    compiler = _Compiler(cursor)
+    compiler.sum()
+    if cursor.peek(r"\^"):
+        raise SpecError("write a power as **, not ^", cursor.place)
+    return Expression(cursor.text_since(place), tuple(compiler.steps), place)
+
+
+def parse_comparison(cursor: Cursor, operators: tuple[str, ...] = (*_COMPARISONS,)) -> Comparison:
+    left = parse_expression(cursor)
+    operator = cursor.expect("|".join(operators), f"a comparison ({' '.join(operators)})")
+    comparison = Comparison(left, operator, parse_expression(cursor))
+    if cursor.peek("[<>]"):
+        raise SpecError("write each comparison on a line of its own", cursor.place)
+    return comparison
+
+
+class _Compiler:
+    """Recursive descent, with Python's precedence."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.steps: list[_Step] = []
+        self._cursor = cursor
+        self._depth = 0
+
+    def sum(self) -> None:
+        self._product()
+        while operator := self._cursor.take("[-+]"):
+            self._product()
+            self.steps.append(_OPERATORS[operator])
+
+    def _product(self) -> None:
+        self._factor()
+        while operator := self._cursor.take("[*/]"):
+            self._factor()
+            self.steps.append(_OPERATORS[operator])
+
+    def _factor(self) -> None:
+        self._depth += 1
+        if self._depth > _MAX_NESTING:
+            raise SpecError(f"this is nested more than {_MAX_NESTING} deep", self._cursor.place)
+        if sign := self._cursor.take("[-+]"):
+            self._factor()
+            self.steps.append(np.negative if sign == "-" else np.positive)
+        else:
+            self._atom()
+            if self._cursor.take(r"\*\*"):
+                self._factor()
+                self.steps.append(np.power)
+        self._depth -= 1
+
+    def _atom(self) -> None:
+        cursor, place = self._cursor, self._cursor.place
+        if cursor.take(r"\("):
+            self.sum()
+            self._close(place)
+        elif cursor.peek(NUMBER):
+            self.steps.append(cursor.number("a number"))
+        else:
+            name = cursor.expect(NAME, "a number, a name or '('")
+            opening = cursor.place
+            if cursor.take(r"\("):
+                self._arguments(name.lower(), place)
+                self._close(opening)
+            else:
+                self.steps.append(Reference(name, None, place))
+
+    def _arguments(self, function: str, place: Place) -> None:
+        if function in STATISTICS:
+            self._statistic(function, place)
+        elif function in _ONE_ARGUMENT:
+            self.sum()
+            self.steps.append(_ONE_ARGUMENT[function])
+        elif function in _MANY_ARGUMENTS:
+            self.sum()
+            while self._cursor.take(","):
+                self.sum()
+                self.steps.append(_MANY_ARGUMENTS[function])
+        else:
+            known = [*STATISTICS, *_ONE_ARGUMENT, *_MANY_ARGUMENTS]
+            meant = "exp" if function in ("mean", "avg") else function
+            raise SpecError(f"unknown function '{function}'{suggest(meant, known)}", place)
+
+    def _statistic(self, statistic: str, place: Place) -> None:
+        name_place = self._cursor.place
+        name = self._cursor.take(rf"{NAME}(?=\s*(?:\)|$))")
+        if name is None:
+            raise SpecError(statistic_misuse(statistic), place)
+        self.steps.append(Reference(name, statistic, name_place))
+
+    def _close(self, opening: Place) -> None:
+        if self._cursor.at_end:
+            raise SpecError("this parenthesis is never closed", opening)
+        self._cursor.expect(r"\)", "')'")
+
+
+def statistic_misuse(statistic: str) -> str:
+    hints = {
+        "exp": ": it is the expected value. For the exponential, write 2.718281828**x",
+        "min": "; for the smaller of two values, write least(a, b)",
+        "max": "; for the larger of two values, write greatest(a, b)",
+    }
+    return f"{statistic}() takes the name of one metric{hints.get(statistic, '')}"

@@ -1,0 +1,267 @@
+"""The directives of the spec language, one method each."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from specs.cases import Cases
+from specs.checks import check_names
+from specs.cursor import NAME, Cursor
+from specs.errors import InputError, Place, SpecError, suggest
+from specs.expression import Comparison, Expression, parse_comparison, parse_expression
+from specs.inputs import InputFiles
+from specs.space import Parameter, Space
+from specs.spec import MEASURED, Input, Length, Marker, Metric, Spec
+from specs.template import Template, parse_template
+from specs.text import read_text
+
+_MAX_HEIGHT = 30
+_MAX_QUORUM = 20
+_MAX_INTEGER = 1e15
+_REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input")
+
+
+def load_spec(path: Path | str) -> Spec:
+    """Reads a spec file, and checks the files that it names."""
+    spec = parse_spec(read_text(Path(path)), path=Path(path))
+    InputFiles(spec)
+    return spec
+
+
+def parse_spec(text: str, *, path: Path | None = None, cases: str | None = None) -> Spec:
+    """Parses a spec that came from `path`. `cases` stands in for the `@cases` file's content."""
+    file = str(path or "the spec")
+    reader = _Reader()
+    lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
+    for number, line in enumerate(lines, start=1):
+        reader.read(Cursor(file, number, line))
+    end = Place(file, len(text.rstrip().splitlines()) or 1, 1, "")
+    spec = reader.build(text, path, cases, end)
+    check_names(spec)
+    return spec
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._parameters: list[Parameter] = []
+        self._metrics: list[Metric] = []
+        self._lets: dict[str, Expression] = {}
+        self._constraints: list[Comparison] = []
+        self._failures: list[Comparison] = []
+        self._inputs: list[Input] = []
+        self._cases: tuple[str, Place] | None = None
+        self._settings: dict[str, Any] = {}
+        self._declared: dict[str, Place] = {}
+        self._directives: dict[str, Callable[[Cursor], object]] = {
+            "application": self._application,
+            "parameter": self._parameter,
+            "metric": self._metric,
+            "goal": self._goal,
+            "predict": lambda cursor: self._set(predict=_length(cursor)),
+            "initial_length": lambda cursor: self._set(initial_length=_length(cursor)),
+            "constraint": self._constraint,
+            "height": lambda cursor: self._set(height=_count(cursor, _MAX_HEIGHT)),
+            "quorum": lambda cursor: self._set(quorum=_count(cursor, _MAX_QUORUM)),
+            "reference_speed": self._reference_speed,
+            "command": self._command,
+            "let": self._let,
+            "input": self._input,
+            "fail": lambda cursor: self._failures.append(parse_comparison(cursor)),
+            "memory": lambda cursor: self._set(memory=parse_expression(cursor)),
+            "disk": lambda cursor: self._set(disk=parse_expression(cursor)),
+            "cases": self._cases_file,
+        }
+
+    def read(self, cursor: Cursor) -> None:
+        if cursor.at_end:
+            return
+        place = cursor.place
+        written = cursor.take(rf"@{NAME}")
+        known = [f"@{name}" for name in self._directives]
+        if written is None:
+            raise cursor.unexpected("a directive", known)
+        name = written[1:].lower()
+        if name not in self._directives:
+            raise SpecError(f"unknown directive '{written}'{suggest(written, known)}", place)
+        if name not in _REPEATABLE:
+            self._declare(f"@{name}", place)
+        self._directives[name](cursor)
+        cursor.finish()
+
+    def build(self, text: str, path: Path | None, cases: str | None, end: Place) -> Spec:
+        if not self._parameters:
+            raise SpecError("there is no @parameter, such as: @parameter x real [0 1]", end)
+        if "goal" not in self._settings:
+            raise SpecError("there is no @goal, such as: @goal minimize exp(error)", end)
+        self._settings.setdefault("application", path.stem if path else "study")
+        return Spec(
+            text=text,
+            path=path,
+            space=Space(self._parameters),
+            metrics=tuple(self._metrics),
+            lets=self._lets,
+            constraints=tuple(self._constraints),
+            failures=tuple(self._failures),
+            inputs=tuple(self._inputs),
+            cases=self._load_cases(path.parent if path else Path(), text, cases),
+            **self._settings,
+        )
+
+    def _load_cases(self, directory: Path, text: str, content: str | None) -> Cases | None:
+        if self._cases is None:
+            return None
+        name, place = self._cases
+        in_braces = set(re.findall(rf"\{{({NAME})", text)) - self._declared.keys()
+        try:
+            content = read_text(directory / name) if content is None else content
+            return Cases(content, name, expect=sorted(in_braces))
+        except InputError as error:
+            raise SpecError(str(error), place) from error
+
+    def _set(self, **settings: object) -> None:
+        self._settings.update(settings)
+
+    def _declare(self, name: str, place: Place) -> None:
+        if name in self._declared:
+            raise SpecError(f"{name} was already given on line {self._declared[name].line}", place)
+        self._declared[name] = place
+
+    def _new_name(self, cursor: Cursor, *, is_metric: bool = False) -> str:
+        place = cursor.place
+        name = cursor.expect(rf"{NAME}(?![^\s=])", "a name of letters, digits and underscores")
+        if name == "seed" or (name in MEASURED and not is_metric):
+            raise SpecError(f"kotree supplies '{name}' itself; choose another name", place)
+        self._declare(name, place)
+        return name
+
+    def _application(self, cursor: Cursor) -> None:
+        self._set(application=cursor.expect(r"\w[\w.-]*", "the application's name"))
+
+    def _parameter(self, cursor: Cursor) -> None:
+        name = self._new_name(cursor)
+        kind = cursor.expect_keyword("real", "integer", "choice")
+        self._parameters.append(
+            _choice(cursor, name) if kind == "choice" else _range(cursor, name, kind == "integer")
+        )
+
+    def _metric(self, cursor: Cursor) -> None:
+        name = self._new_name(cursor, is_metric=True)
+        integer = cursor.keyword("real", "integer") == "integer"
+        marker = _marker(cursor) if cursor.keyword("from") else None
+        cursor.finish("real", "integer", "from")
+        self._metrics.append(Metric(name, integer, marker))
+
+    def _goal(self, cursor: Cursor) -> None:
+        directions = ("minimize", "maximize", "minimise", "maximise")
+        if cursor.peek(rf"{NAME}\s+[\w.]"):
+            direction: str | None = cursor.expect_keyword(*directions)
+        else:
+            direction = cursor.keyword(*directions)
+        self._set(maximize=direction in directions[1::2], goal=parse_expression(cursor))
+
+    def _constraint(self, cursor: Cursor) -> None:
+        self._constraints.append(parse_comparison(cursor, ("<=", ">=", "<", ">")))
+
+    def _reference_speed(self, cursor: Cursor) -> None:
+        place = cursor.place
+        speed = cursor.number("a speed in flops a second, such as 2.5e9")
+        if speed <= 0:
+            raise SpecError("the reference speed must be above 0", place)
+        self._set(reference_speed=speed)
+
+    def _command(self, cursor: Cursor) -> None:
+        words: list[Template] = []
+        while not words or not cursor.at_end:
+            place = cursor.place
+            if cursor.peek(r"(?:[0-9]?>>?|<|\|\|?|&&|;)(?!\S)"):
+                raise SpecError("no shell runs this command; quote this if it is meant", place)
+            words.append(parse_template(cursor.word("the program to run"), place))
+        self._set(command=tuple(words))
+
+    def _let(self, cursor: Cursor) -> None:
+        name = self._new_name(cursor)
+        cursor.expect("=", "'='")
+        self._lets[name] = parse_expression(cursor)
+
+    def _input(self, cursor: Cursor) -> None:
+        place = cursor.place
+        name = _job_file_name(cursor, "the name that the job opens")
+        self._declare(f"the input {name}", place)
+        is_template = cursor.expect_keyword("template", "file") == "template"
+        place = cursor.place
+        path = parse_template(cursor.word("a path"), place)
+        self._inputs.append(Input(name, path, is_template, place))
+
+    def _cases_file(self, cursor: Cursor) -> None:
+        place = cursor.place
+        self._cases = (cursor.word("the path of a table"), place)
+
+
+def _range(cursor: Cursor, name: str, integer: bool) -> Parameter:
+    place = cursor.place
+    cursor.expect(r"\[", "a range, such as [1 10]")
+    low = cursor.number("the lowest value")
+    cursor.take("[,;]")
+    high = cursor.number("the highest value")
+    cursor.expect(r"\]", "']' after the two bounds (write numbers as 1000 and 0.5)")
+    log = cursor.keyword("log") is not None
+    cursor.finish("log")
+    if low > high:
+        raise SpecError(f"the range runs backwards: write [{high:g} {low:g}]", place)
+    if log and low <= 0:
+        raise SpecError("a log range must lie above 0", place)
+    if integer and not (low.is_integer() and high.is_integer()):
+        raise SpecError("an integer's bounds must be whole numbers", place)
+    if max(-low, high) > (limit := _MAX_INTEGER if integer else 1e300):
+        raise SpecError(f"these bounds must lie within ±{limit:g}", place)
+    return Parameter(name, "integer" if integer else "real", low, high, log)
+
+
+def _choice(cursor: Cursor, name: str) -> Parameter:
+    cursor.expect(r"\[", "the choices, such as [fast exact]")
+    choices: list[str] = []
+    while not choices or not cursor.take(r"\]"):
+        place = cursor.place
+        choice = cursor.word("a choice or ']'" if choices else "a choice", stop="],")
+        if choice in choices:
+            raise SpecError(f"the choice '{choice}' is listed twice", place)
+        choices.append(choice)
+        cursor.take(",")
+    return Parameter(name, "choice", 0, len(choices) - 1, choices=tuple(choices))
+
+
+def _marker(cursor: Cursor) -> Marker:
+    source = _job_file_name(cursor, "stdout, stderr or a file's name")
+    if source.lower() in ("stdout", "stderr"):
+        source = source.lower()
+    first = cursor.keyword("first", "last") == "first"
+    cursor.expect_keyword("after")
+    place = cursor.place
+    text = cursor.word('the text before the number, such as "energy ="')
+    if not text.strip():
+        raise SpecError("the text before the number is empty", place)
+    return Marker(source, text, first)
+
+
+def _job_file_name(cursor: Cursor, what: str) -> str:
+    place = cursor.place
+    path = PurePosixPath(cursor.word(what))
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise SpecError("this must name a file inside the job's own directory", place)
+    return str(path)
+
+
+def _length(cursor: Cursor) -> Length:
+    expression = parse_expression(cursor)
+    in_seconds = cursor.keyword("flops", "seconds") == "seconds"
+    cursor.finish("flops", "seconds")
+    return Length(expression, in_seconds)
+
+
+def _count(cursor: Cursor, most: int) -> int:
+    place = cursor.place
+    number = cursor.number("a whole number")
+    if not number.is_integer() or not 1 <= number <= most:
+        raise SpecError(f"this must be a whole number from 1 to {most}", place)
+    return int(number)

@@ -1,0 +1,166 @@
+"""Parameters, and the one transform between their values and the unit cube."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from specs.arrays import Bools, Floats
+from specs.errors import InputError, suggest
+from specs.text import to_float
+
+Value = int | float | str
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """In arrays, a choice is its index, so it ranges from 0 to one less than their number."""
+
+    name: str
+    kind: Literal["real", "integer", "choice"]
+    low: float
+    high: float
+    log: bool = False
+    choices: tuple[str, ...] = ()
+
+    @property
+    def choice_numbers(self) -> Floats | None:
+        """The choices as numbers, if all of them are."""
+        try:
+            return np.array([to_float(choice) for choice in self.choices])
+        except ValueError:
+            return None
+
+    def value(self, number: float) -> Value:
+        """An array's entry as the user would write it."""
+        if self.kind == "choice":
+            return self.choices[int(number)]
+        return int(number) if self.kind == "integer" else float(number)
+
+    def number(self, text: str) -> float:
+        """What the user wrote, as an array's entry. It may lie outside the range."""
+        if self.kind == "choice":
+            return self._choice_index(text)
+        try:
+            number = to_float(text)
+        except ValueError:
+            raise InputError(f"{self.name} must be a number, not '{text}'") from None
+        self.check(np.array([number]))
+        return number
+
+    def check(self, numbers: Floats) -> None:
+        """Refuses values that have no place on this parameter's scale, however wide."""
+        rules = [("a finite number", np.isfinite(numbers))]
+        if self.kind != "real":
+            rules.append(("a whole number", numbers == np.rint(numbers)))
+        if self.kind == "choice":
+            rules.append(("the index of a choice", (numbers >= 0) & (numbers <= self.high)))
+        if self.log:
+            rules.append(("above 0, since its scale is logarithmic", numbers > 0))
+        for rule, kept in rules:
+            if not kept.all():
+                raise InputError(f"{self.name} must be {rule}, not {numbers[~kept][0]:g}")
+
+    def _choice_index(self, text: str) -> int:
+        if text in self.choices:
+            return self.choices.index(text)
+        # A spreadsheet writes the choice 0.50 as 0.5, and true as TRUE.
+        alike = [i for i, choice in enumerate(self.choices) if _plain(choice) == _plain(text)]
+        if len(alike) != 1:
+            raise InputError(f"{self.name} has no choice '{text}'{suggest(text, self.choices)}")
+        return alike[0]
+
+
+def _plain(text: str) -> float | str:
+    try:
+        return to_float(text)
+    except ValueError:
+        return text.casefold()
+
+
+class Space:
+    """The parameters in spec order. All arrays are float64[rows, parameters].
+
+    An integer owns the half step on each side of it, so the two ends of its range are drawn as
+    often as their place on the scale deserves.
+    """
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = tuple(parameters)
+        self.names = tuple(parameter.name for parameter in parameters)
+        self.low = np.array([parameter.low for parameter in parameters], dtype=np.float64)
+        self.high = np.array([parameter.high for parameter in parameters], dtype=np.float64)
+        self._log = np.array([parameter.log for parameter in parameters])
+        self._whole = np.array([parameter.kind != "real" for parameter in parameters])
+        self._fixed = self.low == self.high
+        margin = np.where(self._whole, 0.5, np.where(self._fixed, np.abs(self.low) / 2, 0))
+        self._start = self._scale(self.low - margin)
+        self._span = self._scale(self.high + margin) - self._start
+        self._span[self._span == 0] = 1
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return iter(self.parameters)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """How many values each parameter has, or None if the space is not finite."""
+        if not (self._whole | self._fixed).all():
+            return None
+        return tuple(int(count) for count in self.high - self.low + 1)
+
+    @property
+    def size(self) -> float:
+        return math.prod(self.shape) if self.shape else math.inf
+
+    @property
+    def resolution(self) -> Floats:
+        """The least distance between two values on each side of the cube; 0 for a real."""
+        step = self._position(self.high + 0.5) - self._position(
+            np.where(self._whole, self.high - 0.5, self.high + 0.5)
+        )
+        return np.where(self._fixed, 1.0, step)
+
+    def contains(self, params: Floats) -> Bools:
+        return np.asarray(((params >= self.low) & (params <= self.high)).all(axis=1))
+
+    def to_unit(self, params: Floats) -> Floats:
+        """Values outside the ranges land outside the cube."""
+        unit = self._position(params)
+        inside = (params >= self.low) & (params <= self.high)
+        return np.where(inside, np.clip(unit, 0, 1), unit)
+
+    def from_unit(self, unit: Floats) -> Floats:
+        """The nearest legal values."""
+        params = self._start + np.clip(unit, 0, 1) * self._span
+        params[..., self._log] = np.exp(params[..., self._log])
+        params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
+        return np.clip(params, self.low, self.high)
+
+    def fit_box(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Cuts boxes to the cube, and moves their sides to the edges of the integers inside."""
+        low, high = np.clip(low, 0, 1), np.clip(high, 0, 1)
+        first, last = self.from_unit(low), self.from_unit(high)
+        first += self._whole & (self._position(first) < low)
+        last -= self._whole & (self._position(last) >= high)
+        half = self._whole / 2
+        return (
+            np.where(self._whole, self._position(first - half), low),
+            np.where(self._whole, self._position(last + half), high),
+        )
+
+    def describe(self, params: Floats) -> dict[str, Value]:
+        """One row, by name."""
+        return {p.name: p.value(number) for p, number in zip(self, params, strict=True)}
+
+    def _position(self, params: Floats) -> Floats:
+        return (self._scale(params) - self._start) / self._span
+
+    def _scale(self, params: Floats) -> Floats:
+        scaled = np.array(params, dtype=np.float64)
+        scaled[..., self._log] = np.log(scaled[..., self._log])
+        return scaled

@@ -1,0 +1,139 @@
+"""A parsed spec, and the values of its names for a batch of jobs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from specs.arrays import Floats, Ints
+from specs.cases import Cases
+from specs.errors import Place
+from specs.expression import Comparison, Expression, Lookup, Reference
+from specs.space import Space, Value
+from specs.template import Template
+
+MEASURED = ("cpu_time", "elapsed")
+NO_CASE = -1
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Where a metric stands in a program's own output: the number after `text`."""
+
+    source: str
+    text: str
+    first: bool = False
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    integer: bool = False
+    marker: Marker | None = None
+
+
+@dataclass(frozen=True)
+class Length:
+    expression: Expression
+    in_seconds: bool
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file that the job opens as `name`."""
+
+    name: str
+    path: Template
+    is_template: bool
+    place: Place = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Spec:
+    text: str
+    path: Path | None
+    application: str
+    space: Space
+    goal: Expression
+    maximize: bool = False
+    metrics: tuple[Metric, ...] = ()
+    lets: Mapping[str, Expression] = field(default_factory=dict)
+    constraints: tuple[Comparison, ...] = ()
+    failures: tuple[Comparison, ...] = ()
+    predict: Length | None = None
+    initial_length: Length | None = None
+    height: int = 6
+    quorum: int = 1
+    reference_speed: float = 2.5e9
+    command: tuple[Template, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    memory: Expression | None = None
+    disk: Expression | None = None
+    cases: Cases | None = None
+
+    @property
+    def directory(self) -> Path:
+        """What the spec's paths are relative to."""
+        return self.path.parent if self.path else Path()
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return tuple(metric.name for metric in self.metrics)
+
+    @property
+    def result_formulas(self) -> list[Expression | Comparison]:
+        """The formulas that may use metrics."""
+        lengths = [self.predict.expression] if self.predict else []
+        return [self.goal, *lengths, *self.constraints, *self.failures]
+
+    def is_metric(self, name: str) -> bool:
+        return name in self.metric_names or name in MEASURED
+
+    def uses_metrics(self, formula: Expression | Comparison) -> bool:
+        return any(self.is_metric(reference.name) for reference in formula.references)
+
+    def flops(self, length: Length, lookup: Lookup, rows: int) -> Floats:
+        scale = self.reference_speed if length.in_seconds else 1
+        return length.expression.evaluate(lookup, rows) * scale
+
+    def lookup(self, params: Floats, cases: Ints, metric: Lookup | None = None) -> Lookup:
+        """Gives formulas the values of these jobs. `metric` answers for the metrics."""
+        known: dict[str, Floats] = {}
+
+        def value(reference: Reference) -> Floats:
+            name = reference.name
+            if metric and self.is_metric(name):
+                return metric(reference)
+            if name not in known:
+                known[name] = compute(name)
+            return known[name]
+
+        def compute(name: str) -> Floats:
+            if name in self.lets:
+                return self.lets[name].evaluate(value, len(params))
+            if self.cases and name not in self.space.names:
+                return self.cases.numbers(name, cases)
+            index = self.space.names.index(name)
+            numbers = self.space.parameters[index].choice_numbers
+            if numbers is None or not len(numbers):
+                return params[:, index]
+            return numbers[params[:, index].astype(np.int64)]
+
+        return value
+
+    def job_values(
+        self, params: Floats, cases: Ints, seeds: Ints, names: set[str]
+    ) -> Iterator[dict[str, Value]]:
+        """For each job, what templates fill in: its parameters, its seed and the other `names`."""
+        lookup = self.lookup(params, cases)
+        columns: dict[str, list[Value]] = {"seed": seeds.tolist()}
+        for index, parameter in enumerate(self.space):
+            columns[parameter.name] = [parameter.value(x) for x in params[:, index].tolist()]
+        for name in names - columns.keys():
+            if name in self.lets:
+                numbers = self.lets[name].evaluate(lookup, len(params)).tolist()
+                columns[name] = [int(x) if x.is_integer() and abs(x) < 1e15 else x for x in numbers]
+            elif self.cases:
+                columns[name] = [*self.cases.text(name, cases)]
+        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
