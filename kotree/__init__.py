@@ -1,0 +1,5 @@
+"""The knowledge organization tree: Welford statistics over hypercubes, in flat arrays."""
+
+from kotree.tree import DEFAULT_MEMORY, REACH, KOTree, Summary
+
+__all__ = ["DEFAULT_MEMORY", "REACH", "KOTree", "Summary"]

@@ -1,0 +1,286 @@
+"""A tree of running statistics over the unit cube and its ever smaller hypercubes."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kotree import kernels
+from kotree.kernels import FLAGGED, NONE, ROOT, SIZE, Floats, Grid, Ints, Nodes
+
+DEFAULT_MEMORY = 10**9
+MAX_HEIGHT = 30
+# Thirty doublings above and thirty halvings below still fit one 64-bit coordinate.
+REACH = 2.0**28
+_MIN_CAPACITY = 256
+_NODE_FIELDS = ("parent", "code", "level", "results", "stats", "point", "loss", "is_flagged")
+
+
+class Summary(NamedTuple):
+    """Each is float64[cells, columns]. The variance is the sample's, and unknowns are NaN."""
+
+    n: Floats
+    mean: Floats
+    variance: Floats
+    min: Floats
+    max: Floats
+
+
+class KOTree:
+    """Learns `columns` values at points of the unit cube, in one pass.
+
+    `resolution` gives, for each dimension, the least distance between two points that differ;
+    splitting stops there once they are apart. Cells are named by integers, which hold until
+    the next call of `learn`.
+
+    >>> tree = KOTree(dimensions=1, columns=1)
+    >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
+    >>> tree.predict([[0.15], [0.9]], evidence=2).mean.tolist()
+    [[2.0], [4.0]]
+    """
+
+    def __init__(
+        self,
+        dimensions: int,
+        columns: int,
+        *,
+        height: int = 6,
+        resolution: ArrayLike = 0.0,
+        max_bytes: int = DEFAULT_MEMORY,
+    ) -> None:
+        if dimensions < 1 or columns < 1:
+            raise ValueError(f"a tree needs a dimension and a column, not {dimensions}, {columns}")
+        if not 0 <= height <= MAX_HEIGHT:
+            raise ValueError(f"the height must be from 0 to {MAX_HEIGHT}, not {height}")
+        finest = np.maximum(np.broadcast_to(resolution, dimensions), 2.0**-height)
+        self._splits = np.maximum(np.ceil(-np.log2(finest) - 1e-9), 0).astype(np.int64)
+        height = int(self._splits.max())
+        self._grid = Grid(height, np.zeros(dimensions, np.int64), -1 << (height - self._splits))
+        self._nodes = _root_only(dimensions, columns)
+        row_bytes = sum(getattr(self._nodes, name).nbytes for name in _NODE_FIELDS)
+        # Beside its row, a node takes up to 4 slots, a place among the flagged, and working
+        # space while the tree is coarsened.
+        self._max_nodes = max(_MIN_CAPACITY, min(max_bytes // (row_bytes + 48), 2**30))
+        self._resize(_MIN_CAPACITY)
+
+    def __len__(self) -> int:
+        return int(self._nodes.header[SIZE])
+
+    @property
+    def root(self) -> int:
+        return int(self._nodes.header[ROOT])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._nodes)
+
+    def learn(self, points: ArrayLike, values: ArrayLike, losses: ArrayLike | None = None) -> None:
+        """Adds one result a row. A value that is NaN or infinite is left out of its column.
+
+        Each cell remembers its point of least loss. A point outside the tree expands it.
+        """
+        points = self._points(points)
+        values = np.ascontiguousarray(values, dtype=np.float64)
+        if values.shape != (shape := (len(points), self._nodes.stats.shape[1])):
+            raise ValueError(f"values must have the shape {shape}, not {values.shape}")
+        losses = np.full(len(points), np.inf if losses is None else losses, dtype=np.float64)
+        losses[np.isnan(losses)] = np.inf
+        if not len(points):
+            return
+        if np.abs(points).max() > REACH:
+            raise ValueError(f"a point lies more than {REACH:g} outside the unit cube")
+        self._expand_to(points)
+        done = 0
+        while True:
+            rest = points[done:], values[done:], losses[done:]
+            done += kernels.learn(self._nodes, self._grid, *rest)
+            if done == len(points):
+                return
+            self._make_room()
+
+    def locate(self, points: ArrayLike, *, evidence: int = 0, column: int = 0) -> Ints:
+        """The deepest cell around each point that has `evidence` values in `column`."""
+        if not 0 <= column < self._nodes.stats.shape[1]:
+            raise ValueError(f"there is no column {column}")
+        points = self._points(points)
+        cells = kernels.locate(self._nodes, self._grid, points, column, evidence)
+        low, high = self._extent()
+        cells[((points < low) | (points > high)).any(axis=1)] = self.root
+        return cells
+
+    def predict(self, points: ArrayLike, *, evidence: int = 5) -> Summary:
+        """The statistics of the deepest cell with enough evidence in the first column."""
+        return self.summary(self.locate(points, evidence=evidence))
+
+    def summary(self, cells: ArrayLike, *, evidence: int = 1) -> Summary:
+        """A cell with fewer than `evidence` values makes up the rest from its ancestors."""
+        return Summary(*kernels.summarise(self._nodes, self._cells(cells), evidence))
+
+    def best(self, cells: ArrayLike) -> tuple[Floats, Floats]:
+        """Each cell's best point, and its loss."""
+        cells = self._cells(cells)
+        return self._nodes.point[cells], self._nodes.loss[cells]
+
+    def box(self, cells: ArrayLike) -> tuple[Floats, Floats]:
+        """Each cell's lowest and highest corner."""
+        cells = self._cells(cells)
+        side = 2.0 ** -np.minimum(self._nodes.level[cells, None], self._splits)
+        origin = self._extent()[0]
+        points = _below_one(self._nodes.point[cells])
+        # The origin is a whole number, so flooring first keeps the subtraction exact.
+        fine = np.minimum(side, 1)
+        low = origin + np.floor((np.floor(points / fine) * fine - origin) / side) * side
+        return low, low + side
+
+    def take_flagged(self) -> Ints:
+        """The cells that learned something or were flagged since the last call."""
+        nodes = self._nodes
+        cells = nodes.flagged[: nodes.header[FLAGGED]].astype(np.int64)
+        nodes.is_flagged[cells] = False
+        nodes.header[FLAGGED] = 0
+        return cells
+
+    def flag(self, cells: ArrayLike) -> None:
+        """Has the next `take_flagged` return these cells, under whatever names they then have."""
+        nodes, cells = self._nodes, np.unique(self._cells(cells))
+        cells = cells[~nodes.is_flagged[cells]]
+        start = nodes.header[FLAGGED]
+        nodes.flagged[start : start + len(cells)] = cells
+        nodes.is_flagged[cells] = True
+        nodes.header[FLAGGED] += len(cells)
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Plain arrays, fit for `numpy.savez`. They are views: save them before learning more."""
+        arrays = {name: getattr(self._nodes, name)[: len(self)] for name in _NODE_FIELDS}
+        return {**arrays, "corner": self._grid.corner, "splits": self._splits}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        """Takes over the `state` of a tree that was made with the same arguments."""
+        parent = state["parent"]
+        size = len(parent)
+        roots = np.flatnonzero(parent == NONE)
+        fits = size <= self._max_nodes and np.array_equal(state["splits"], self._splits)
+        if not fits or len(roots) != 1 or parent.min() < NONE or parent.max() >= size:
+            raise ValueError("this state does not fit this tree")
+        self._nodes = _root_only(len(self._splits), self._nodes.stats.shape[1])
+        self._resize(max(size, _MIN_CAPACITY))
+        for name in _NODE_FIELDS:
+            rows, saved = getattr(self._nodes, name)[:size], state[name]
+            if rows.shape != saved.shape:
+                raise ValueError(f"this state's {name} does not fit this tree")
+            rows[:] = saved
+        self._grid.corner[:] = state["corner"]
+        self._reindex(size, roots[0])
+
+    def _points(self, points: ArrayLike) -> Floats:
+        points = np.ascontiguousarray(points, dtype=np.float64)
+        if points.ndim != 2 or points.shape[1] != len(self._splits):
+            raise ValueError(f"points must have {len(self._splits)} columns, not {points.shape}")
+        if not np.isfinite(points).all():
+            raise ValueError("points must be finite")
+        return points
+
+    def _cells(self, cells: ArrayLike) -> Ints:
+        cells = np.ascontiguousarray(cells, dtype=np.int64)
+        if len(cells) and not 0 <= cells.min() <= cells.max() < len(self):
+            raise ValueError(f"cells must be from 0 to {len(self) - 1}")
+        return cells
+
+    def _extent(self) -> tuple[Floats, Floats]:
+        """The root's least and greatest coordinates."""
+        low = self._grid.corner / 2.0**self._grid.height
+        high = low + 2.0 ** -int(self._nodes.level[self.root])
+        return low, np.where(high == 1, 1, np.nextafter(high, -np.inf))
+
+    def _expand_to(self, points: Floats) -> None:
+        if points.min() >= 0 and points.max() <= 1:
+            return
+        least, greatest = points.min(axis=0), points.max(axis=0)
+        while True:
+            low, high = self._extent()
+            if (least >= low).all() and (greatest <= high).all():
+                return
+            self._add_root(downwards=least < low)
+
+    def _add_root(self, downwards: NDArray[np.bool_]) -> None:
+        """Doubles the tree. The old root becomes one child of the new, with all that it knows."""
+        if len(self) == len(self._nodes.parent):
+            self._make_room()
+        nodes, old, new = self._nodes, self.root, len(self)
+        self._grid.corner[downwards] -= 1 << (self._grid.height - int(nodes.level[old]))
+        if nodes.results[old] < 2:
+            nodes.level[old] -= 1
+            return
+        for name in _NODE_FIELDS:
+            getattr(nodes, name)[new] = getattr(nodes, name)[old]
+        nodes.level[new] -= 1
+        nodes.parent[old] = new
+        bits = np.zeros(64 * nodes.code.shape[1], np.uint8)
+        bits[: len(downwards)] = downwards
+        nodes.code[old] = np.packbits(bits, bitorder="little").view("<u8")
+        self._reindex(new + 1, new)
+
+    def _make_room(self) -> None:
+        capacity = len(self._nodes.parent)
+        if capacity < self._max_nodes:
+            self._resize(min(2 * capacity, self._max_nodes))
+        else:
+            self._coarsen()
+
+    def _resize(self, capacity: int) -> None:
+        # Dropping the slots first and replacing one array at a time keeps the peak low.
+        self._nodes = self._nodes._replace(slots=np.empty(0, np.int32))
+        for name in (*_NODE_FIELDS, "flagged"):
+            old = getattr(self._nodes, name)
+            grown = np.zeros((capacity, *old.shape[1:]), old.dtype)
+            grown[: len(old)] = old
+            self._nodes = self._nodes._replace(**{name: grown})
+        slots = np.empty(1 << (2 * capacity - 1).bit_length(), np.int32)
+        self._nodes = self._nodes._replace(slots=slots)
+        kernels.index(self._nodes)
+
+    def _coarsen(self) -> None:
+        """Drops at least half of the cells, the emptiest. Their parents keep their results."""
+        nodes, size = self._nodes, len(self)
+        keep = nodes.results[:size] > np.median(nodes.results[:size])
+        keep[self.root] = True
+        kept = np.flatnonzero(keep)
+        renamed = np.cumsum(keep, dtype=np.int32) - 1
+        root = renamed[self.root]
+        for name in _NODE_FIELDS:
+            array = getattr(nodes, name)
+            for start in range(0, len(kept), 4096):
+                rows = kept[start : start + 4096]
+                array[start : start + len(rows)] = array[rows]
+        nodes.is_flagged[len(kept) :] = False
+        nodes.parent[: len(kept)] = renamed[nodes.parent[: len(kept)].clip(0)]
+        nodes.parent[root] = NONE
+        self._reindex(len(kept), root)
+
+    def _reindex(self, size: int, root: int) -> None:
+        nodes = self._nodes
+        flagged = np.flatnonzero(nodes.is_flagged[:size])
+        nodes.flagged[: len(flagged)] = flagged
+        nodes.header[:] = size, root, len(flagged)
+        kernels.index(nodes)
+
+
+def _below_one(points: Floats) -> Floats:
+    return np.where(points == 1, np.nextafter(1, 0), points)
+
+
+def _root_only(dimensions: int, columns: int) -> Nodes:
+    return Nodes(
+        parent=np.full(1, NONE, np.int32),
+        code=np.zeros((1, -(-dimensions // 64)), np.uint64),
+        level=np.zeros(1, np.int8),
+        results=np.zeros(1, np.int64),
+        stats=np.zeros((1, columns, 5)),
+        point=np.full((1, dimensions), 0.5),
+        loss=np.full(1, np.inf),
+        is_flagged=np.zeros(1, np.bool_),
+        flagged=np.zeros(1, np.int32),
+        slots=np.empty(0, np.int32),
+        header=np.array([1, 0, 0], np.int64),
+    )
