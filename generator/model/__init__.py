@@ -1,0 +1,1 @@
+"""What a study has learned: of its metrics, of its goal and of its jobs' lengths."""

@@ -1,0 +1,98 @@
+"""The tree of a study's metrics and failures."""
+
+import numpy as np
+
+from generator.model.early import EarlyResults
+from generator.model.goal import Goal
+from generator.model.levels import CaseLevels
+from generator.stateful import Stateful
+from kotree import KOTree, Summary
+from specs import Floats, Ints
+
+# A cell with fewer results than this borrows from its ancestors.
+ENOUGH = 5
+FAILED = -1
+_BACKFITS = 3
+
+
+class Evidence(Stateful):
+    """The columns are the goal's, and last `FAILED`: 1 for a failure and 0 for a success.
+
+    A success that replaces a failure counts -1 there, which takes the failure back.
+    """
+
+    saved = ("tree", "_levels", "_early")
+
+    def __init__(self, goal: Goal, max_bytes: int) -> None:
+        self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
+        self._columns = len(goal.columns) + 1
+        self._levels = CaseLevels(len(self._spec.cases or ()), self._columns)
+        self._early = EarlyResults(len(self._spec.space), self._columns)
+        self.tree = self._new_tree()
+
+    def learn(self, params: Floats, cases: Ints, values: Floats) -> Floats:
+        """Returns each row's loss."""
+        if not self._spec.cases:
+            return self._insert(params, cases, values, np.zeros_like(values))
+        relearned = self._early.keep(params, cases, values)
+        early_losses = self._relearn()[-relearned:] if relearned else np.empty(0)
+        params, cases, values = params[relearned:], cases[relearned:], values[relearned:]
+        residuals = self._residuals(params, values)
+        losses = self._insert(params, cases, values, self._levels.of(cases))
+        self._levels.add(cases, *residuals)
+        return np.concatenate([early_losses, losses])
+
+    def at(self, params: Floats) -> Summary:
+        """From the deepest cell with enough results, for the average case."""
+        return self.tree.predict(self._spec.space.to_unit(params), evidence=ENOUGH)
+
+    def for_cases(self, params: Floats, cases: Ints) -> Summary:
+        summary, levels = self.at(params), self._levels.of(cases)
+        return summary._replace(
+            mean=summary.mean + levels, min=summary.min + levels, max=summary.max + levels
+        )
+
+    def failure_rate(self, unit: Floats) -> Floats:
+        if not self.tree.summary([self.tree.root]).max[0, FAILED] > 0:
+            return np.zeros(len(unit))
+        cells = self.tree.locate(unit, column=self._columns - 1)
+        return self.tree.summary(cells, evidence=ENOUGH).mean[:, FAILED].clip(0, 1)
+
+    def _new_tree(self) -> KOTree:
+        space = self._spec.space
+        return KOTree(
+            len(space),
+            self._columns,
+            height=self._spec.height,
+            resolution=space.resolution,
+            max_bytes=self._max_bytes,
+        )
+
+    def _insert(self, params: Floats, cases: Ints, values: Floats, levels: Floats) -> Floats:
+        space = self._spec.space
+        losses = self._goal.of_results(params, cases, values, levels)
+        losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
+        self.tree.learn(space.to_unit(params), values - levels, losses)
+        return losses
+
+    def _residuals(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """What the parameters leave unexplained, and its variance."""
+        summary = self.at(params)
+        # Without a floor, a cell whose few results happen to agree would outweigh all others.
+        variances = summary.variance + 1e-3 * self.tree.summary([self.tree.root]).variance
+        residuals = values - summary.mean
+        residuals[:, FAILED] = np.nan
+        return residuals, variances
+
+    def _relearn(self) -> Floats:
+        """Early results went in before their cases' levels were known. Fits both in turn."""
+        params, cases, values = self._early.points, self._early.cases, self._early.values
+        residuals, variances = values.copy(), np.ones_like(values)
+        residuals[:, FAILED] = np.nan
+        for _ in range(_BACKFITS):
+            levels = self._levels.refit(cases, residuals, variances)
+            self.tree = self._new_tree()
+            losses = self._insert(params, cases, values, levels)
+            residuals, variances = self._residuals(params, values)
+        self._levels.refit(cases, residuals, variances)
+        return losses

@@ -1,0 +1,106 @@
+"""The goal and the constraints, turned into one loss: lower is better, whatever the spec says."""
+
+import numpy as np
+
+from kotree import Summary
+from specs import MEASURED, NO_CASE, Comparison, Expression, Floats, Ints, Lookup, Reference, Spec
+
+# Losses from here up break a constraint. They still rank by how badly.
+INFEASIBLE = 1e150
+_SPREADS = ("var", "std")
+
+
+def uses_spread(formula: Expression | Comparison) -> bool:
+    return any(reference.statistic in _SPREADS for reference in formula.references)
+
+
+class Goal:
+    """`columns` names the tree's metrics: those declared, then the measured ones in use."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        used = {r.name for formula in spec.result_formulas for r in formula.references}
+        measured = [name for name in MEASURED if name in used and name not in spec.metric_names]
+        self.columns = (*spec.metric_names, *measured)
+        self.sign = -1.0 if spec.maximize else 1.0
+        self._cell_constraints = [c for c in spec.constraints if spec.uses_metrics(c)]
+        scored = spec.goal.references + [r for c in self._cell_constraints for r in c.references]
+        self.uses_parameters = not all(spec.is_metric(reference.name) for reference in scored)
+        self._goal_columns = sorted(
+            {self.columns.index(r.name) for r in spec.goal.references if spec.is_metric(r.name)}
+        )
+
+    def result_lookup(self, params: Floats, cases: Ints, values: Floats) -> Lookup:
+        """One result is its own mean and extremes. It has no spread, so that counts as 1."""
+
+        def metric(reference: Reference) -> Floats:
+            if reference.statistic in _SPREADS:
+                return np.ones(len(values))
+            return values[:, self.columns.index(reference.name)]
+
+        return self.spec.lookup(params, cases, metric)
+
+    def cell_lookup(self, params: Floats, summary: Summary, cases: Ints | None = None) -> Lookup:
+        def metric(reference: Reference) -> Floats:
+            column = self.columns.index(reference.name)
+            if reference.statistic in _SPREADS:
+                variance = summary.variance[:, column]
+                return variance if reference.statistic == "var" else np.sqrt(variance)
+            by_statistic = {"min": summary.min, "max": summary.max}
+            return by_statistic.get(reference.statistic or "exp", summary.mean)[:, column]
+
+        cases = np.full(len(params), NO_CASE) if cases is None else cases
+        return self.spec.lookup(params, cases, metric)
+
+    def of_results(self, params: Floats, cases: Ints, values: Floats, levels: Floats) -> Floats:
+        """Results compete with their case's level taken out, but keep constraints as they came."""
+        average_case = np.full(len(params), NO_CASE)
+        loss = self._signed(self.result_lookup(params, average_case, values - levels), len(params))
+        constraints = [c for c in self.spec.constraints if not uses_spread(c)]
+        return _constrained(loss, constraints, self.result_lookup(params, cases, values))
+
+    def of_cells(self, params: Floats, summary: Summary, *, optimistic: bool = False) -> Floats:
+        """`optimistic` puts the favourable extreme in place of each mean in the goal."""
+        judged = self._favourable(params, summary) if optimistic else summary
+        loss = self._signed(self.cell_lookup(params, judged), len(params))
+        return _constrained(loss, self._cell_constraints, self.cell_lookup(params, summary))
+
+    def standard_error(self, params: Floats, summary: Summary) -> Floats:
+        """Of each cell's goal: how far it moves when each statistic moves by its own error."""
+        rows = len(params)
+        loss = self._signed(self.cell_lookup(params, summary), rows)
+        errors = {
+            "mean": np.sqrt(summary.variance / np.maximum(summary.n, 1)),
+            "variance": summary.variance * np.sqrt(2 / np.maximum(summary.n - 1, 1)),
+        }
+        squares = np.zeros(rows)
+        for statistic, error in errors.items():
+            for column in self._goal_columns:
+                moved = getattr(summary, statistic).copy()
+                moved[:, column] += error[:, column]
+                lookup = self.cell_lookup(params, summary._replace(**{statistic: moved}))
+                squares += (self._signed(lookup, rows) - loss) ** 2
+        return np.sqrt(squares)
+
+    def _signed(self, lookup: Lookup, rows: int) -> Floats:
+        return self.sign * self.spec.goal.evaluate(lookup, rows)
+
+    def _favourable(self, params: Floats, summary: Summary) -> Summary:
+        """Tries both extremes, since a goal may rise with one metric and fall with another."""
+        hopeful = summary._replace(mean=summary.mean.copy())
+        for column in self._goal_columns:
+            losses = []
+            for extreme in (summary.min, summary.max):
+                hopeful.mean[:, column] = extreme[:, column]
+                losses.append(self._signed(self.cell_lookup(params, hopeful), len(params)))
+            lower_is_better = (losses[0] < losses[1]) | np.isnan(losses[1])
+            hopeful.mean[lower_is_better, column] = summary.min[lower_is_better, column]
+        return hopeful
+
+
+def _constrained(loss: Floats, constraints: list[Comparison], lookup: Lookup) -> Floats:
+    loss = np.where(np.isfinite(loss), np.clip(loss, -INFEASIBLE / 2, INFEASIBLE / 2), np.inf)
+    if not constraints:
+        return loss
+    violation = np.sum([c.violation(lookup, len(loss)) for c in constraints], axis=0)
+    return np.where((violation > 0) & (loss < np.inf), INFEASIBLE * (1 + violation), loss)

@@ -1,0 +1,77 @@
+"""Each job's estimate, upper length, bound and deadline, from `@predict` or from CPU time."""
+
+import numpy as np
+
+from generator.model.evidence import Evidence
+from generator.model.goal import Goal
+from generator.model.length import LengthModel
+from generator.stateful import Stateful
+from specs import Floats, Ints
+
+_DEFAULT_GUESS_SECONDS = 3600
+_GUESS_ERROR = 10
+_FORMULA_ERROR = 2
+# A job that was stopped is at least that long. We learn it as this many times longer.
+_STOPPED_FACTOR = 2
+_MARGIN, _COLD_MARGIN, _RESULTS_TO_HALVE = 15, 100, 20
+# A BOINC client replaces a limit under two minutes by twelve hours, and hosts can be fast.
+_MIN_BOUND_SECONDS = 600
+_MIN_FLOPS, _MAX_FLOPS = 1.0, 1e24
+# Hosts buffer most of a day's work, and are off much of the time.
+_DEADLINE_SLACK_SECONDS, _DEADLINE_FACTOR, _MAX_DEADLINE_SECONDS = 2 * 86400, 6, 365 * 86400
+
+
+class Sizer(Stateful):
+    saved = ("_model",)
+
+    def __init__(self, goal: Goal, evidence: Evidence, max_bytes: int) -> None:
+        self._spec, self._goal, self._evidence = goal.spec, goal, evidence
+        self._model = LengthModel(goal.spec, max_bytes)
+        predict = goal.spec.predict
+        references = predict.expression.references if predict else []
+        statistics = {r.statistic or "exp" for r in references if goal.spec.is_metric(r.name)}
+        # A formula of means gives every single result a length, from which the model can learn.
+        self._reported = predict if statistics == {"exp"} else None
+        self._formula = None if self._reported else predict
+
+    def learn(
+        self, params: Floats, cases: Ints, values: Floats, cpu_time: Floats, at_least: Floats
+    ) -> None:
+        """`cpu_time` is on the reference core, and NaN for jobs that did not succeed."""
+        flops = cpu_time * self._spec.reference_speed
+        if self._reported:
+            lookup = self._goal.result_lookup(params, cases, values)
+            flops = self._spec.flops(self._reported, lookup, len(params))
+        self._model.learn(params, cases, np.where(at_least > 0, _STOPPED_FACTOR * at_least, flops))
+
+    def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
+        """The expected and the upper length, in flops."""
+        expected, upper = self._model.predict(params, cases)
+        if self._formula:
+            summary = self._evidence.for_cases(params, cases)
+            lookup = self._goal.cell_lookup(params, summary, cases)
+            given = self._spec.flops(self._formula, lookup, len(params))
+            usable = np.isfinite(given) & (given > 0)
+            expected = np.where(usable, given, expected)
+            upper = np.where(usable, np.fmax(_FORMULA_ERROR * given, upper), upper)
+        if (unknown := np.isnan(expected)).any():
+            expected[unknown] = self._guess(params[unknown], cases[unknown])
+            upper[unknown] = _GUESS_ERROR * expected[unknown]
+        return expected.clip(_MIN_FLOPS, _MAX_FLOPS), upper.clip(_MIN_FLOPS, _MAX_FLOPS)
+
+    def bounds(self, upper: Floats) -> Floats:
+        coldness = _RESULTS_TO_HALVE / (_RESULTS_TO_HALVE + self._model.count)
+        margin = _MARGIN + (_COLD_MARGIN - _MARGIN) * coldness
+        return np.maximum(margin * upper, _MIN_BOUND_SECONDS * self._spec.reference_speed)
+
+    def deadlines(self, upper: Floats) -> Floats:
+        seconds = _DEADLINE_SLACK_SECONDS + _DEADLINE_FACTOR * upper / self._spec.reference_speed
+        return np.ceil(np.minimum(seconds, _MAX_DEADLINE_SECONDS))
+
+    def _guess(self, params: Floats, cases: Ints) -> Floats:
+        spec = self._spec
+        default = _DEFAULT_GUESS_SECONDS * spec.reference_speed
+        if not spec.initial_length:
+            return np.full(len(params), default)
+        guess = spec.flops(spec.initial_length, spec.lookup(params, cases), len(params))
+        return np.where(np.isfinite(guess) & (guess > 0), guess, default)

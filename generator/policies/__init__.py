@@ -1,0 +1,11 @@
+"""The ways to choose the next jobs, by the names that users give them."""
+
+from generator.policies.base import Knowledge, Policy
+from generator.policies.ko import ByExpectation, ByExtreme
+from generator.policies.random import Random
+from generator.policies.samplers import SAMPLERS
+
+POLICIES: dict[str, type[Policy]] = {"koe": ByExpectation, "kom": ByExtreme, "rnd": Random}
+DEFAULT_POLICY = "koe"
+
+__all__ = ["DEFAULT_POLICY", "POLICIES", "SAMPLERS", "Knowledge", "Policy"]

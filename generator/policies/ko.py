@@ -1,0 +1,79 @@
+"""KOE and KOM: jobs are shared among the best cells of the tree."""
+
+import numpy as np
+
+from generator.model.evidence import FAILED
+from generator.model.goal import INFEASIBLE
+from generator.policies.base import Policy
+from generator.policies.samplers import SAMPLERS
+from specs import Floats, Ints
+
+_CELLS = 32
+_EXPLORING_RESULTS_PER_DIMENSION = 10
+_LEAST_EXPLORATION = 0.01
+_REDRAWS = 2
+
+
+def share_jobs(count: int, losses: Floats, rng: np.random.Generator, *, minimised: bool) -> Ints:
+    """How many jobs each cell gets, best first: in proportion to 1/score, or else to 1/rank."""
+    by_score = minimised and losses[0] > 0 and losses[-1] < INFEASIBLE
+    weights = losses[0] / losses if by_score else 1 / np.arange(1, len(losses) + 1)
+    shares = weights / weights.sum()
+    if count < len(losses):
+        # Rounding would give a run of small requests to the same few cells.
+        return rng.multinomial(count, shares)
+    jobs: Ints = np.floor(count * shares).astype(np.int64)
+    largest_remainders = np.argsort(jobs - count * shares, kind="stable")
+    jobs[largest_remainders[: count - jobs.sum()]] += 1
+    return jobs
+
+
+class ByExpectation(Policy):
+    def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
+        points = self._draw(len(ids), rng)
+        rows = np.arange(len(ids))
+        for _ in range(_REDRAWS):
+            rows = rows[rng.random(len(rows)) < self.knowledge.evidence.failure_rate(points[rows])]
+            if not len(rows):
+                break
+            points[rows] = self._draw(len(rows), rng)
+        return points
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Floats:
+        points = rng.random((count, self.dimensions))
+        rows = np.flatnonzero(rng.random(count) >= self._exploration())
+        if len(rows):
+            points[rows] = self._in_best_cells(len(rows), rng)
+        return points
+
+    def _exploration(self) -> float:
+        """The share drawn from the whole space. Cells exist only where results fell."""
+        if not len(self.knowledge.ranking.cells):
+            return 1.0
+        tree = self.knowledge.evidence.tree
+        results = float(tree.summary([tree.root]).n[0, FAILED])
+        return max(_EXPLORING_RESULTS_PER_DIMENSION * self.dimensions / results, _LEAST_EXPLORATION)
+
+    def _in_best_cells(self, count: int, rng: np.random.Generator) -> Floats:
+        spec, ranking = self.knowledge.spec, self.knowledge.ranking
+        tree = self.knowledge.evidence.tree
+        feasible = int(np.count_nonzero(ranking.losses < INFEASIBLE))
+        listed = min(feasible or _CELLS, _CELLS)
+        cells, losses = ranking.cells[:listed], ranking.losses[:listed]
+        jobs = share_jobs(count, losses, rng, minimised=not spec.maximize)
+        low, high = spec.space.fit_box(*tree.box(cells))
+        best = tree.best(cells)[0]
+        samplers = (
+            [SAMPLERS[self.knowledge.sampler]] if self.knowledge.sampler else SAMPLERS.values()
+        )
+        owners = np.repeat(np.arange(len(cells)), jobs)
+        turns = (np.arange(count) + rng.integers(len(samplers))) % len(samplers)
+        points = np.empty((count, self.dimensions))
+        for turn, sampler in enumerate(samplers):
+            own = owners[turns == turn]
+            points[turns == turn] = sampler(low[own], high[own], best[own], rng)
+        return rng.permutation(points)
+
+
+class ByExtreme(ByExpectation):
+    optimistic = True

@@ -1,0 +1,155 @@
+"""One connection to our database: opening, migrating, locking and explaining its errors."""
+
+import fcntl
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from specs import InputError
+
+REVISION = "0001"
+_SQLITE_WAIT_SECONDS = 60
+_CONNECT_SECONDS = 10
+
+
+class StoreError(InputError):
+    """Our database cannot be used just now."""
+
+
+def database_url(text: str) -> sa.URL:
+    """A full URL. A bare path means a SQLite file."""
+    try:
+        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
+    except (sa.exc.ArgumentError, ValueError):
+        # The text itself may hold a password.
+        raise InputError("the database address is not a URL, such as sqlite:///kotree.db") from None
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if backend != "sqlite":
+        raise InputError(f"kotree keeps its studies in SQLite or PostgreSQL, not in {backend}")
+    if url.host or url.database in (None, "", ":memory:"):
+        raise InputError("name a SQLite file as sqlite:///relative.db or sqlite:////absolute.db")
+    return url.set(database=str(Path(url.database or "").expanduser().resolve()))
+
+
+def without_password(url: sa.URL) -> sa.URL:
+    return url.difference_update_query(["password"])._replace(password=None)
+
+
+def printable(url: sa.URL) -> str:
+    return url.database or "" if url.drivername == "sqlite" else str(without_password(url))
+
+
+class Database:
+    """Locks are held by the same connection that writes, so losing one cannot go unnoticed."""
+
+    def __init__(self, address: str, *, create: bool) -> None:
+        self.url = database_url(address)
+        self._file = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        if self._file and not create and not self._file.exists():
+            raise InputError(f"there is no database {self._file}; name one with --db")
+        if self._file and not self._file.parent.is_dir():
+            raise InputError(f"cannot create {self._file}: its folder does not exist")
+        with ExitStack() as resources, self._explained():
+            engine = self._engine()
+            resources.callback(engine.dispose)
+            self._connection = resources.enter_context(engine.connect())
+            self._migrate(create)
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        with suppress(sa.exc.SQLAlchemyError):
+            self._resources.close()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+        if self._connection.invalidated:
+            raise StoreError(f"the connection to {printable(self.url)} was lost")
+        with self._explained(), self._connection.begin():
+            if self._file:
+                # A reader that later writes would fail at once, without waiting its turn.
+                self._connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield self._connection
+
+    def lock(self, name: str) -> bool:
+        """Takes a lock that lasts until we close or die, and says whether it was free."""
+        if not self._file:
+            with self.transaction() as connection:
+                return bool(connection.scalar(sa.func.pg_try_advisory_lock(_lock_key(name))))
+        path = Path(f"{self._file}.{_lock_key(name):x}.lock")
+        try:
+            fcntl.flock(
+                self._resources.enter_context(path.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
+            )
+        except BlockingIOError:
+            return False
+        except OSError as error:
+            raise StoreError(f"cannot lock {path}: {error.strerror}") from error
+        return True
+
+    def _engine(self) -> sa.Engine:
+        if self._file:
+            options = {"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None}
+            engine = sa.create_engine(self.url, connect_args=options)
+            sa.event.listen(engine, "connect", _configure_sqlite)
+            return engine
+        try:
+            return sa.create_engine(self.url, connect_args={"connect_timeout": _CONNECT_SECONDS})
+        except ImportError as error:
+            raise InputError(
+                "PostgreSQL needs psycopg: install kotree's 'postgres' extra"
+            ) from error
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise StoreError(f"cannot use the database {printable(self.url)}: {cause}") from error
+
+    def _migrate(self, create: bool) -> None:
+        with self.transaction() as connection:
+            revision = _revision(connection)
+        if revision == REVISION:
+            return
+        if revision is None and not create:
+            raise InputError(f"{printable(self.url)} holds no study")
+        if revision is not None and not (revision.isdigit() and revision < REVISION):
+            raise InputError(
+                f"{printable(self.url)} was written by a newer kotree; upgrade this one"
+            )
+        # Alembic takes a while to import, and is seldom needed.
+        from alembic import command
+        from alembic.config import Config
+
+        with self.transaction(write=True) as connection:
+            if not self._file:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_lock_key(""))))
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "generator.store:migrations")
+            command.upgrade(config, "head")
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("kotree_version"):
+        return None
+    revision: str | None = connection.scalar(sa.text("SELECT version_num FROM kotree_version"))
+    return revision
+
+
+def _lock_key(name: str) -> int:
+    return int(hashlib.sha256(f"kotree {name}".encode()).hexdigest()[:15], 16)
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    # Readers then never block the daemon. BOINC deletes a result once we acknowledge it, so a
+    # commit must survive a power cut.
+    with suppress(sqlite3.OperationalError):  # read-only, or another process is switching it
+        connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA synchronous=FULL")

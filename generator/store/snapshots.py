@@ -1,0 +1,49 @@
+"""A study's model as saved arrays. It is a cache: one that does not fit is passed over."""
+
+import logging
+import tempfile
+import zipfile
+
+import numpy as np
+import sqlalchemy as sa
+
+from generator.store.schema import snapshots
+from generator.study import Study
+
+FORMAT = 1
+_PART_BYTES = 8 * 2**20
+_log = logging.getLogger(__name__)
+
+
+def save(
+    connection: sa.Connection, study_id: int, fingerprint: str, study: Study, outcomes: int
+) -> None:
+    connection.execute(snapshots.delete().where(snapshots.c.study_id == study_id))
+    with tempfile.TemporaryFile() as file:
+        np.savez(file, allow_pickle=False, outcomes=outcomes, **study.state())
+        file.seek(0)
+        for part, data in enumerate(iter(lambda: file.read(_PART_BYTES), b"")):
+            row = {"study_id": study_id, "part": part, "fingerprint": fingerprint, "data": data}
+            connection.execute(snapshots.insert(), row)
+
+
+def load(connection: sa.Connection, study_id: int, fingerprint: str, study: Study) -> int | None:
+    """Restores `study` and returns how many outcomes it covers. On None, discard `study`."""
+    query = (
+        sa.select(snapshots.c.data)
+        .where(snapshots.c.study_id == study_id, snapshots.c.fingerprint == fingerprint)
+        .order_by(snapshots.c.part)
+        .execution_options(yield_per=1)
+    )
+    try:
+        with tempfile.TemporaryFile() as file:
+            file.writelines(connection.scalars(query))
+            if not file.tell():
+                return None
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as arrays:
+                study.restore(arrays)
+                return int(arrays["outcomes"])
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, OSError) as error:
+        _log.warning("the snapshot cannot be used (%s); replaying all results instead", error)
+        return None

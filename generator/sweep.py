@@ -1,0 +1,63 @@
+"""Running every case once, at the best settings found."""
+
+import logging
+
+import numpy as np
+
+from generator.batches import Jobs, Outcomes, State
+from generator.store.ledger import Ledger
+from generator.study import Study
+from specs import Floats
+
+_log = logging.getLogger(__name__)
+
+
+class Sweep:
+    """A case whose job is lost goes out again. One whose job fails does not."""
+
+    def __init__(self, study: Study, params: Floats) -> None:
+        self._study, self._params = study, params
+        cases = np.arange(len(study.spec.cases or ()))
+        legal = study.is_legal(np.tile(params, (len(cases), 1)), cases)
+        if not legal.all():
+            _log.warning(
+                "skipping %d cases at which the best settings break a constraint", (~legal).sum()
+            )
+        self._waiting: list[int] = cases[legal].tolist()
+        self._out: dict[int, int] = {}
+
+    @classmethod
+    def at_best(cls, study: Study) -> "Sweep":
+        best = study.best().params
+        return cls(study, np.array([p.number(str(best[p.name])) for p in study.spec.space]))
+
+    @classmethod
+    def resumed(cls, study: Study, ledger: Ledger, fleet: str) -> "Sweep | None":
+        """The sweep that the fleet's latest jobs belong to, at the settings it began with."""
+        begun = ledger.latest_sweep(fleet, *State)
+        if not len(begun):
+            return None
+        sweep = cls(study, begun.params[0])
+        covered = ledger.latest_sweep(fleet, *(set(State) - {State.ABANDONED}))
+        sweep._waiting = np.setdiff1d(sweep._waiting, covered.cases).tolist()
+        sweep._track(ledger.latest_sweep(fleet, State.OPEN))
+        return sweep
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def take(self, most: int) -> Jobs:
+        cases, self._waiting = self._waiting[:most], self._waiting[most:]
+        jobs = self._study.assign(np.tile(self._params, (len(cases), 1)), cases)
+        self._track(jobs)
+        return jobs
+
+    def settle(self, outcomes: Outcomes) -> None:
+        for job, state in zip(outcomes.ids.tolist(), outcomes.states.tolist(), strict=True):
+            case = self._out.pop(job, None)
+            if case is not None and state == State.ABANDONED:
+                self._waiting.append(case)
+
+    def _track(self, jobs: Jobs) -> None:
+        self._out.update(zip(jobs.ids.tolist(), jobs.cases.tolist(), strict=True))
