@@ -1,0 +1,122 @@
+"""From finished work units to outcomes."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from boinc_bridge.archive import Archive
+from boinc_bridge.database import CANCELLED, Result, WorkUnit
+from boinc_bridge.project import Project
+from generator import FleetError, Outcomes, State, UnreadableError, parse_result, read_output
+from specs import Spec, decode
+
+STDOUT_NAMES = ("stdout", "stdout.txt")
+_CLIENT_ERROR, _VALIDATE_ERROR = 3, 6
+_TIME_LIMIT = 197
+# Not started by the deadline, aborted by the server, aborted by the volunteer.
+_SAYS_NOTHING = (200, 202, 203)
+_TOO_MANY_SUCCESSES = 4
+_EXIT_MEANINGS = {
+    0: "an output file is missing",
+    196: "over its disk bound",
+    198: "over its memory bound",
+}
+# A host reports exactly 1e9 until it has run its benchmark.
+_UNMEASURED_SPEED, _PLAUSIBLE_SPEEDS = 1e9, (1e7, 1e12)
+_FILE_REF = re.compile(r"<file_ref>(.*?)</file_ref>", re.DOTALL)
+
+
+def output_names(result: Result) -> dict[str, str]:
+    """Each output's name on the server, by the name that the job gave it."""
+    names = {}
+    for reference in _FILE_REF.findall(decode(result.xml_doc_in or b"")):
+        fields = dict(re.findall(r"<(file_name|open_name)>\s*([^<]*?)\s*<", reference))
+        if "file_name" in fields:
+            names[fields.get("open_name", fields["file_name"])] = Path(fields["file_name"]).name
+    return names
+
+
+def program_stderr(result: Result) -> str:
+    """Without the client's wrapping."""
+    text = (result.stderr_out or b"").decode(errors="replace").replace("\r\n", "\n")
+    _, opened, rest = text.partition("<stderr_txt>")
+    return rest.rsplit("</stderr_txt>", 1)[0] if opened else text
+
+
+class Collector:
+    def __init__(self, spec: Spec, project: Project, archive: Archive | None) -> None:
+        self._spec, self._project, self._archive = spec, project, archive
+
+    def outcomes(self, units: dict[int, WorkUnit], results: dict[int, list[Result]]) -> Outcomes:
+        outcomes = Outcomes.of(list(units), State.SUCCEEDED, len(self._spec.metrics))
+        if units and not self._project.upload_dir.is_dir():
+            # Reading on would take every output for lost.
+            raise FleetError(f"the upload directory {self._project.upload_dir} is not there")
+        for row, unit in enumerate(units.values()):
+            attempts = results.get(unit.id, [])
+            # A unit that failed and then got a late result keeps its error mask.
+            canonical = next((r for r in attempts if r.id == unit.canonical_resultid), None)
+            if canonical:
+                self._read(outcomes, row, unit, canonical)
+            else:
+                _explain(outcomes, row, unit, attempts)
+        if self._archive:
+            self._archive.sync()
+        return outcomes
+
+    def _read(self, outcomes: Outcomes, row: int, unit: WorkUnit, result: Result) -> None:
+        _note_host(outcomes, row, result)
+        paths = {key: self._project.upload_path(name) for key, name in output_names(result).items()}
+        if self._archive:
+            self._archive.keep(int(outcomes.ids[row]), unit.name, paths)
+
+        @cache
+        def output(name: str) -> str | None:
+            if name == "stdout":
+                name = next((known for known in STDOUT_NAMES if known in paths), name)
+            if name in paths:
+                return read_output(paths[name])
+            return program_stderr(result) if name == "stderr" else None
+
+        try:
+            reading = parse_result(self._spec, output, [*paths, "stderr"])
+            outcomes.metrics[row], outcomes.echoes[row] = reading
+        except UnreadableError as error:
+            gone = [name for name, path in paths.items() if not path.exists()]
+            reason = f"the output {gone[0]} is not on the server" if gone else str(error)
+            outcomes.mark(row, State.SET_ASIDE, reason)
+
+
+def _note_host(outcomes: Outcomes, row: int, result: Result) -> None:
+    outcomes.hosts[row] = result.hostid
+    # BOINC's wrapper reports no CPU time for a program that ends within its first second.
+    outcomes.cpu_time[row] = result.cpu_time if result.cpu_time > 0 else result.elapsed_time
+    outcomes.elapsed[row] = result.elapsed_time
+    speed = result.p_fpops or 0
+    if speed != _UNMEASURED_SPEED and _PLAUSIBLE_SPEEDS[0] < speed < _PLAUSIBLE_SPEEDS[1]:
+        outcomes.host_speeds[row] = speed
+
+
+def _explain(outcomes: Outcomes, row: int, unit: WorkUnit, attempts: list[Result]) -> None:
+    """Tells a job that failed from one that merely never came back."""
+    crashes = [
+        r for r in attempts if r.outcome == _CLIENT_ERROR and r.exit_status not in _SAYS_NOTHING
+    ]
+    stopped = [r for r in crashes if r.exit_status == _TIME_LIMIT]
+    rejected = [r for r in attempts if r.outcome == _VALIDATE_ERROR]
+    if blamed := stopped or crashes or rejected:
+        _note_host(outcomes, row, blamed[-1])
+    if unit.error_mask & CANCELLED:
+        outcomes.mark(row, State.ABANDONED, "cancelled")
+    elif stopped:
+        outcomes.mark(row, State.FAILED, "stopped at its time limit")
+        outcomes.at_least_flops[row] = unit.rsc_fpops_bound
+    elif crashes:
+        status = crashes[-1].exit_status
+        outcomes.mark(row, State.FAILED, _EXIT_MEANINGS.get(status, f"exit status {status}"))
+    elif rejected:
+        outcomes.mark(row, State.FAILED, "the validator rejected its output")
+    elif unit.error_mask & _TOO_MANY_SUCCESSES:
+        outcomes.mark(row, State.FAILED, "its replicas never agreed")
+    else:
+        outcomes.mark(row, State.ABANDONED, "no host returned it in time")

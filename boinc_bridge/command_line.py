@@ -1,0 +1,42 @@
+"""A job's arguments, written so that they reach the program as they are.
+
+On the way they pass create_work's line splitter, an unescaped SQL statement, the scheduler's XML
+reply and the client's word splitter. Only the client undoes XML's escapes, so those get them past
+the first three.
+"""
+
+from collections.abc import Sequence
+
+from specs import InputError
+
+# The client keeps its words in an array of 100, with the program and a few of its own.
+_MAX_WORDS = 90
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}
+_ESCAPE_BYTE = {
+    byte: _ESCAPES.get(chr(byte), f"&#{byte};")
+    for byte in range(256)
+    if chr(byte) in "&<>\"'\\" or not 32 <= byte < 127
+}
+
+
+def encode(arguments: Sequence[str]) -> str:
+    if len(arguments) > _MAX_WORDS:
+        raise InputError(
+            f"a BOINC client takes {_MAX_WORDS} arguments, not {len(arguments)}; "
+            "use an @input template"
+        )
+    line = " ".join(map(_quoted, arguments))
+    return line.encode().decode("latin-1").translate(_ESCAPE_BYTE)
+
+
+def _quoted(word: str) -> str:
+    """The client has no escapes: a word that starts with a quotation mark ends at the next one."""
+    if word and word.split() == [word] and word[0] not in "\"'":
+        return word
+    for mark in "\"'":
+        if word and mark not in word:
+            return f"{mark}{word}{mark}"
+    what = (
+        f"the argument {word!r}, with both kinds of quotation mark" if word else "an empty argument"
+    )
+    raise InputError(f"a BOINC client cannot be given {what}")

@@ -1,0 +1,198 @@
+"""Every query that we send to BOINC's database. Each uses an index, and a test checks that."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pymysql
+
+from boinc_bridge.project import Project
+from generator import FleetError
+from specs import InputError
+
+_KEYS_PER_QUERY = 1000
+_TIMEOUT_SECONDS = 120
+# Where the client libraries of Debian, Red Hat and MySQL's own builds look.
+_DEFAULT_SOCKETS = ("/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock")
+
+CANCELLED = 16  # a bit of workunit.error_mask
+
+
+class BoincDatabaseError(FleetError, InputError):
+    """The project's database is down, or refuses us."""
+
+
+class App(NamedTuple):
+    id: int
+    deprecated: int
+
+
+class WorkUnit(NamedTuple):
+    id: int
+    name: str
+    canonical_resultid: int
+    error_mask: int
+    assimilate_state: int
+    file_delete_state: int
+    rsc_fpops_est: float
+    rsc_fpops_bound: float
+    delay_bound: int
+    min_quorum: int
+
+
+class Result(NamedTuple):
+    id: int
+    workunitid: int
+    outcome: int
+    exit_status: int
+    hostid: int
+    cpu_time: float
+    elapsed_time: float
+    xml_doc_in: bytes | None
+    stderr_out: bytes | None
+    p_fpops: float | None
+
+
+_WORK_UNITS = f"SELECT {', '.join(WorkUnit._fields)} FROM workunit"
+_RESULTS = (
+    f"SELECT {', '.join(f'r.{name}' for name in Result._fields[:-1])}, h.p_fpops"
+    " FROM result r LEFT JOIN host h ON h.id = r.hostid"
+)
+
+
+class BoincDatabase:
+    """Connects when first used, and again after any error."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._connection: pymysql.Connection[Any] | None = None
+
+    def close(self) -> None:
+        if self._connection:
+            with suppress(pymysql.Error):
+                self._connection.close()
+        self._connection = None
+
+    def app(self, name: str) -> App | None:
+        rows = self._execute("SELECT id, deprecated FROM app WHERE name = %s", name)
+        return App(*rows[0]) if rows else None
+
+    def app_names(self) -> list[str]:
+        return [name for (name,) in self._execute("SELECT name FROM app ORDER BY name")]
+
+    def has_version(self, app: int) -> bool:
+        query = "SELECT id FROM app_version WHERE appid = %s AND deprecated = 0 LIMIT 1"
+        return bool(self._execute(query, app))
+
+    def check_can_update(self) -> None:
+        self._execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
+
+    def work_units_named(self, names: Collection[str]) -> list[WorkUnit]:
+        return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE name IN %s", names)]
+
+    def work_units(self, ids: Collection[int]) -> list[WorkUnit]:
+        return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE id IN %s", ids)]
+
+    def ready_work_units(self, app: int, mark: str, limit: int) -> list[WorkUnit]:
+        """Those waiting for an assimilator, with `mark` in their name."""
+        query = (
+            f"{_WORK_UNITS} WHERE appid = %s AND assimilate_state = 1 AND LOCATE(%s, name) LIMIT %s"
+        )
+        return [WorkUnit(*row) for row in self._execute(query, app, mark, limit)]
+
+    def results(self, work_units: Collection[int]) -> dict[int, list[Result]]:
+        found = defaultdict(list)
+        for row in self._for_keys(f"{_RESULTS} WHERE r.workunitid IN %s ORDER BY r.id", work_units):
+            found[row[1]].append(Result(*row))
+        return found
+
+    def expanded(self, work_units: Collection[int]) -> set[int]:
+        """Those for which the transitioner has made results."""
+        query = "SELECT workunitid FROM result WHERE workunitid IN %s"
+        return {work_unit for (work_unit,) in self._for_keys(query, work_units)}
+
+    def count_unsent(self, app: int, mark: str) -> int:
+        """Work units with `mark` in their name and a result that waits for a host."""
+        query = (
+            "SELECT COUNT(DISTINCT workunitid) FROM result"
+            " WHERE appid = %s AND server_state = 2 AND LOCATE(%s, name)"
+        )
+        return int(self._execute(query, app, mark)[0][0])
+
+    def mark_assimilated(self, work_units: Collection[WorkUnit]) -> None:
+        """A failed unit that has found a canonical result since we read it stays ready."""
+        # Without transition_time, BOINC never deletes the files.
+        update = (
+            "UPDATE workunit SET assimilate_state = 2, transition_time = UNIX_TIMESTAMP()"
+            " WHERE id IN %s AND assimilate_state = 1"
+        )
+        self._for_keys(update, [unit.id for unit in work_units if unit.canonical_resultid])
+        failed = [unit.id for unit in work_units if not unit.canonical_resultid]
+        self._for_keys(f"{update} AND canonical_resultid = 0", failed)
+
+    def cancel_unsent(self, work_units: Collection[int]) -> None:
+        """Leaves alone any unit with a copy on a host, since cancelling would abort that."""
+        for ids in _chunks(work_units):
+            self._execute("START TRANSACTION")
+            query = "SELECT workunitid, sent_time FROM result WHERE workunitid IN %s FOR UPDATE"
+            unsent = set(ids) - {unit for unit, sent in self._execute(query, ids) if sent}
+            self._for_keys(
+                "UPDATE result SET server_state = 5, outcome = 5"
+                " WHERE workunitid IN %s AND server_state <= 2",
+                unsent,
+            )
+            self._for_keys(
+                f"UPDATE workunit SET error_mask = error_mask | {CANCELLED},"
+                " transition_time = UNIX_TIMESTAMP() WHERE id IN %s",
+                unsent,
+            )
+            self._execute("COMMIT")
+
+    def _for_keys(self, query: str, keys: Collection[Any]) -> list[tuple[Any, ...]]:
+        return [row for chunk in _chunks(keys) for row in self._execute(query, chunk)]
+
+    def _execute(self, query: str, *values: object) -> tuple[tuple[Any, ...], ...]:
+        try:
+            self._connection = self._connection or self._connect()
+            with self._connection.cursor() as cursor:
+                cursor.execute(query, values or None)
+                return tuple(cursor.fetchall())
+        except pymysql.Error as error:
+            self.close()
+            project = self._project
+            raise BoincDatabaseError(
+                f"cannot use the project's database '{project.setting('db_name')}' on "
+                f"{project.setting('db_host') or 'localhost'}: "
+                f"{error.args[-1] or 'connection lost'}"
+            ) from error
+
+    def _connect(self) -> "pymysql.Connection[Any]":
+        project = self._project
+        host, _, port = project.setting("db_host").partition(":")
+        if port and not port.isdigit():
+            raise InputError(f"<db_host> in {project.config_path} must be HOST or HOST:PORT")
+        # As BOINC's own tools do, reach "localhost" through the socket.
+        socket = None
+        if host in ("", "localhost"):
+            default = next((path for path in _DEFAULT_SOCKETS if Path(path).exists()), None)
+            socket = os.environ.get("MYSQL_UNIX_PORT", default)
+        return pymysql.connect(
+            host=host or "localhost",
+            port=int(port or 3306),
+            unix_socket=socket,
+            user=project.setting("db_user") or None,
+            password=project.setting("db_passwd").encode(),
+            database=project.required("db_name"),
+            autocommit=True,
+            read_timeout=_TIMEOUT_SECONDS,
+            write_timeout=_TIMEOUT_SECONDS,
+        )
+
+
+def _chunks(keys: Collection[Any]) -> Iterator[list[Any]]:
+    listed = list(keys)
+    for start in range(0, len(listed), _KEYS_PER_QUERY):
+        yield listed[start : start + _KEYS_PER_QUERY]

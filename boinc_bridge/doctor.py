@@ -1,0 +1,237 @@
+"""What is wrong with a set-up, and how to fix it."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from boinc_bridge.collection import STDOUT_NAMES
+from boinc_bridge.database import BoincDatabase, BoincDatabaseError
+from boinc_bridge.fleet import archive_directory
+from boinc_bridge.names import Names
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
+from boinc_bridge.submission import Refusal, Submitter
+from generator import Study
+from specs import InputError, Spec, suggest
+
+_SAMPLE_JOBS = 200
+
+
+class Severity(StrEnum):
+    FATAL = "fatal"  # the daemon refuses to start
+    ERROR = "error"  # results will not come, or will be lost, unless this is seen to elsewhere
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    problem: str
+    fix: str
+
+
+def examine(spec: Spec, project: Project, options: Options) -> list[Finding]:
+    """Changes nothing. The gravest findings come first."""
+    findings = [
+        *_database(spec, project, options),
+        *_daemons(spec, project, options),
+        *_jobs(spec, project, options),
+        *_permissions(project, options),
+        *_settings(spec, project),
+    ]
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+
+
+def daemon_entry(words: Sequence[str], study: str) -> str:
+    """BOINC names a daemon's files after its program, so each study needs names of its own."""
+    stem = escape("kotree_" + "".join(c if c.isalnum() else "_" for c in study))
+    return (
+        f"<daemon>\n    <cmd>{escape(shlex.join(words))}</cmd>\n    <output>{stem}.log</output>\n"
+        f"    <pid_file>{stem}.pid</pid_file>\n</daemon>"
+    )
+
+
+def _database(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
+    name = spec.application
+    with closing(BoincDatabase(project)) as database:
+        try:
+            app = database.app(name)
+            if app is None:
+                problem = f"the project has no app '{name}'{suggest(name, database.app_names())}"
+                yield Finding(
+                    Severity.FATAL, problem, "correct @application, or add the app with bin/xadd"
+                )
+            elif app.deprecated:
+                yield Finding(
+                    Severity.ERROR,
+                    f"the app '{name}' is deprecated",
+                    "undeprecate it in the ops pages",
+                )
+            elif not database.has_version(app.id):
+                fix = f"put the program under apps/{name}/ and run bin/update_versions"
+                yield Finding(Severity.ERROR, f"the app '{name}' has no current version", fix)
+            if not options.watch:
+                database.check_can_update()
+        except BoincDatabaseError as error:
+            fix = (
+                "check that it is up, and that config.xml's db_host, db_user and db_passwd reach it"
+            )
+            yield Finding(Severity.FATAL, str(error), fix)
+
+
+def _daemons(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
+    app = spec.application
+    for kind in ("feeder", "transitioner"):
+        if not any(command.runs(kind) for command in project.commands):
+            yield Finding(
+                Severity.ERROR, f"config.xml runs no {kind}", f"add a <daemon> for: {kind} -d 3"
+            )
+    for_app = [c for c in project.commands if (c.option("app") or "").casefold() == app.casefold()]
+    validators = [command for command in for_app if command.runs("validat")]
+    assimilators = [command for command in for_app if command.runs("assim")]
+    if not validators:
+        yield Finding(
+            Severity.ERROR,
+            f"config.xml runs no validator for '{app}', and without one no result ever arrives",
+            f"add a <daemon> for: sample_{'bitwise' if spec.quorum > 1 else 'trivial'}_validator "
+            f"--app {app}",
+        )
+    if any(validator.option("credit_from_runtime") is not None for validator in validators):
+        problem = "with --credit_from_runtime, BOINC learns no host speeds from our estimates"
+        yield Finding(Severity.WARNING, problem, "remove that option from the validator")
+    if assimilators and not options.watch:
+        yield Finding(
+            Severity.FATAL,
+            f"another assimilator would compete for the results: {assimilators[0].text.strip()}",
+            "remove that <daemon>, or keep it and pass --assimilate watch",
+        )
+    if options.watch and not assimilators:
+        yield Finding(
+            Severity.ERROR,
+            f"config.xml runs no assimilator for '{app}', so its files are never deleted",
+            "add the project's assimilator, or drop --assimilate watch",
+        )
+    for purge in (command for command in project.commands if command.runs("db_purge")):
+        delayed = (purge.option("min_age_days") or "0").strip("0.")
+        if options.watch and not delayed and not options.batch:
+            yield Finding(
+                Severity.ERROR,
+                "db_purge can delete a work unit before we have seen it",
+                "give db_purge --min_age_days 7, or give kotree a --batch other than 0",
+            )
+
+
+def _jobs(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
+    """Builds some jobs, without sending them."""
+    try:
+        names = Names(options.name_prefix or spec.application, "0" * 8)
+        submitter = Submitter(spec, project, options, names)
+        orders = list(submitter.orders(Study(spec, "rnd").ask(_SAMPLE_JOBS)))
+    except InputError as error:
+        fix = "correct that; docs/boinc.md shows templates to start from"
+        yield Finding(Severity.FATAL, str(error), fix)
+        return
+    refusals = [order for order in orders if isinstance(order, Refusal)]
+    if refusals:
+        yield Finding(
+            Severity.FATAL, f"a job cannot be sent: {refusals[0].reason}", "change the spec"
+        )
+    yield from _outputs(spec, project, options, submitter)
+    template = submitter.input_template
+    if int(template.own.get("min_quorum", 1)) > spec.quorum:
+        quorum = template.own["min_quorum"]
+        problem = (
+            f"{template.path} asks for a quorum of {quorum}, "
+            f"and the spec's {spec.quorum} replaces it"
+        )
+        yield Finding(Severity.WARNING, problem, f"add @quorum {quorum} to keep it")
+    if spec.command[1:] and template.own.get("command_line"):
+        problem = f"@command replaces the <command_line> of {template.path}"
+        yield Finding(
+            Severity.WARNING, problem, f"add what is still needed: {template.own['command_line']}"
+        )
+    sent = {slot.open_name for slot in template.slots} | set(submitter.output_template.open_names)
+    for word in spec.command[1:]:
+        if word.text not in sent and os.path.isfile(spec.directory / word.text):
+            yield Finding(
+                Severity.WARNING,
+                f"@command names the file {word.text}, which hosts do not get from us",
+                "unless the app version brings it, add: "
+                f"@input {Path(word.text).name} file {word.text}",
+            )
+
+
+def _outputs(
+    spec: Spec, project: Project, options: Options, submitter: Submitter
+) -> Iterator[Finding]:
+    template = submitter.output_template
+    returned = {*template.open_names, "stderr"}
+    if returned & set(STDOUT_NAMES):
+        returned.add("stdout")
+    for metric in spec.metrics:
+        if metric.marker and (source := metric.marker.source) not in returned:
+            fix = f"add an output with <open_name>{source}</open_name> to {template.path}"
+            if source == "stdout":
+                fix += ", and <stdout_filename>stdout</stdout_filename> to the wrapper's job.xml"
+            yield Finding(
+                Severity.FATAL,
+                f"{metric.name} is read from {source}, which hosts do not return",
+                fix,
+            )
+    if options.watch and not template.keeps_files and project.number("delete_delay_hours") <= 0:
+        yield Finding(
+            Severity.ERROR,
+            "BOINC deletes outputs seconds after its assimilator has run, before we can read them",
+            "set <delete_delay_hours>24</delete_delay_hours> in config.xml",
+        )
+
+
+def _permissions(project: Project, options: Options) -> Iterator[Finding]:
+    needs = [
+        (project.create_work, os.X_OK, "run"),
+        (project.download_dir, os.W_OK | os.X_OK, "write to"),
+        (project.upload_dir, os.X_OK, "read"),
+        (project.directory / "templates", os.W_OK | os.X_OK, "write to"),
+    ]
+    if not options.watch:
+        archive = archive_directory(project, options).absolute()
+        nearest = next(path for path in (archive, *archive.parents) if path.exists())
+        needs.append((nearest, os.W_OK | os.X_OK, "keep the archive in"))
+    for path, mode, action in needs:
+        if not os.path.lexists(path):
+            yield Finding(
+                Severity.FATAL,
+                f"{path} does not exist",
+                "check --project and the paths in config.xml",
+            )
+        elif not os.access(path, mode):
+            yield Finding(
+                Severity.FATAL, f"cannot {action} {path}", "run kotree as the project's owner"
+            )
+
+
+def _settings(spec: Spec, project: Project) -> Iterator[Finding]:
+    apart = project.flag("one_result_per_user_per_wu") or project.flag("one_result_per_host_per_wu")
+    if spec.quorum > 1 and not apart:
+        yield Finding(
+            Severity.WARNING,
+            "one host can get every replica of a job, and then agrees with itself",
+            "set <one_result_per_user_per_wu>1</one_result_per_user_per_wu> in config.xml",
+        )
+    if not project.flag("debug_send"):
+        yield Finding(
+            Severity.WARNING,
+            "the scheduler's log does not say how much work hosts ask for",
+            "set <debug_send>1</debug_send> in config.xml",
+        )
+    if project.number("sched_debug_level", 3) < 3:
+        yield Finding(
+            Severity.WARNING,
+            "the scheduler's log leaves out requests",
+            "set <sched_debug_level>3</sched_debug_level> in config.xml",
+        )

@@ -1,0 +1,171 @@
+"""A BOINC project as a fleet."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from boinc_bridge.archive import Archive
+from boinc_bridge.collection import Collector
+from boinc_bridge.database import BoincDatabase, WorkUnit
+from boinc_bridge.names import Names
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
+from boinc_bridge.submission import Order, Submitter, check_arrived
+from generator import FleetError, Jobs, Outcomes, State
+from specs import InputError, Ints, Spec
+
+_MOST_COLLECTED = 2000
+_FILES_DELETED = 2
+
+
+def archive_directory(project: Project, options: Options) -> Path:
+    return options.archive or project.directory / "kotree_archive"
+
+
+class BoincFleet:
+    """As the app's assimilator, it takes the units that BOINC marks ready, and marks them done.
+
+    Under `watch` it polls the units that it made instead, and writes to none of BOINC's tables.
+    """
+
+    name = "boinc"
+
+    def __init__(self, spec: Spec, project: Project, options: Options, names: Names) -> None:
+        self._spec, self._names, self._watch = spec, names, options.watch
+        self._database = BoincDatabase(project)
+        self._submitter = Submitter(spec, project, options, names)
+        archive = Archive(archive_directory(project, options) / f"{names.prefix}_{names.token}")
+        self._collector = Collector(spec, project, None if options.watch else archive)
+        app = self._database.app(spec.application)
+        if app is None:
+            raise InputError(f"the project has no app '{spec.application}'")
+        self._app = app.id
+        self._unexpanded: set[int] = set()  # units that may have no results yet
+        self._watched: dict[int, int] = {}  # unit by job
+        self._awaiting_late_result: set[int] = set()
+        self._without_unit: dict[int, tuple[State, str]] = {}
+        self._delivered: dict[int, WorkUnit] = {}
+
+    def close(self) -> None:
+        self._database.close()
+
+    def submit(self, jobs: Jobs) -> None:
+        units = self._find(jobs.ids.tolist())
+        complaint = ""
+        with _files_explained():
+            orders = []
+            for order in self._submitter.orders(jobs[~np.isin(jobs.ids, list(units))]):
+                if isinstance(order, Order):
+                    orders.append(order)
+                else:
+                    self._without_unit[order.job] = (State.SET_ASIDE, f"not sent: {order.reason}")
+            if orders:
+                complaint = self._submitter.create(orders)
+        # create_work can keep part of a failed batch, and can exit 0 having made nothing.
+        created = self._find(order.job for order in orders)
+        check_arrived(jobs, units | created)
+        self._track(units | created)
+        if len(created) < len(orders):
+            raise FleetError(
+                f"create_work made {len(created)} of {len(orders)} work units; {complaint}"
+            )
+
+    def resume(self, jobs: Jobs) -> None:
+        units = self._find(jobs.ids.tolist())
+        self._track(units)
+        for job in set(jobs.ids.tolist()) - units.keys():
+            self._lose(job)
+
+    def collect(self) -> Outcomes:
+        with _files_explained():
+            self._submitter.output_template.ensure_copy()
+            self._delivered = self._finished_watched() | self._ready()
+            results = self._database.results([unit.id for unit in self._delivered.values()])
+            batches = [self._collector.outcomes(self._delivered, results)]
+        for job, (state, reason) in self._without_unit.items():
+            batches.append(Outcomes.of([job], state, len(self._spec.metrics), reasons=reason))
+        return Outcomes.join(batches)
+
+    def acknowledge(self, ids: Ints) -> None:
+        units = {job: self._delivered[job] for job in ids.tolist() if job in self._delivered}
+        if not self._watch:
+            self._database.mark_assimilated(units.values())
+        for job in ids.tolist():
+            self._without_unit.pop(job, None)
+        for job, unit in units.items():
+            self._unexpanded.discard(unit.id)
+            if self._watch and not unit.canonical_resultid:
+                self._awaiting_late_result.add(job)
+            else:
+                self._unwatch(job)
+
+    def withdraw(self, ids: Ints) -> None:
+        """Does nothing under `watch`, since cancelling is a write."""
+        if not self._watch:
+            self._database.cancel_unsent([unit.id for unit in self._find(ids.tolist()).values()])
+
+    def unsent(self) -> int:
+        """Includes units that await the transitioner, or its stalling would cause a flood."""
+        self._unexpanded -= self._database.expanded(self._unexpanded)
+        return len(self._unexpanded) + self._database.count_unsent(self._app, self._names.mark)
+
+    def now(self) -> float:
+        return time.time()
+
+    def _find(self, jobs: Iterable[int]) -> dict[int, WorkUnit]:
+        return self._by_job(self._database.work_units_named([self._names.of(job) for job in jobs]))
+
+    def _by_job(self, units: Iterable[WorkUnit]) -> dict[int, WorkUnit]:
+        return {job: unit for unit in units if (job := self._names.job(unit.name)) is not None}
+
+    def _track(self, units: dict[int, WorkUnit]) -> None:
+        for job, unit in units.items():
+            if not unit.assimilate_state:
+                self._unexpanded.add(unit.id)
+            # A unit that another assimilator has taken will never be ready again.
+            if self._watch or unit.assimilate_state > 1:
+                self._watched[job] = unit.id
+
+    def _ready(self) -> dict[int, WorkUnit]:
+        if self._watch:
+            return {}
+        return self._by_job(
+            self._database.ready_work_units(self._app, self._names.mark, _MOST_COLLECTED)
+        )
+
+    def _finished_watched(self) -> dict[int, WorkUnit]:
+        units = self._by_job(self._database.work_units(self._watched.values()))
+        finished = {}
+        for job in list(self._watched):
+            unit = units.get(job)
+            if job not in self._awaiting_late_result:
+                if unit is None:
+                    self._lose(job)
+                elif unit.assimilate_state:
+                    finished[job] = unit
+            elif unit and unit.canonical_resultid:
+                finished[job] = unit
+            elif unit is None or unit.file_delete_state >= _FILES_DELETED:
+                self._unwatch(job)
+        return dict(islice(finished.items(), _MOST_COLLECTED))
+
+    def _lose(self, job: int) -> None:
+        self._without_unit[job] = (State.ABANDONED, "its work unit was purged before we read it")
+        self._unexpanded.discard(self._watched.get(job, 0))
+        self._unwatch(job)
+
+    def _unwatch(self, job: int) -> None:
+        self._watched.pop(job, None)
+        self._awaiting_late_result.discard(job)
+
+
+@contextmanager
+def _files_explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FleetError(f"cannot use {error.filename or 'a file'}: {error.strerror}") from error

@@ -1,0 +1,114 @@
+"""A BOINC project's directory, as its config.xml describes it."""
+
+import hashlib
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from lxml import etree
+
+from specs import InputError, read_bytes
+
+
+def xml_parser() -> etree.XMLParser:
+    return etree.XMLParser(
+        resolve_entities=False, no_network=True, remove_comments=True, remove_blank_text=True
+    )
+
+
+def is_on(element: etree._Element | None) -> bool:
+    """BOINC writes a flag as <flag/> or <flag>1</flag>."""
+    return element is not None and (element.text or "").strip() != "0"
+
+
+@dataclass(frozen=True)
+class Command:
+    """A <daemon> or <task> that is not disabled."""
+
+    text: str
+
+    @property
+    def words(self) -> list[str]:
+        try:
+            return shlex.split(self.text)
+        except ValueError:
+            return self.text.split()
+
+    def runs(self, kind: str) -> bool:
+        """Whether this is a daemon of that kind, which BOINC tells only by its name."""
+        words = self.words
+        first_option = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
+        names = [Path(word).name.lower() for word in words[:first_option]]
+        return not any(name.startswith("kotree") for name in names) and any(
+            kind in name for name in names
+        )
+
+    def option(self, name: str) -> str | None:
+        words = [*self.words, ""]
+        flags = (f"-{name}", f"--{name}")
+        return next((words[i + 1] for i, word in enumerate(words) if word in flags), None)
+
+
+class Project:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory.absolute()
+        self.config_path = self.directory / "config.xml"
+        if not self.config_path.exists():
+            raise InputError(f"{directory} is not a BOINC project: it has no config.xml")
+        try:
+            root = etree.fromstring(read_bytes(self.config_path).lstrip(), xml_parser())
+        except etree.XMLSyntaxError as error:
+            raise InputError(f"{self.config_path} is not well-formed XML: {error.msg}") from error
+        config = root.find("config")
+        if config is None:
+            raise InputError(f"{self.config_path} has no <config> inside <boinc>")
+        self._config = config
+        self.commands = [
+            Command(entry.findtext("cmd") or "")
+            for entry in root.iter("daemon", "task")
+            if not is_on(entry.find("disabled"))
+        ]
+        self.download_dir = self.directory / self.required("download_dir")
+        self.upload_dir = self.directory / self.required("upload_dir")
+        self._fanout = int(self.number("uldl_dir_fanout", 1024))
+        self.create_work = self.directory / "bin" / "create_work"
+
+    @property
+    def stopped(self) -> bool:
+        return (self.directory / "stop_daemons").exists()
+
+    def setting(self, name: str) -> str:
+        return (self._config.findtext(name) or "").strip()
+
+    def required(self, name: str) -> str:
+        if not self.setting(name):
+            raise InputError(f"{self.config_path} has no <{name}>")
+        return self.setting(name)
+
+    def number(self, name: str, default: float = 0) -> float:
+        try:
+            return float(self.setting(name) or default)
+        except ValueError:
+            raise InputError(f"<{name}> in {self.config_path} is not a number") from None
+
+    def flag(self, name: str) -> bool:
+        return is_on(self._config.find(name))
+
+    def environment(self) -> dict[str, str]:
+        """For BOINC's tools, which look at this variable before their working directory."""
+        return {**os.environ, "BOINC_PROJECT_DIR": str(self.directory)}
+
+    def download_path(self, name: str) -> Path:
+        return self.download_dir / hashed_name(name, self._fanout)
+
+    def upload_path(self, name: str) -> Path:
+        return self.upload_dir / hashed_name(name, self._fanout)
+
+
+def hashed_name(name: str, fanout: int) -> str:
+    """Where BOINC keeps a file below its download or upload directory."""
+    if not fanout:
+        return name
+    digest = hashlib.md5(name.encode(), usedforsecurity=False).hexdigest()
+    return f"{int(digest[1:8], 16) % fanout:x}/{name}"

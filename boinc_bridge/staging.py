@@ -1,0 +1,53 @@
+"""Putting input files where volunteers download them."""
+
+import gzip
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from boinc_bridge.project import Project
+
+# The web server reads these as another user, whatever our umask is.
+_FILE_MODE, _DIRECTORY_MODE = 0o664, 0o775
+
+
+class Stager:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._shared_names: dict[tuple[Path, int, int], str] = {}
+
+    def shared_name(self, source: Path) -> str:
+        """Clients take a name for one content for good, so the content makes the name."""
+        status = source.stat()
+        key = (source, status.st_mtime_ns, status.st_size)
+        if key not in self._shared_names:
+            with source.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self._shared_names[key] = f"kotree_{digest[:32]}"
+        return self._shared_names[key]
+
+    def stage(self, name: str, content: Path | bytes, *, compressed_too: bool) -> None:
+        target = self._project.download_path(name)
+        if not target.parent.is_dir():
+            target.parent.mkdir(exist_ok=True)
+            target.parent.chmod(_DIRECTORY_MODE)
+        if isinstance(content, bytes):
+            # No work unit names this file yet, so nobody can meet it half written.
+            target.write_bytes(content)
+            target.chmod(_FILE_MODE)
+        elif not target.exists():
+            partial = Path(f"{target}.{os.getpid()}")
+            shutil.copyfile(content, partial)
+            _publish(partial, target)
+        packed = Path(f"{target}.gz")
+        if compressed_too and (isinstance(content, bytes) or not packed.exists()):
+            partial = Path(f"{packed}.{os.getpid()}")
+            with target.open("rb") as plain, gzip.open(partial, "wb") as file:
+                shutil.copyfileobj(plain, file)
+            _publish(partial, packed)
+
+
+def _publish(partial: Path, target: Path) -> None:
+    partial.chmod(_FILE_MODE)
+    partial.replace(target)

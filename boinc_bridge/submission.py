@@ -1,0 +1,181 @@
+"""From jobs to work units, through `create_work --stdin`."""
+
+import math
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from boinc_bridge import command_line
+from boinc_bridge.database import WorkUnit
+from boinc_bridge.names import Names
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
+from boinc_bridge.staging import Stager
+from boinc_bridge.templates import InputTemplate, OutputTemplate
+from generator import FleetError, Invocation, Jobs, invocations
+from specs import InputError, InputFiles, Spec
+
+# create_work refuses a line of 4,095 bytes. The rest is for the template's path and the newline.
+_MAX_LINE_BYTES = 3800
+_TIMEOUT_SECONDS = 600
+_COMPLAINT_CHARACTERS = 300
+
+
+class Order(NamedTuple):
+    """One job as create_work takes it."""
+
+    job: int
+    line: str
+    template: str
+    files: list[tuple[str, Path | bytes, bool]]  # physical name, content, whether also gzipped
+
+
+class Refusal(NamedTuple):
+    job: int
+    reason: str
+
+
+class Submitter:
+    def __init__(self, spec: Spec, project: Project, options: Options, names: Names) -> None:
+        self._spec, self._project, self._options, self._names = spec, project, options, names
+        self._inputs = InputFiles(spec)
+        self._stager = Stager(project)
+        self.input_template = InputTemplate(project, spec, self._inputs.names_used)
+        self.output_template = OutputTemplate(project, spec.application)
+
+    def command(self) -> list[str]:
+        words = [str(self._project.create_work), "--appname", self._spec.application, "--stdin"]
+        words += ["--result_template", self.output_template.copy_name]
+        for flag, value in (
+            ("--batch", self._options.batch),
+            ("--priority", self._options.priority),
+        ):
+            if value is not None:
+                words += [flag, str(value)]
+        return words
+
+    def orders(self, jobs: Jobs) -> Iterator[Order | Refusal]:
+        calls = invocations(self._spec, self._inputs, jobs)
+        for job, call, settings in zip(jobs.ids.tolist(), calls, self._settings(jobs), strict=True):
+            try:
+                yield self._order(job, call, settings)
+            except InputError as error:
+                yield Refusal(job, str(error))
+
+    def create(self, orders: list[Order]) -> str:
+        """Runs create_work and returns its complaint. Only the database knows what it created."""
+        self.output_template.ensure_copy()
+        with tempfile.TemporaryDirectory(prefix="kotree-") as scratch:
+            lines = []
+            for order in orders:
+                for name, content, compressed_too in order.files:
+                    self._stager.stage(name, content, compressed_too=compressed_too)
+                template = Path(scratch, str(order.job))
+                template.write_text(order.template, encoding="utf-8")
+                lines.append(f'--wu_template "{template}" {order.line}\n')
+            # create_work accepts a line that was cut off, as a pipe's would be if we died.
+            listing = Path(scratch, "jobs")
+            listing.write_text("".join(lines), encoding="utf-8")
+            return self._run(listing)
+
+    def rehearse(self, jobs: Jobs) -> str:
+        """What `create` would run, as text."""
+        text = [
+            f"cd {shlex.quote(str(self._project.directory))}",
+            f"{shlex.join(self.command())} <<'EOF'",
+        ]
+        orders = []
+        for order in self.orders(jobs):
+            if isinstance(order, Refusal):
+                raise InputError(order.reason)
+            orders.append(order)
+        text += [
+            *(f'--wu_template "TEMPLATES/{order.job}" {order.line}' for order in orders),
+            "EOF",
+        ]
+        for order in orders[:1]:
+            text += ["", f"TEMPLATES/{order.job}:", order.template]
+        return "\n".join(text)
+
+    def _run(self, listing: Path) -> str:
+        try:
+            with listing.open("rb") as lines:
+                finished = subprocess.run(
+                    self.command(),
+                    cwd=self._project.directory,
+                    env=self._project.environment(),
+                    stdin=lines,
+                    capture_output=True,
+                    timeout=_TIMEOUT_SECONDS,
+                    check=False,
+                )
+        except subprocess.TimeoutExpired as error:
+            raise FleetError(f"create_work did not finish in {_TIMEOUT_SECONDS} s") from error
+        # On an error it prints the whole statement, up to a megabyte.
+        said = finished.stderr.decode(errors="replace").strip()[:_COMPLAINT_CHARACTERS]
+        return f"exit status {finished.returncode}" + (f": {said!r}" if said else "")
+
+    def _settings(self, jobs: Jobs) -> Iterator[dict[str, object]]:
+        spec = self._spec
+        lookup = spec.lookup(jobs.params, jobs.cases)
+        sizes = {"rsc_memory_bound": spec.memory, "rsc_disk_bound": spec.disk}
+        columns = {
+            "rsc_fpops_est": jobs.expected_flops,
+            "rsc_fpops_bound": jobs.bound_flops,
+            "delay_bound": jobs.deadlines.astype(np.int64),  # BOINC reads 1e5 as 1
+            "min_quorum": jobs.quorums,
+            "target_nresults": jobs.quorums,
+            **{name: size.evaluate(lookup, len(jobs)) for name, size in sizes.items() if size},
+        }
+        # The template's <batch> would override the option.
+        batch = {} if self._options.batch is None else {"batch": self._options.batch}
+        for row in zip(*(column.tolist() for column in columns.values()), strict=True):
+            settings = dict(zip(columns, row, strict=True))
+            yield settings | self.input_template.retry_limits(settings["min_quorum"]) | batch
+
+    def _order(self, job: int, call: Invocation, settings: dict[str, object]) -> Order:
+        for size, directive in (("rsc_memory_bound", "@memory"), ("rsc_disk_bound", "@disk")):
+            value = settings.get(size, 1.0)
+            if not (isinstance(value, float) and 1 <= value < math.inf):
+                raise InputError(f"{directive} comes to {value} bytes")
+        name = self._names.of(job)
+        files = []
+        for position, slot in enumerate(self.input_template.slots):
+            content = call.job_file if slot.is_job_file else call.files[slot.open_name]
+            physical = f"{name}_in{position}"
+            if isinstance(content, Path):
+                physical = self._stager.shared_name(content)
+            files.append((physical, content, slot.gzip))
+        words = ["--wu_name", name]
+        if arguments := command_line.encode(call.words[1:]):
+            words += ["--command_line", f'"{arguments}"']
+        line = " ".join([*words, *(physical for physical, _, _ in files)])
+        if len(line) > _MAX_LINE_BYTES:
+            raise InputError(
+                f"the job's line for create_work has {len(line)} bytes, over {_MAX_LINE_BYTES}; "
+                "pass the values in an @input template"
+            )
+        return Order(job, line, self.input_template.render(settings), files)
+
+
+def check_arrived(jobs: Jobs, units: dict[int, WorkUnit]) -> None:
+    """Confirms that the work units hold our values, since jobs sized otherwise get aborted."""
+    sent = {
+        "rsc_fpops_est": jobs.expected_flops,
+        "rsc_fpops_bound": jobs.bound_flops,
+        "delay_bound": jobs.deadlines,
+        "min_quorum": jobs.quorums,
+    }
+    for column, values in sent.items():
+        for job, ours in zip(jobs.ids.tolist(), values.tolist(), strict=True):
+            if job in units and not math.isclose(getattr(units[job], column), ours, rel_tol=1e-6):
+                raise InputError(
+                    f"work unit {units[job].name} has {column} = {getattr(units[job], column):g}, "
+                    f"but we gave it {ours:g}. Sending stops here: check that bin/create_work is "
+                    "BOINC's own, and that this database is not an older copy of the study's"
+                )

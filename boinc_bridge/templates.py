@@ -1,0 +1,183 @@
+"""The project's own job templates, and the one that we derive from them for each job."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from lxml import etree
+
+from boinc_bridge.project import Project, is_on, xml_parser
+from generator import JOB_FILE
+from specs import InputError, Spec, decode, read_bytes
+
+_RETRY_LIMITS = ("max_error_results", "max_success_results", "max_total_results")
+_SETTINGS_MARK = "kotree_settings"
+_FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./+-]{0,199}")
+
+
+class InputSlot(NamedTuple):
+    """A file that each job names on its create_work line."""
+
+    open_name: str
+    is_job_file: bool
+    gzip: bool
+
+
+def _parse(path: Path) -> etree._Element:
+    """BOINC takes a template with or without a root element."""
+    text = re.sub(r"^\s*<\?xml[^>]*\?>", "", decode(read_bytes(path)))
+    try:
+        return etree.fromstring(f"<_>{text}</_>", xml_parser())
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{path} is not well-formed XML: {error.msg}") from error
+
+
+def _with_text(tag: str, text: str) -> etree._Element:
+    element = etree.Element(tag)
+    element.text = text
+    return element
+
+
+class InputTemplate:
+    """The project's template with our files and our values in it. All else in it is kept."""
+
+    def __init__(self, project: Project, spec: Spec, names_used: set[str]) -> None:
+        self.path = project.directory / "templates" / f"{spec.application}_in"
+        root = _parse(self.path) if self.path.exists() else etree.fromstring("<_><workunit/></_>")
+        work_unit = root.find(".//workunit")
+        if work_unit is None:
+            raise InputError(f"{self.path} has no <workunit>")
+        self._work_unit = work_unit
+        self._infos = list(root.iter("file_info"))
+        self._references = list(work_unit.iter("file_ref"))
+        if len(self._infos) != len(self._references):
+            raise InputError(
+                f"{self.path} has {len(self._infos)} <file_info> but {len(self._references)} "
+                "<file_ref>"
+            )
+        self.own = {child.tag: (child.text or "").strip() for child in work_unit}
+        for name in (*_RETRY_LIMITS, "min_quorum"):
+            if not self.own.get(name, "1").isdigit():
+                raise InputError(f"<{name}> in {self.path} is not a whole number")
+        self.slots = self._fit_files(spec, names_used)
+        if spec.command[1:]:
+            etree.strip_elements(work_unit, "command_line")
+        self._parts: dict[tuple[str, ...], list[str]] = {}
+
+    def retry_limits(self, quorum: int) -> dict[str, int]:
+        """create_work's defaults allow no retry. Ours allow three attempts, and some time-outs."""
+        errors = int(self.own.get("max_error_results", 2))
+        successes = max(int(self.own.get("max_success_results", quorum + 3)), quorum)
+        total = max(int(self.own.get("max_total_results", quorum + 6)), errors, successes)
+        return dict(zip(_RETRY_LIMITS, (max(errors, 1), successes, total), strict=True))
+
+    def render(self, settings: Mapping[str, object]) -> str:
+        names = tuple(settings)
+        if names not in self._parts:
+            self._parts[names] = self._without(names).split(f"<{_SETTINGS_MARK}/>")
+        lines = "\n".join(f"<{name}>{value}</{name}>" for name, value in settings.items())
+        return lines.join(self._parts[names])
+
+    def _without(self, names: tuple[str, ...]) -> str:
+        kept = [child for child in self._work_unit if child.tag not in names]
+        infos = "".join(map(_serialised, self._infos))
+        children = "".join(map(_serialised, kept))
+        return (
+            f"<input_template>\n{infos}<workunit>\n{children}<{_SETTINGS_MARK}/>\n"
+            "</workunit>\n</input_template>\n"
+        )
+
+    def _fit_files(self, spec: Spec, names_used: set[str]) -> list[InputSlot]:
+        """Matches `@input` files by the name that the job opens. One spare takes the job file."""
+        inputs = {item.name: item for item in spec.inputs}
+        in_template = [(r.findtext("open_name") or "").strip() for r in self._references]
+        spare = [
+            name
+            for name, info in zip(in_template, self._infos, strict=True)
+            if name not in inputs and info.find("physical_name") is None
+        ]
+        if len(spare) > 1:
+            raise InputError(
+                f"{self.path} has the inputs {', '.join(spare)}, which the spec lacks; "
+                f"add a line such as: @input {spare[-1]} file PATH"
+            )
+        added = [name for name in inputs if name not in in_template]
+        if (
+            not spare
+            and not names_used & {*spec.space.names, *spec.lets}
+            and JOB_FILE not in inputs
+        ):
+            added.append(JOB_FILE)  # nothing else would tell the program its parameters
+        for name in added:
+            self._add_file(name)
+        slots = []
+        for name, info in zip([*in_template, *added], self._infos, strict=True):
+            if name in inputs:
+                etree.strip_elements(info, "physical_name")
+            if info.find("physical_name") is not None:
+                continue
+            if info.find("url") is not None:
+                raise InputError(
+                    f"{self.path} takes {name} from another server; use an @input file"
+                )
+            self._set_lifetime(info, shared=name in inputs and not inputs[name].is_template)
+            slots.append(InputSlot(name, name not in inputs, is_on(info.find("gzip"))))
+        return slots
+
+    def _add_file(self, name: str) -> None:
+        if not _FILE_NAME.fullmatch(name):
+            raise InputError(
+                f"BOINC cannot take the input name '{name}'; use letters, digits and ._-"
+            )
+        reference = etree.SubElement(self._work_unit, "file_ref")
+        reference.append(_with_text("open_name", name))
+        # Without this the program finds a link that only BOINC's library can follow.
+        etree.SubElement(reference, "copy_file")
+        self._infos.append(etree.Element("file_info"))
+
+    @staticmethod
+    def _set_lifetime(info: etree._Element, *, shared: bool) -> None:
+        etree.strip_elements(info, "no_delete")
+        if shared:
+            etree.SubElement(info, "no_delete")
+        else:
+            etree.strip_elements(info, "sticky")
+
+
+def _serialised(element: etree._Element) -> str:
+    # BOINC's parser does not take <file_info/> for an opening and a closing tag.
+    if element.tag == "file_info" and not len(element):
+        return "<file_info>\n</file_info>\n"
+    return etree.tostring(element, encoding="unicode", pretty_print=True, with_tail=False)
+
+
+class OutputTemplate:
+    """Work units name our own copy: if an open unit's template goes, the transitioner stops."""
+
+    def __init__(self, project: Project, app: str) -> None:
+        self._project = project
+        self.path = project.directory / "templates" / f"{app}_out"
+        if not self.path.exists():
+            raise InputError(f"there is no output template {self.path}")
+        root = _parse(self.path)
+        if root.find(".//result") is None:
+            raise InputError(f"{self.path} has no <result>")
+        self.open_names = [(r.findtext("open_name") or "").strip() for r in root.iter("file_ref")]
+        self.keeps_files = all(is_on(info.find("no_delete")) for info in root.iter("file_info"))
+        self._content = read_bytes(self.path)
+        # BOINC has room for 63 characters.
+        self.copy_name = f"templates/kotree_{hashlib.sha256(self._content).hexdigest()[:16]}_out"
+
+    def ensure_copy(self) -> None:
+        copy = self._project.directory / self.copy_name
+        if not copy.exists():
+            partial = copy.with_suffix(f".{os.getpid()}")
+            with partial.open("wb") as file:
+                file.write(self._content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.chmod(0o664)
+            partial.replace(copy)
