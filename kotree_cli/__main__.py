@@ -1,0 +1,3 @@
+from kotree_cli import main
+
+main()

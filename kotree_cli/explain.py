@@ -1,0 +1,69 @@
+"""A spec, in words."""
+
+from collections.abc import Iterator
+
+from kotree_cli.render import aligned, counted, number
+from specs import Parameter, Spec
+
+_STATISTIC_WORDS = {
+    "exp": "expected value",
+    "var": "variance",
+    "std": "standard deviation",
+    "min": "least value",
+    "max": "greatest value",
+}
+
+
+def explain(spec: Spec) -> Iterator[str]:
+    size = "" if spec.space.shape is None else f", {spec.space.size:,} combinations"
+    yield f"{spec.application} searches {counted(len(spec.space), 'parameter')}{size}:"
+    yield aligned((parameter.name, _domain(parameter)) for parameter in spec.space)
+    if spec.cases:
+        columns = ", ".join(spec.cases.table.columns)
+        yield f"Each job takes one of {counted(len(spec.cases), 'case')} in turn ({columns})."
+    for name, expression in spec.lets.items():
+        yield f"{name} is {expression.text}."
+    if spec.metrics:
+        yield f"The program reports {counted(len(spec.metrics), 'metric')}:"
+        yield aligned(_metric_sources(spec))
+    yield f"The goal is to {'maximize' if spec.maximize else 'minimize'} {spec.goal.text}."
+    used = {(r.statistic or "exp", r.name) for r in spec.goal.references if spec.is_metric(r.name)}
+    for statistic, name in sorted(used):
+        yield (
+            f"  {statistic}({name}) is the {_STATISTIC_WORDS[statistic]} of {name} among nearby "
+            "results."
+        )
+    for constraint in spec.constraints:
+        who = "The search and the best settings" if spec.uses_metrics(constraint) else "All jobs"
+        yield f"{who} keep {constraint.text}."
+    for failure in spec.failures:
+        yield f"A result with {failure.text} is a failure."
+    if spec.predict:
+        unit = "seconds on the reference core" if spec.predict.in_seconds else "flops"
+        yield f"A job's length is {spec.predict.expression.text} {unit}."
+    else:
+        yield "A job's length is learned from its CPU time."
+    if spec.quorum > 1:
+        yield f"On BOINC, each job runs until {spec.quorum} hosts have returned it."
+    for item in spec.inputs:
+        how = "filled in from" if item.is_template else "a copy of"
+        yield f"The job opens {item.name}, {how} {item.path.text}."
+
+
+def _domain(parameter: Parameter) -> str:
+    if parameter.kind == "choice":
+        return f"one of {', '.join(parameter.choices)}"
+    low, high = (number(parameter.value(end)) for end in (parameter.low, parameter.high))
+    kind = "a whole number" if parameter.kind == "integer" else "a number"
+    return f"{kind} from {low} to {high}{', on a log scale' if parameter.log else ''}"
+
+
+def _metric_sources(spec: Spec) -> Iterator[tuple[str, str]]:
+    position = 0
+    for metric in spec.metrics:
+        if marker := metric.marker:
+            which = "first" if marker.first else "last"
+            yield metric.name, f'the number after the {which} "{marker.text}" in {marker.source}'
+        else:
+            position += 1
+            yield metric.name, f"as {metric.name}=..., in JSON, or as value {position} of <out>"

@@ -1,0 +1,104 @@
+"""`kotree run`."""
+
+import logging
+import os
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kotree_cli import flags, render
+from kotree_cli.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from generator import LocalFleet, Loop
+
+_DEFAULT_JOBS = 100
+_REASONS_SHOWN = 10
+_log = logging.getLogger(__name__)
+
+
+def run(
+    spec_file: flags.SpecFile,
+    jobs: Annotated[
+        int | None,
+        Option(
+            min=0, help="Search until this many have run, earlier runs included; 100 by default."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="Jobs at a time; one a core by default.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(metavar="SECONDS", min=0.001, help="For one job; by default its learned bound."),
+    ] = None,
+    keep: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep each job's files in DIR/<job>.")
+    ] = None,
+    each_case: flags.EachCase = False,
+    db: flags.Db = flags.DEFAULT_DB,
+    study: flags.NewStudy = None,
+    policy: flags.Policy = None,
+    sampler: flags.Sampler = None,
+    seed: flags.Seed = None,
+    json: flags.Json = False,
+) -> None:
+    """Run the search on this computer. After Ctrl-C, the same command resumes it."""
+    with stop_on_signals() as stop:
+        from generator import Ledger, LocalFleet, Loop, NoBestError, Plan, read_status
+        from specs import KotreeError, load_spec
+
+        spec = load_spec(spec_file)
+        workers = workers or _cores()
+        jobs = _DEFAULT_JOBS if jobs is None and not each_case else jobs
+        with (
+            LocalFleet(spec, workers, time_limit=time_limit, keep=keep) as fleet,
+            Ledger.claim(db, spec, study, policy=policy, sampler=sampler, seed=seed) as ledger,
+        ):
+            model = ledger.load()
+            loop = Loop(model, fleet, Plan(workers, jobs, each_case), ledger)
+            if not loop.remaining:
+                _log.info("these jobs have already run; raise --jobs to search on")
+            _drive(loop, fleet, stop)
+            status = read_status(ledger)
+    if loop.remaining:
+        raise KotreeError("interrupted; run the same command again to go on")
+    if not json:
+        print(render.status_text(status))
+    try:
+        best = model.best()
+    except NoBestError:
+        if json:
+            render.print_json({**asdict(status), "best": None})
+        raise
+    if json:
+        render.print_json({**asdict(status), "best": asdict(best)})
+    else:
+        print(render.best_text(best, spec))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _drive(loop: "Loop", fleet: "LocalFleet", stop: threading.Event) -> None:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    shown: set[str] = set()
+    done = 0
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+        task = progress.add_task("jobs", total=loop.remaining)
+        while loop.remaining and not stop.is_set():
+            fleet.wait(0.2)
+            outcomes = loop.tick().outcomes
+            done += len(outcomes)
+            progress.update(task, completed=done, total=done + (loop.remaining or 0))
+            for job, reason in zip(outcomes.ids, outcomes.reasons, strict=True):
+                if reason and reason not in shown and len(shown) < _REASONS_SHOWN:
+                    shown.add(reason)
+                    _log.warning("job %d: %s", job, reason)

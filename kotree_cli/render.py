@@ -1,0 +1,98 @@
+"""Results as text, JSON and spreadsheet cells."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from generator import Best, Status
+    from specs import Spec
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(without_nan(document), indent=2))
+
+
+def without_nan(value: Any) -> Any:
+    """JSON has no NaN, so what is unknown becomes null."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    if isinstance(value, str) and re.match(r"[-+=@\t\r]", value):
+        is_number = re.fullmatch(r"[-+][0-9.]+(?:[eE][-+]?[0-9]+)?", value)
+        return value if is_number else f"'{value}"
+    return value
+
+
+def number(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}" if math.isfinite(value) else "unknown"
+    return str(value)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.3g} seconds"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def settings(params: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {number(value)}" for name, value in params.items())
+
+
+def aligned(rows: Iterable[tuple[str, object]]) -> str:
+    listed = list(rows)
+    width = max((len(label) for label, _ in listed), default=0)
+    return "\n".join(f"  {label:<{width}}  {number(value)}" for label, value in listed)
+
+
+def best_text(best: "Best", spec: "Spec") -> str:
+    interval = (
+        f"95%: {number(best.interval[0])} to {number(best.interval[1])}; " if best.interval else ""
+    )
+    lines = [
+        "Best settings:",
+        aligned(best.params.items()),
+        f"{spec.goal.text} is about {number(best.goal)} there "
+        f"({interval}{counted(best.count, 'result')} nearby).",
+    ]
+    if best.observed_params:
+        lines.append(
+            f"The best single result was {number(best.observed_goal)}, "
+            f"at {settings(best.observed_params)}."
+        )
+    return "\n".join(lines)
+
+
+def status_text(status: "Status") -> str:
+    rows: list[tuple[str, object]] = [
+        ("jobs", status.jobs),
+        ("open", status.open),
+        ("succeeded", status.succeeded),
+        ("failed", status.failed),
+        ("set aside", status.set_aside),
+        ("abandoned", status.abandoned),
+        ("CPU time", duration(3600 * status.cpu_hours)),
+    ]
+    if status.last_outcome:
+        when = datetime.fromtimestamp(status.last_outcome).astimezone()
+        rows.append(("last outcome", f"{when:%Y-%m-%d %H:%M:%S %Z}"))
+    lines = [f"Study {status.study}, policy {status.policy}:", aligned(rows)]
+    if status.reasons:
+        lines.append("Recent jobs that did not succeed:")
+        lines.append(aligned((f"{count:,}", reason) for reason, count in status.reasons.items()))
+    return "\n".join(lines)

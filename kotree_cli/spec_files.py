@@ -1,0 +1,105 @@
+"""`kotree init` and `kotree check`."""
+
+import shlex
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from kotree_cli import flags, render
+
+if TYPE_CHECKING:
+    from specs import Spec
+
+
+def init(
+    path: Annotated[
+        Path | None,
+        Argument(help="Where to write; by default study.kotree, or the example's name."),
+    ] = None,
+    example: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Copy an example folder: sor, vina or replica_exchange."),
+    ] = None,
+) -> None:
+    """Write a commented starter spec."""
+    from specs import InputError, suggest
+
+    shipped = resources.files("specs") / "examples"
+    if example is None:
+        path = path / "study.kotree" if path and path.is_dir() else path or Path("study.kotree")
+        files = {path: shipped / "starter.kotree"}
+    else:
+        names = sorted(entry.name for entry in shipped.iterdir() if entry.is_dir())
+        if example not in names:
+            raise InputError(f"there is no example '{example}'{suggest(example, names)}")
+        folder = path or Path(example)
+        files = {folder / f.name: f for f in (shipped / example).iterdir() if f.is_file()}
+        path = folder / f"{example}.kotree"
+    for target in files:
+        if target.exists():
+            raise InputError(f"{target} already exists; name another path")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for target, source in files.items():
+            target.write_bytes(source.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
+    print(f"Wrote {path}. Next: kotree check {shlex.quote(str(path))}")
+
+
+def check(
+    spec_file: flags.SpecFile,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A sample of the program's output, to read metrics from."),
+    ] = None,
+    json: flags.Json = False,
+) -> None:
+    """Validate a spec, and say in words what it means."""
+    from generator import Study, invocations
+    from kotree_cli.explain import explain
+    from specs import InputFiles, load_spec
+
+    spec = load_spec(spec_file)
+    # Making a job also shows that the constraints can be kept.
+    command = next(invocations(spec, InputFiles(spec), Study(spec, "rnd").ask(1))).words
+    readings = _read_sample(spec, output) if output else None
+    meaning = list(explain(spec))
+    if json:
+        render.print_json(
+            {
+                "application": spec.application,
+                "parameters": spec.space.names,
+                "metrics": spec.metric_names,
+                "goal": spec.goal.text,
+                "meaning": "\n".join(meaning),
+                "sample_command": command,
+                "output": readings,
+            }
+        )
+        return
+    print(*meaning, sep="\n")
+    if command:
+        print(f"A job might run:\n  {shlex.join(command)}")
+    if readings is not None:
+        print(f"From {output}, kotree would read:")
+        print(render.aligned((name, f"{value:.15g}") for name, value in readings.items()))
+
+
+def _read_sample(spec: "Spec", path: Path) -> dict[str, float]:
+    """The one file stands in for every output that the spec names."""
+    from generator import UnreadableError, parse_result, read_output
+    from specs import InputError
+
+    try:
+        text = read_output(path)
+        if text is None:
+            raise InputError(f"there is no file {path}")
+        reading = parse_result(spec, lambda _: text, [str(path)])
+    except UnreadableError as error:
+        raise InputError(f"a result like {path} would be set aside: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return dict(zip(spec.metric_names, reading.metrics, strict=True))
