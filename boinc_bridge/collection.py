@@ -23,6 +23,7 @@ _EXIT_MEANINGS = {
 }
 # A host reports exactly 1e9 until it has run its benchmark.
 _UNMEASURED_SPEED, _PLAUSIBLE_SPEEDS = 1e9, (1e7, 1e12)
+_ESCAPED_BYTE = re.compile(rb"&#(12[89]|1[3-9][0-9]|2[0-4][0-9]|25[0-5]);")
 _FILE_REF = re.compile(r"<file_ref>(.*?)</file_ref>", re.DOTALL)
 
 
@@ -37,8 +38,9 @@ def output_names(result: Result) -> dict[str, str]:
 
 
 def program_stderr(result: Result) -> str:
-    """Without the client's wrapping."""
-    text = (result.stderr_out or b"").decode(errors="replace").replace("\r\n", "\n")
+    """Without the client's wrapping, and without its escapes for bytes above ASCII."""
+    escaped = result.stderr_out or b""
+    text = decode(_ESCAPED_BYTE.sub(lambda match: bytes([int(match[1])]), escaped))
     _, opened, rest = text.partition("<stderr_txt>")
     return rest.rsplit("</stderr_txt>", 1)[0] if opened else text
 

@@ -19,13 +19,14 @@ _ESCAPE_BYTE = {
 }
 
 
-def encode(arguments: Sequence[str]) -> str:
+def encode(arguments: Sequence[str], *, after: str = "") -> str:
+    """`after` is the start of the line, already as a client reads it."""
     if len(arguments) > _MAX_WORDS:
         raise InputError(
             f"a BOINC client takes {_MAX_WORDS} arguments, not {len(arguments)}; "
             "use an @input template"
         )
-    line = " ".join(map(_quoted, arguments))
+    line = " ".join([after, *map(_quoted, arguments)]).lstrip(" ")
     return line.encode().decode("latin-1").translate(_ESCAPE_BYTE)
 
 

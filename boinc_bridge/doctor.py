@@ -20,6 +20,7 @@ from generator import Study
 from specs import InputError, Spec, suggest
 
 _SAMPLE_JOBS = 200
+_PASSTHROUGH = "--passthrough_child"
 
 
 class Severity(StrEnum):
@@ -150,10 +151,11 @@ def _jobs(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
             f"and the spec's {spec.quorum} replaces it"
         )
         yield Finding(Severity.WARNING, problem, f"add @quorum {quorum} to keep it")
-    if spec.command[1:] and template.own.get("command_line"):
-        problem = f"@command replaces the <command_line> of {template.path}"
+    if spec.command[1:] and _needs_passthrough(spec, project, template.command_line):
         yield Finding(
-            Severity.WARNING, problem, f"add what is still needed: {template.own['command_line']}"
+            Severity.ERROR,
+            "BOINC's wrapper takes our arguments for its own, and fails with status 206",
+            f"put <command_line>{_PASSTHROUGH}</command_line> in the <workunit> of {template.path}",
         )
     sent = {slot.open_name for slot in template.slots} | set(submitter.output_template.open_names)
     for word in spec.command[1:]:
@@ -164,6 +166,18 @@ def _jobs(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
                 "unless the app version brings it, add: "
                 f"@input {Path(word.text).name} file {word.text}",
             )
+
+
+def _needs_passthrough(spec: Spec, project: Project, own_command_line: str) -> bool:
+    """Older wrappers pass every argument on, and do not have the option."""
+    if _PASSTHROUGH in own_command_line or _PASSTHROUGH in (word.text for word in spec.command):
+        return False
+    programs = (project.directory / "apps" / spec.application).glob("*/*/*wrapper*")
+    return any(
+        _PASSTHROUGH.encode() in p.read_bytes()
+        for p in programs
+        if p.is_file() and os.access(p, os.R_OK)
+    )
 
 
 def _outputs(

@@ -152,7 +152,7 @@ class Submitter:
                 physical = self._stager.shared_name(content)
             files.append((physical, content, slot.gzip))
         words = ["--wu_name", name]
-        if arguments := command_line.encode(call.words[1:]):
+        if arguments := command_line.encode(call.words[1:], after=self.input_template.command_line):
             words += ["--command_line", f'"{arguments}"']
         line = " ".join([*words, *(physical for physical, _, _ in files)])
         if len(line) > _MAX_LINE_BYTES:

@@ -63,8 +63,9 @@ class InputTemplate:
             if not self.own.get(name, "1").isdigit():
                 raise InputError(f"<{name}> in {self.path} is not a whole number")
         self.slots = self._fit_files(spec, names_used)
-        if spec.command[1:]:
-            etree.strip_elements(work_unit, "command_line")
+        # create_work takes a command line from the template or from us, but not from both.
+        self.command_line = self.own.get("command_line", "")
+        etree.strip_elements(work_unit, "command_line")
         self._parts: dict[tuple[str, ...], list[str]] = {}
 
     def retry_limits(self, quorum: int) -> dict[str, int]:

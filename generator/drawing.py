@@ -4,6 +4,7 @@ import numpy as np
 
 from generator.model.sizing import Sizer
 from generator.policies import Policy
+from generator.policies.samplers import reflect
 from generator.visited import Visited
 from specs import Floats, InputError, Ints, Spec
 
@@ -11,7 +12,7 @@ from specs import Floats, InputError, Ints, Spec
 _FINE, _REPEAT, _TOO_LONG, _ILLEGAL = 0.0, 1.0, 2.0, 1000.0
 # The round from which such a candidate is moved rather than drawn again, and the last round.
 _MOVE_REPEAT, _LAST_REPEAT = 2, 24
-_MOVE_OTHERS, _LAST_TOO_LONG, _LAST_ILLEGAL = 32, 64, 2000
+_MOVE_OTHERS, _LAST_TOO_LONG, _LAST_ILLEGAL = 32, 200, 2000
 # After this many jobs, a few repeats are let through to find out whether the program is noisy.
 _JOBS_BEFORE_PROBING, _PROBES = 2000, 4
 
@@ -94,7 +95,7 @@ class Drawer:
         # A repeat looks ever further for a new neighbour. The others feel their way downhill.
         widening = np.minimum(space.resolution * 1.5 ** min(turn - _MOVE_REPEAT, 99), 1)
         step = np.where(repeat[:, None], widening, 10 ** rng.uniform(-3, 0, (len(ids), 1)))
-        unit = space.to_unit(params) + step * rng.standard_normal(params.shape)
+        unit = reflect(space.to_unit(params) + step * rng.standard_normal(params.shape))
         if turn < _MOVE_OTHERS and not repeat.all():
             unit[~repeat] = self._policy.propose(ids[~repeat], rng)
         return unit

@@ -10,8 +10,6 @@ import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from generator.batches import Jobs, Outcomes, State
 from generator.fleet import FleetError
@@ -24,10 +22,9 @@ _SCRIPTS = (".py", ".sh", ".r", ".jl", ".pl", ".rb", ".js", ".m", ".jar")
 
 
 class LocalFleet:
-    """Use it in a `with` block: leaving stops whatever still runs.
+    """Without a `time_limit` in seconds, a job is stopped at its own bound.
 
-    Without a `time_limit` in seconds, a job is stopped at its own bound. With `keep`, each job's
-    directory stays there under its id.
+    With `keep`, each job's directory is copied there, under its id.
     """
 
     name = "local"
@@ -48,12 +45,8 @@ class LocalFleet:
         self._closed = False
         self._lock = threading.Lock()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def close(self) -> None:
+        """Stops whatever still runs."""
         self._pool.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             self._closed = True

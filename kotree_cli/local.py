@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -55,7 +56,7 @@ def run(
         workers = workers or _cores()
         jobs = _DEFAULT_JOBS if jobs is None and not each_case else jobs
         with (
-            LocalFleet(spec, workers, time_limit=time_limit, keep=keep) as fleet,
+            closing(LocalFleet(spec, workers, time_limit=time_limit, keep=keep)) as fleet,
             Ledger.claim(db, spec, study, policy=policy, sampler=sampler, seed=seed) as ledger,
         ):
             model = ledger.load()

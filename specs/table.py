@@ -172,19 +172,28 @@ def _find_header(rows: list[list[str]], expect: set[str]) -> tuple[int, tuple[in
     if not data:
         return 0, (0, 0.0)
     width = Counter(len(rows[i]) for i in reversed(data)).most_common(1)[0][0]
-    used = [sum(map(bool, rows[i])) for i in data if len(rows[i]) == width]
-    # A spreadsheet pads its title rows with separators, so count only the cells that hold text.
-    enough = Counter(used).most_common(1)[0][0]
-    header = next(i for i in data if sum(map(bool, rows[i])) >= enough)
-    if width == 1 and len(data) > 2 and data[1] > data[0] + 1 and data[2] == data[1] + 1:
-        header = data[1]
+    header = _first_full_row(rows, data, width)
     found = {i: len(expect & set(map(_fold, rows[i]))) for i in filled}
-    if (named := max(found, key=found.__getitem__)) != header and found[named] > found[header]:
+    if found[named := max(found, key=found.__getitem__)] > found[header]:
         header = named
     body = [i for i in data if i >= header] or [header]
     names = len(rows[header])
     alike = sum(len(rows[i]) in (names, width) and len(rows[i]) > 1 for i in body) / len(body)
     return header, (found[header], alike if names > 1 else 0.0)
+
+
+def _first_full_row(rows: list[list[str]], data: list[int], width: int) -> int:
+    """Passes over titles, which are short even when a spreadsheet pads them with separators."""
+    if width == 1 and len(data) > 2 and data[1] > data[0] + 1 and data[2] == data[1] + 1:
+        return data[1]
+    used = {i: sum(map(bool, rows[i])) for i in data}
+    usual = Counter(used[i] for i in data if len(rows[i]) == width).most_common(1)[0][0]
+    # A column of row numbers often has no name.
+    first = next(i for i in data if used[i] + (len(rows[i]) == width and not rows[i][0]) >= usual)
+    # NumPy and gnuplot write the header as a comment.
+    comment = [cell for cell in rows[first - 1] if cell not in ("", "#")] if first else []
+    is_data = any(re.fullmatch(_NUMBER, cell) for cell in rows[first])
+    return first - 1 if is_data and len(comment) == width else first
 
 
 def _read_cells(text: str, source: str, separator: str, header: int) -> "pd.DataFrame":

@@ -9,13 +9,17 @@ from specs import Floats
 Sampler = Callable[[Floats, Floats, Floats, np.random.Generator], Floats]
 
 
+def reflect(unit: Floats) -> Floats:
+    """Folds points back into the unit cube. Clipping would pile them up on its faces."""
+    return np.abs((unit + 1) % 2 - 1)
+
+
 def top(low: Floats, high: Floats, best: Floats, rng: np.random.Generator) -> Floats:
     """Near the cell's best point, by steps from a thirtieth to a third of its side."""
     side = high - low
     step = 10 ** rng.uniform(-1.5, -0.5, (len(low), 1))
     position = (best - low) / side + step * rng.standard_normal(low.shape)
-    reflected = np.abs((position + 1) % 2 - 1)
-    return low + side * reflected
+    return low + side * reflect(position)
 
 
 def uniform(low: Floats, high: Floats, best: Floats, rng: np.random.Generator) -> Floats:

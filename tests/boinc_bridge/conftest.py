@@ -1,0 +1,21 @@
+import pytest
+
+from boinc_bridge import BoincFleet, Names, Options, Project
+from tests.support.studies import bowl_spec
+
+
+@pytest.fixture
+def connect(project):
+    """Makes a fleet on the project, from extra spec lines and options."""
+    fleets = []
+
+    def make(extra="@command sweep {x} {y}", **options):
+        spec = bowl_spec(extra)
+        fleets.append(
+            BoincFleet(spec, Project(project.directory), Options(**options), Names("sweep", "t0"))
+        )
+        return spec, fleets[-1]
+
+    yield make
+    for fleet in fleets:
+        fleet.close()

@@ -1,0 +1,53 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.boinc import FakeProject
+from tests.support.servers import MariaDb, Postgres, find_program
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def serve(kind):
+    if not find_program(kind.program):
+        message = f"{kind.program} is not installed, so the tests on {kind.__name__} cannot run"
+        if os.environ.get("KOTREE_TEST_REQUIRE_SERVERS"):
+            pytest.fail(message)
+        pytest.skip(message)
+    server = kind()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from serve(MariaDb)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from serve(Postgres)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, tmp_path):
+    """The address of an empty database of ours."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/kotree.db"
+    server = request.getfixturevalue("postgres")
+    return server.url(server.new_database())
+
+
+@pytest.fixture
+def project(mariadb, tmp_path):
+    project = FakeProject(tmp_path / "project", mariadb)
+    yield project
+    project.connection.close()
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("KOTREE_DB", raising=False)

@@ -1,0 +1,142 @@
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from generator import (
+    FleetError,
+    Ledger,
+    Loop,
+    Plan,
+    State,
+    Study,
+    export_columns,
+    export_rows,
+    read_status,
+)
+from specs import parse_spec
+from tests.support.fleets import ScriptedFleet
+from tests.support.studies import bowl_spec
+
+
+def exported(ledger):
+    return [dict(zip(export_columns(ledger.spec), row, strict=True)) for row in export_rows(ledger)]
+
+
+def finish(loop, fleet):
+    while loop.remaining:
+        loop.tick()
+        fleet.work(most=7)
+
+
+def break_once(monkeypatch, target, method, after, skip=0):
+    """Makes a call raise, before or after it has had its effect."""
+    real, calls = getattr(target, method), iter(range(10**6))
+
+    def broken(*arguments):
+        due = next(calls) == skip
+        result = real(*arguments) if after or not due else None
+        if due:
+            raise FleetError("broken")
+        return result
+
+    monkeypatch.setattr(target, method, broken)
+
+
+def test_it_keeps_a_set_number_unsent():
+    fleet = ScriptedFleet()
+    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=10))
+    assert [loop.tick().submitted for _ in range(2)] == [10, 0]
+    fleet.work(most=3)
+    tick = loop.tick()
+    assert (len(tick.outcomes), tick.submitted, loop.remaining) == (3, 3, None)
+
+
+@pytest.mark.parametrize("after", [False, True])
+@pytest.mark.parametrize(
+    "step", ["collect", "record_outcomes", "acknowledge", "record_jobs", "submit", "mark_submitted"]
+)
+def test_a_crash_at_any_step_neither_loses_nor_repeats_a_job(db, monkeypatch, step, after):
+    fleet, plan = ScriptedFleet(), Plan(unsent=10, jobs=50)
+    with Ledger.claim(db, bowl_spec()) as ledger, monkeypatch.context() as patch:
+        break_once(patch, fleet if hasattr(fleet, step) else ledger, step, after, skip=2)
+        with pytest.raises(FleetError):
+            finish(Loop(ledger.load(), fleet, plan, ledger), fleet)
+    with Ledger.claim(db, bowl_spec()) as ledger:
+        study = ledger.load()
+        finish(Loop(study, fleet, plan, ledger), fleet)
+        rows = exported(ledger)
+    assert fleet.created == list(range(50))
+    assert Counter(row["state"] for row in rows) == {"succeeded": 50}
+    assert len({row["x"] for row in rows}) == 50
+    assert all(
+        row["error"] == pytest.approx((row["x"] - 1) ** 2 + (row["y"] + 2) ** 2) for row in rows
+    )
+    assert study.predict([[99, 99]]).count[0] == 50
+
+
+@pytest.mark.parametrize("step", ["collect", "acknowledge", "unsent", "submit"])
+def test_it_ticks_on_after_a_fleet_error(monkeypatch, step):
+    fleet = ScriptedFleet()
+    with Ledger.claim("k.db", bowl_spec()) as ledger:
+        loop = Loop(ledger.load(), fleet, Plan(unsent=10, jobs=50), ledger)
+        break_once(monkeypatch, fleet, step, after=False, skip=2)
+        with pytest.raises(FleetError):
+            finish(loop, fleet)
+        finish(loop, fleet)
+        assert (read_status(ledger).succeeded, fleet.created) == (50, list(range(50)))
+
+
+def test_canaries_hold_the_rest_back():
+    fleet = ScriptedFleet()
+    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=100, canary=3))
+    assert loop.tick().submitted == 3
+    fleet.work(State.SET_ASIDE, most=2)
+    assert (loop.tick().submitted, loop.canaries_died) == (0, False)
+    fleet.work()
+    assert loop.tick().submitted == 100
+
+
+def test_dead_canaries_are_noticed():
+    fleet = ScriptedFleet()
+    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=100, canary=3))
+    loop.tick()
+    fleet.work(State.FAILED)
+    assert (loop.tick().submitted, loop.canaries_died) == (0, True)
+
+
+def test_a_used_up_space_ends_the_plan():
+    spec = parse_spec("@parameter x integer [1 3]\n@parameter y integer [1 3]\n@metric e\n@goal e")
+    fleet = ScriptedFleet()
+    finish(Loop(Study(spec), fleet, Plan(unsent=2, jobs=1000)), fleet)
+    assert 9 < len(fleet.created) < 20
+
+
+def test_each_case_runs_once_at_the_best_settings_across_losses_and_restarts():
+    Path("c.csv").write_text("name\n" + "".join(f"c{i}\n" for i in range(12)))
+    spec, fleet, plan = (
+        bowl_spec("@cases c.csv"),
+        ScriptedFleet(),
+        Plan(unsent=5, jobs=40, each_case=True),
+    )
+    with Ledger.claim("k.db", spec) as ledger:
+        study = ledger.load()
+        loop = Loop(study, fleet, plan, ledger)
+        while len(fleet.created) <= 40:
+            fleet.work()
+            loop.tick()
+        best = study.best().params
+        fleet.work(State.ABANDONED, most=2)
+        loop.tick()
+        fleet.work(State.ABANDONED, most=1)
+    for _ in range(2):
+        with Ledger.claim("k.db", spec) as ledger:
+            finish(Loop(ledger.load(), fleet, plan, ledger), fleet)
+            swept = [
+                row
+                for row in exported(ledger)
+                if row["purpose"] == "each_case" and row["state"] == "succeeded"
+            ]
+        assert sorted(row["case"] for row in swept) == list(range(1, 13))
+        assert np.all([(row["x"], row["y"]) == (best["x"], best["y"]) for row in swept])

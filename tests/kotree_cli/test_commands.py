@@ -1,0 +1,165 @@
+import csv
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import kotree, kotree_json, started
+from tests.support.servers import wait_until
+from tests.support.studies import BOWL, BOWL_COMMAND
+
+IMPORTS = (
+    "@cases c.csv\n@parameter n integer [1 9]\n@parameter flag choice [-O2 =cmd]\n@metric "
+    "e\n@goal e"
+)
+
+
+@pytest.fixture
+def spec():
+    Path("s.kotree").write_text(BOWL + BOWL_COMMAND)
+    return "s.kotree"
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "kotree_cli", "run", "--help"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--workers" in finished.stdout
+    assert "typer" in finished.stderr
+    assert not any(name in finished.stderr for name in ("numba", "numpy", "sqlalchemy"))
+
+
+def test_the_starter_spec_runs_and_is_never_overwritten():
+    assert kotree("init").code == 0
+    assert "The goal is to minimize" in kotree("check", "study.kotree").out
+    assert kotree_json("run", "study.kotree", "--jobs", 4)["succeeded"] == 4
+    assert kotree("init").code == 2
+
+
+@pytest.mark.parametrize("name", ["sor", "replica_exchange"])
+def test_the_examples_are_valid(name):
+    kotree("init", "--example", name)
+    assert kotree_json("check", f"{name}/{name}.kotree")["application"] == name
+
+
+@pytest.mark.skipif(
+    not (shutil.which("vina") and shutil.which("obabel")), reason="needs vina and obabel"
+)
+def test_the_vina_example_docks():
+    kotree("init", "--example", "vina")
+    subprocess.run(["sh", "vina/prepare.sh"], check=True, capture_output=True)
+    with Path("vina/vina.kotree").open("a") as file:
+        file.write("@constraint exhaustiveness*max_evals < 5000\n@constraint spacing > 0.6\n")
+    assert kotree_json("run", "vina/vina.kotree", "--jobs", 5)["succeeded"] >= 3
+    assert all(
+        -15 < row["affinity"] < 0 for row in kotree_json("export") if row["state"] == "succeeded"
+    )
+
+
+def test_check_shows_what_it_would_read(spec):
+    Path("sample").write_text("hello\nerror = 0.25\n")
+    assert kotree_json("check", spec, "--output", "sample")["output"] == {"error": 0.25}
+
+
+def test_run_then_read(spec, db):
+    finished = kotree("run", spec, "--jobs", 150, "--workers", 2, "--db", db)
+    assert (finished.code, "Best settings" in finished.out, "150/150" in finished.err) == (
+        0,
+        True,
+        True,
+    )
+    best = kotree_json("best", "--db", db)
+    assert best["params"] == pytest.approx({"x": 1, "y": -2}, abs=1)
+    assert kotree_json("predict", "x=1", "y=-2", "--db", db)["mean"]["error"] < 3
+    assert "standard deviation" in kotree("predict", "x=1", "y=-2", "--db", db).out
+    assert "succeeded     150" in kotree("status", "--db", db).out
+    assert kotree_json("run", spec, "--jobs", 160, "--db", db)["succeeded"] == 160
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_resumes(spec, how):
+    with started("run", spec, "--jobs", 10**6, "--workers", 2) as process:
+        wait_until(
+            lambda: '"succeeded": 0' not in (kotree("status", "--json").out or '"succeeded": 0')
+        )
+        process.send_signal(how)
+        process.wait(60)
+    assert ("interrupted" in Path("log").read_text()) == (how == signal.SIGINT)
+    total = kotree_json("status")["jobs"] + 5
+    assert kotree_json("run", spec, "--jobs", total)["succeeded"] == total
+    assert len({row["x"] for row in kotree_json("export")}) == total
+
+
+def test_a_run_in_which_nothing_is_readable_says_why():
+    Path("s").write_text(BOWL + "@command echo hello")
+    finished = kotree("run", "s", "--jobs", 3)
+    assert (finished.code, "set aside     3" in finished.out, "found no <out>" in finished.out) == (
+        1,
+        True,
+        True,
+    )
+
+
+def test_import_export_and_import_again():
+    Path("s").write_text(IMPORTS)
+    Path("c.csv").write_text("name\n@home\nb\n")
+    Path("old.csv").write_text(
+        "Old runs\n\nName;N;flag;e\n@home;1;-O2;1,5\nb;20;=cmd;-2\nb;3;-O2;\n"
+    )
+    assert kotree_json("import", "old.csv", "--spec", "s") == {
+        "succeeded": 2,
+        "failed": 1,
+        "skipped": 0,
+    }
+    assert "already has" in kotree("import", "old.csv").err
+    assert kotree("export", "all.csv").code == 0
+    rows = list(csv.DictReader(Path("all.csv").read_text().splitlines()))
+    assert [(r["name"], r["flag"], r["e"]) for r in rows] == [
+        ("'@home", "'-O2", "1.5"),
+        ("b", "'=cmd", "-2.0"),
+        ("b", "'-O2", ""),
+    ]
+    assert kotree("import", "all.csv", "--spec", "s", "--db", "other.db").code == 0
+    assert kotree_json("best", "--db", "other.db") == kotree_json("best")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("b,1.5,-O2,1", "line 3, column n: n must be a whole number"),
+        ("b,1,-O3,1", "line 3, column flag: flag has no choice '-O3'"),
+        ("bb,1,-O2,1", "line 3, column name: there is no case 'bb'"),
+        ("b,1,-O2,high", "line 3, column e: 'high' is not a number"),
+    ],
+)
+def test_one_bad_row_imports_nothing(row, message):
+    Path("s").write_text(IMPORTS)
+    Path("c.csv").write_text("name\na\nb\n")
+    Path("t.csv").write_text(f"name,n,flag,e\na,1,-O2,1\n{row}\n")
+    finished = kotree("import", "t.csv", "--spec", "s")
+    assert (finished.code, message in finished.err, kotree_json("status")["jobs"]) == (2, True, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check missing", "cannot read missing"),
+        ("check broken", "broken, line 1, column 1"),
+        ("check s.kotree --output broken", "would be set aside"),
+        ("run no_program", "'no-such-program'"),
+        ("run s.kotree --policy ko", "did you mean"),
+        ("run s.kotree --each-case", "needs a spec with @cases"),
+        ("run s.kotree --db no/folder.db", "folder does not exist"),
+        ("best", "there is no database"),
+        ("daemon s.kotree --project .", "no config.xml"),
+        ("init --example vena", "did you mean 'vina'"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(spec, arguments, message):
+    Path("broken").write_text("@gaol x")
+    Path("no_program").write_text(BOWL + "@command no-such-program")
+    finished = kotree(*arguments.split())
+    assert (finished.code, finished.out, finished.err.startswith("kotree: ")) == (2, "", True)
+    assert message in finished.err

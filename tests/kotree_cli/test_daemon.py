@@ -1,0 +1,135 @@
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.command import kotree, kotree_json, started
+from tests.support.fleets import run_on_hosts
+from tests.support.servers import wait_until
+from tests.support.studies import BOWL
+
+
+@pytest.fixture
+def daemon(project):
+    Path("s.kotree").write_text(BOWL + "@command sweep {x} {y}")
+    return [
+        "daemon",
+        "s.kotree",
+        "--project",
+        project.directory,
+        "--unsent",
+        20,
+        "--interval",
+        0.05,
+    ]
+
+
+def logged(text):
+    return wait_until(lambda: text in Path("log").read_text())
+
+
+def work_until(project, condition):
+    wait_until(lambda: run_on_hosts(project) or condition())
+
+
+@pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGTERM, "stop_daemons"])
+def test_it_stops_cleanly_and_refuses_a_twin(project, daemon, how):
+    with started(*daemon) as process:
+        logged("20 submitted")
+        twin = kotree(*daemon)
+        assert (twin.code, "already running" in twin.err) == (2, True)
+        (project.directory / how).touch() if how == "stop_daemons" else process.send_signal(how)
+        assert process.wait(60) == 0
+    assert Path("log").read_text().endswith("stopped\n")
+
+
+def test_a_study_runs_to_its_end_through_a_kill(project, daemon, db):
+    daemon += ["--db", db, "--jobs", 300]
+    with started(*daemon):
+        work_until(project, lambda: len(project.units()) > 100)
+    with started(*daemon) as process:
+        work_until(project, lambda: process.poll() is not None)
+    assert process.returncode == 0, Path("log").read_text()
+    status = kotree_json("status", "--db", db)
+    assert (
+        status["succeeded"] + status["failed"] == len(project.units("assimilate_state = 2")) == 300
+    )
+    assert len(project.units()) == 300
+    assert kotree_json("best", "--db", db)["goal"] < 0.5
+
+
+def test_it_outlives_both_databases_and_create_work(project, daemon, postgres):
+    db = postgres.url(postgres.new_database())
+    project.misbehave(make_nothing=True)
+    with started(*daemon, "--db", db, "--jobs", 100) as process:
+        logged("create_work made 0 of 20")
+        project.misbehave()
+        for server, words in (
+            (postgres, "cannot use the database"),
+            (project.server, "project's database"),
+        ):
+            logged("working again")
+            Path("log").write_text("")
+            server.stop()
+            try:
+                if server is postgres:
+                    run_on_hosts(project)  # so that there is something to store
+                logged(words)
+            finally:
+                server.start()
+        project.connect()
+        work_until(project, lambda: process.poll() is not None)
+    assert (
+        process.returncode,
+        kotree_json("status", "--db", db)["open"],
+        len(project.units()),
+    ) == (0, 0, 100)
+
+
+def test_a_dry_run_changes_nothing(project, daemon):
+    before = set(Path().rglob("*"))
+    finished = kotree(*daemon, "--dry-run", "--batch", 7, "--name-prefix", "try")
+    assert finished.code == 0
+    assert "bin/create_work --appname sweep --stdin" in finished.out
+    assert ("--batch 7" in finished.out, finished.out.count("--wu_name try_")) == (True, 20)
+    assert (set(Path().rglob("*")), project.units()) == (before, [])
+
+
+def test_canaries_across_restarts(project, daemon):
+    daemon += ["--once", "--canary", 3]
+    for _ in range(2):
+        assert (kotree(*daemon).code, len(project.units())) == (0, 3)
+    run_on_hosts(project)
+    assert (kotree(*daemon).code, len(project.units())) == (0, 23)
+
+
+def test_the_prefix_cannot_change_under_open_jobs(daemon):
+    assert (
+        kotree(*daemon, "--once", "--name-prefix", "a").code == kotree(*daemon, "--once").code == 0
+    )
+    assert "keep that --name-prefix" in kotree(*daemon, "--once", "--name-prefix", "b").err
+
+
+def test_it_refuses_to_compete_with_an_assimilator(project, daemon):
+    project.configure(["sample_assimilator --app sweep"])
+    finished = kotree(*daemon)
+    assert (finished.code, "--assimilate watch" in finished.err, project.units()) == (2, True, [])
+    assert kotree("doctor", *daemon[1:4]).code == 1
+
+
+def test_the_doctors_entry_runs_from_anywhere(project, daemon):
+    report = kotree_json("doctor", *daemon[1:4], "--batch", 4, "--db", "my studies.db")
+    command = shlex.split(ElementTree.fromstring(report["daemon"]).findtext("cmd"))
+    subprocess.run([*command, "--once", "--unsent", "2"], cwd=project.directory / "bin", check=True)
+    assert (
+        len(project.units("batch = 4"))
+        == kotree_json("status", "--db", "my studies.db")["jobs"]
+        == 2
+    )
+    assert (
+        "hunter2"
+        not in kotree("doctor", *daemon[1:4], "--db", "postgresql://u:hunter2@localhost/d").out
+    )

@@ -1,0 +1,90 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from specs import InputError, read_table
+
+CLEAN = "name,mass,atoms\nwater,18.02,3\nbenzène,78.11,12\nurea,1060.5,8\n"
+
+
+def read(content, **options):
+    Path("t").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table("t", **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        gzip.compress(CLEAN.encode()),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", "   "),
+        "# " + CLEAN.replace(",", " "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1060", "1.060"),
+        CLEAN.replace("1060.5", '"1,060.5"'),
+        CLEAN.replace("1060.5", "1.0605D+03"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Molecules, as measured\n\n" + CLEAN,
+        "Molecules,,\n,,\n" + CLEAN,
+        "# made by hand, in a hurry, today\n" + CLEAN,
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN + ",,\n\nCompletion time: noon\n",
+        CLEAN.replace("urea", "name,mass,atoms\nurea"),
+        CLEAN.replace("name,mass", "Name, MASS"),
+        ",name,mass,atoms\n0,water,18.02,3\n1,benzène,78.11,12\n2,urea,1060.5,8",
+    ],
+)
+def test_however_it_was_saved(content):
+    table = read(content)
+    assert table.text("name") == ["water", "benzène", "urea"]
+    assert table.numbers("mass").tolist() == [18.02, 78.11, 1060.5]
+    assert table.numbers("atoms").tolist() == [3, 12, 8]
+
+
+def test_one_column_may_hold_spaces_and_commas():
+    assert read('name\nacetic acid\n"1,2-diol"\nurea\n').text("name") == [
+        "acetic acid",
+        "1,2-diol",
+        "urea",
+    ]
+
+
+def test_expected_names_settle_the_header():
+    assert read("Run 7,May\nx,y\n1,2\n", expect=["x", "y"]).numbers("y").tolist() == [2]
+
+
+def test_missing_cells_are_nan_only_if_allowed():
+    table = read("a,b\n1,\n2,NA\n3,4\n")
+    np.testing.assert_array_equal(table.numbers("b", allow_missing=True), [np.nan, np.nan, 4])
+    with pytest.raises(InputError, match="line 2, column b: it is empty"):
+        table.numbers("b")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ('Title\n\na,b\n"x\ny",1\n\nz,twelve\n', "line 7, column b: 'twelve' is not a number"),
+        ("a,bb\n1,2\n", "did you mean 'bb'"),
+        ("a,b,b\n1,2,3\n", "two columns are named 'b'"),
+        ("a,b\n1,2\n1,2,5\n3,4\n", "line 3: cell 3 has no name"),
+        ("a\tb\n1\t1,234\n", "decimals or thousands"),
+        ('a,b\n1,2\n3,4\n5,"6\n', "never closed"),
+        (b"PK\x03\x04\x00\x00abc", "save it as CSV"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+    ],
+)
+def test_errors_name_the_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content).numbers("b")

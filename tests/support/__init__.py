@@ -1,0 +1,1 @@
+"""Servers, stand-ins and small specs that the tests share."""

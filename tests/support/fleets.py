@@ -1,0 +1,119 @@
+"""Each fleet, with a handle that makes its hosts do their work."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from boinc_bridge import BoincFleet, Names, Options, Project
+from generator import LocalFleet, Outcomes, State
+from tests.support.servers import wait_until
+from tests.support.studies import bowl, bowl_spec
+
+GATED_PROGRAM = """import os, sys, time
+while not os.path.exists(sys.argv[1]):
+    time.sleep(0.01)
+x, y = map(float, sys.argv[2:])
+sys.exit(3) if x > 4 else print("error =", (x - 1) ** 2 + (y + 2) ** 2)
+"""
+
+
+def run_on_hosts(project):
+    """Every waiting unit runs the bowl, which crashes beyond x = 4."""
+    project.transition()
+    for unit in project.units("assimilate_state = 0"):
+        x, y = map(float, project.arguments(unit)[-2:])
+        if x > 4:
+            project.fail(unit, exit_status=3)
+        else:
+            project.succeed(unit, f"error={bowl(np.array([[x, y]]))[0]}")
+
+
+class Local:
+    can_withdraw = True
+
+    def __init__(self, request):
+        self.gate = Path("gate").absolute()
+        Path("program.py").write_text(GATED_PROGRAM)
+        self.spec = bowl_spec(
+            f'@command "{sys.executable}" -S program.py "{self.gate}" {{x}} {{y}}'
+        )
+        self.fleet = self.restart()
+        request.addfinalizer(lambda: self.fleet.close())
+
+    def restart(self):
+        if hasattr(self, "fleet"):
+            self.fleet.close()
+        self.fleet = LocalFleet(self.spec, workers=1)
+        return self.fleet
+
+    def start_first(self, of):
+        wait_until(lambda: self.fleet.unsent() == of - 1)
+
+    def finish(self, count):
+        self.gate.touch()
+        wait_until(lambda: len(self.fleet.collect()) >= count)
+
+
+class Boinc:
+    can_withdraw, watch = True, False
+
+    def __init__(self, request):
+        self.project = request.getfixturevalue("project")
+        self.spec = bowl_spec("@command sweep {x} {y}")
+        self.fleet = self.restart()
+        request.addfinalizer(lambda: self.fleet.close())
+
+    def restart(self):
+        if hasattr(self, "fleet"):
+            self.fleet.close()
+        project, options = Project(self.project.directory), Options(watch=self.watch)
+        self.fleet = BoincFleet(self.spec, project, options, Names("sweep", "t0"))
+        return self.fleet
+
+    def start_first(self, of):
+        self.project.transition()
+        self.project.send(self.project.units()[0])
+
+    def finish(self, count):
+        run_on_hosts(self.project)
+
+
+class WatchedBoinc(Boinc):
+    can_withdraw, watch = False, True
+
+
+class ScriptedFleet:
+    """In memory, for tests of the loop. Its hosts work only when told to."""
+
+    name = "scripted"
+
+    def __init__(self):
+        self.queue, self.done, self.created = {}, {}, []
+
+    def submit(self, jobs):
+        for row, job in enumerate(jobs.ids.tolist()):
+            if job not in self.created:
+                self.created.append(job)
+                self.queue[job] = jobs[row : row + 1]
+
+    def resume(self, jobs):
+        assert set(jobs.ids.tolist()) <= set(self.created)
+
+    def work(self, state=State.SUCCEEDED, most=None):
+        for job in list(self.queue)[:most]:
+            jobs = self.queue.pop(job)
+            self.done[job] = Outcomes.of(job, state, 1, metrics=bowl(jobs.params), cpu_time=1.0)
+
+    def collect(self):
+        return Outcomes.join([Outcomes.of([], State.OPEN, 1), *self.done.values()])
+
+    def acknowledge(self, ids):
+        for job in ids.tolist():
+            del self.done[job]
+
+    def unsent(self):
+        return len(self.queue)
+
+    def now(self):
+        return 0.0

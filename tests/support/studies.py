@@ -1,0 +1,39 @@
+"""Small specs, and ways to run them."""
+
+import sys
+
+import numpy as np
+
+from specs import parse_spec
+
+BOWL = """
+@application sweep
+@parameter x real [-5 5]
+@parameter y real [-5 5]
+@metric error
+@goal error
+"""
+# Echoes nothing, and reads nothing but its arguments.
+BOWL_COMMAND = (
+    f'@command "{sys.executable}" -S -c "print(\'error =\', ({{x}} - 1)**2 + ({{y}} + 2)**2)"\n'
+)
+
+
+def bowl_spec(extra=""):
+    return parse_spec(BOWL + extra)
+
+
+def bowl(params):
+    return (params[:, 0] - 1) ** 2 + (params[:, 1] + 2) ** 2
+
+
+def search(study, function, rounds=20, batch=100):
+    """Returns the last batch."""
+    for _ in range(rounds):
+        jobs = study.ask(batch)
+        study.tell(jobs.ids, function(jobs.params))
+    return jobs
+
+
+def best_point(study):
+    return np.array([list(study.best().params.values())], dtype=float)
