@@ -1,7 +1,6 @@
 """A BOINC project's directory, as its config.xml describes it."""
 
 import hashlib
-import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,10 +93,6 @@ class Project:
 
     def flag(self, name: str) -> bool:
         return is_on(self._config.find(name))
-
-    def environment(self) -> dict[str, str]:
-        """For BOINC's tools, which look at this variable before their working directory."""
-        return {**os.environ, "BOINC_PROJECT_DIR": str(self.directory)}
 
     def download_path(self, name: str) -> Path:
         return self.download_dir / hashed_name(name, self._fanout)

@@ -1,6 +1,7 @@
 """From jobs to work units, through `create_work --stdin`."""
 
 import math
+import os
 import shlex
 import subprocess
 import tempfile
@@ -103,12 +104,14 @@ class Submitter:
         return "\n".join(text)
 
     def _run(self, listing: Path) -> str:
+        # With this variable set, create_work would ignore its working directory.
+        environment = {k: v for k, v in os.environ.items() if k != "BOINC_PROJECT_DIR"}
         try:
             with listing.open("rb") as lines:
                 finished = subprocess.run(
                     self.command(),
                     cwd=self._project.directory,
-                    env=self._project.environment(),
+                    env=environment,
                     stdin=lines,
                     capture_output=True,
                     timeout=_TIMEOUT_SECONDS,

@@ -35,8 +35,9 @@ def column_values(outcomes: Outcomes, goal: Goal) -> Floats:
 def screen(outcomes: Outcomes, book: JobBook, goal: Goal) -> Outcomes:
     """Drops what is not news, and marks results that are failures or belong to other parameters."""
     spec = goal.spec
-    outcomes = outcomes[book.find(outcomes.ids)[1] < outcomes.states]
     rows, before = book.find(outcomes.ids)
+    news = np.flatnonzero(before < outcomes.states)
+    outcomes, rows, before = outcomes[news], rows[news], before[news]
     params, cases = book.params[rows], book.cases[rows]
     for row in np.flatnonzero(outcomes.echoes).tolist():
         if mismatch := _echo_mismatch(spec, outcomes.echoes[row], params[row]):
@@ -52,8 +53,9 @@ def screen(outcomes: Outcomes, book: JobBook, goal: Goal) -> Outcomes:
         outcomes.mark(failed, State.FAILED, f"@fail {failure.text}")
     # Of several outcomes for one job, the highest counts.
     order = np.lexsort((-outcomes.states, outcomes.ids))
-    kept = np.sort(order[np.diff(outcomes.ids[order], prepend=-1) != 0])
-    return outcomes[kept[before[kept] < outcomes.states[kept]]]
+    kept = before < outcomes.states
+    kept[order[1:][np.diff(outcomes.ids[order]) == 0]] = False
+    return outcomes if kept.all() else outcomes[kept]
 
 
 def _echo_mismatch(spec: Spec, echo: dict[str, str], params: Floats) -> str | None:

@@ -224,7 +224,8 @@ class KOTree:
     def _make_room(self) -> None:
         capacity = len(self._nodes.parent)
         if capacity < self._max_nodes:
-            self._resize(min(2 * capacity, self._max_nodes))
+            # Growing copies the rows, so it must happen while two copies fit under the cap.
+            self._resize(4 * capacity if 8 * capacity <= self._max_nodes else self._max_nodes)
         else:
             self._coarsen()
 

@@ -69,7 +69,7 @@ class Parameter:
         # A spreadsheet writes the choice 0.50 as 0.5, and true as TRUE.
         alike = [i for i, choice in enumerate(self.choices) if _plain(choice) == _plain(text)]
         if len(alike) != 1:
-            raise InputError(f"{self.name} has no choice '{text}'{suggest(text, self.choices)}")
+            raise InputError(f"{self.name} has no choice {text!r}{suggest(text, self.choices)}")
         return alike[0]
 
 
@@ -94,6 +94,7 @@ class Space:
         self.high = np.array([parameter.high for parameter in parameters], dtype=np.float64)
         self._log = np.array([parameter.log for parameter in parameters])
         self._whole = np.array([parameter.kind != "real" for parameter in parameters])
+        self._has_log, self._has_whole = self._log.any(), self._whole.any()
         self._fixed = self.low == self.high
         margin = np.where(self._whole, 0.5, np.where(self._fixed, np.abs(self.low) / 2, 0))
         self._start = self._scale(self.low - margin)
@@ -131,19 +132,26 @@ class Space:
     def to_unit(self, params: Floats) -> Floats:
         """Values outside the ranges land outside the cube."""
         unit = self._position(params)
+        if not self._has_log:
+            return unit
+        # A logarithm's last digit could put a bound just outside.
         inside = (params >= self.low) & (params <= self.high)
         return np.where(inside, np.clip(unit, 0, 1), unit)
 
     def from_unit(self, unit: Floats) -> Floats:
         """The nearest legal values."""
         params = self._start + np.clip(unit, 0, 1) * self._span
-        params[..., self._log] = np.exp(params[..., self._log])
-        params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
+        if self._has_log:
+            params[..., self._log] = np.exp(params[..., self._log])
+        if self._has_whole:
+            params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
         return np.clip(params, self.low, self.high)
 
     def fit_box(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Cuts boxes to the cube, and moves their sides to the edges of the integers inside."""
         low, high = np.clip(low, 0, 1), np.clip(high, 0, 1)
+        if not self._has_whole:
+            return low, high
         first, last = self.from_unit(low), self.from_unit(high)
         first += self._whole & (self._position(first) < low)
         last -= self._whole & (self._position(last) >= high)
@@ -161,6 +169,8 @@ class Space:
         return (self._scale(params) - self._start) / self._span
 
     def _scale(self, params: Floats) -> Floats:
+        if not self._has_log:
+            return params
         scaled = np.array(params, dtype=np.float64)
         scaled[..., self._log] = np.log(scaled[..., self._log])
         return scaled

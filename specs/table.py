@@ -55,7 +55,7 @@ class Table:
         if wrong.any():
             row = int(wrong.argmax())
             cell = self._column(name).iloc[row]
-            raise self.error(row, name, f"'{cell}' is not a number" if cell else "it is empty")
+            raise self.error(row, name, f"{cell!r} is not a number" if cell else "it is empty")
         return np.array([to_float(cell) for cell in cells.mask(missing, "nan")], dtype=np.float64)
 
     def plain_text(self, name: str) -> list[str]:

@@ -72,14 +72,14 @@ class LengthModel(Stateful):
 
     def _features(self, params: Floats) -> Floats:
         space = self._spec.space
-        unit = space.to_unit(params).clip(-1, 2)
-        columns = [np.ones((len(params), 1))]
-        for index, parameter in enumerate(space):
-            if parameter.kind == "choice":
-                columns.append(np.eye(len(parameter.choices))[params[:, index].astype(np.int64)])
-            else:
-                columns.append(unit[:, [index]] - 0.5)
-        return np.hstack(columns)
+        choices = [
+            np.eye(len(parameter.choices))[params[:, index].astype(np.int64)]
+            for index, parameter in enumerate(space)
+            if parameter.choices
+        ]
+        return np.hstack(
+            [np.ones((len(params), 1)), space.to_unit(params).clip(-1, 2) - 0.5, *choices]
+        )
 
     def _trend(self, params: Floats) -> Floats:
         return self._features(params) @ self._coefficients[:, None]

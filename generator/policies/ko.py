@@ -67,12 +67,14 @@ class ByExpectation(Policy):
             [SAMPLERS[self.knowledge.sampler]] if self.knowledge.sampler else SAMPLERS.values()
         )
         owners = np.repeat(np.arange(len(cells)), jobs)
-        turns = (np.arange(count) + rng.integers(len(samplers))) % len(samplers)
+        places = rng.permutation(count)
+        first_turn = rng.integers(len(samplers))
         points = np.empty((count, self.dimensions))
         for turn, sampler in enumerate(samplers):
-            own = owners[turns == turn]
-            points[turns == turn] = sampler(low[own], high[own], best[own], rng)
-        return rng.permutation(points)
+            rows = slice((first_turn + turn) % len(samplers), None, len(samplers))
+            own = owners[rows]
+            points[places[rows]] = sampler(low[own], high[own], best[own], rng)
+        return points
 
 
 class ByExtreme(ByExpectation):

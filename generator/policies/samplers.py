@@ -11,7 +11,8 @@ Sampler = Callable[[Floats, Floats, Floats, np.random.Generator], Floats]
 
 def reflect(unit: Floats) -> Floats:
     """Folds points back into the unit cube. Clipping would pile them up on its faces."""
-    return np.abs((unit + 1) % 2 - 1)
+    folded: Floats = np.abs(unit - 2 * np.rint(unit / 2))
+    return folded
 
 
 def top(low: Floats, high: Floats, best: Floats, rng: np.random.Generator) -> Floats:

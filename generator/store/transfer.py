@@ -170,5 +170,5 @@ def _cases(spec: Spec, table: Table) -> Ints:
     cells = [cell if cell in rows else _unquoted(cell) for cell in table.text(column)]
     for row, cell in enumerate(cells):
         if cell not in rows:
-            raise table.error(row, column, f"there is no case '{cell}'{suggest(cell, names)}")
+            raise table.error(row, column, f"there is no case {cell!r}{suggest(cell, names)}")
     return np.array([rows[cell] for cell in cells], dtype=np.int64)

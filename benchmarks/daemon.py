@@ -1,0 +1,79 @@
+"""Work units a second through the daemon's loop, each way, with our store and a real MariaDB.
+
+The tables are BOINC's, and this script plays its hosts. Give it BOINC's own create_work: the tests'
+stand-in is much slower.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from benchmarks.speed import SPEC
+from boinc_bridge import BoincFleet, Names, Options, Project
+from boinc_bridge.submission import Order, Submitter
+from generator import Ledger, Loop, Plan, Study
+from specs import parse_spec
+from tests.support.boinc import FakeProject
+from tests.support.servers import MariaDb, Postgres
+
+COMMAND = "@command sweep " + " ".join(f"--{name} {{{name}}}" for name in SPEC.space.names)
+
+
+def measure(project: FakeProject, address: str, count: int) -> None:
+    spec, boinc = parse_spec(SPEC.text + COMMAND), Project(project.directory)
+    with ExitStack() as stack:
+        ledger = stack.enter_context(Ledger.claim(address, spec))
+        fleet = stack.enter_context(
+            closing(BoincFleet(spec, boinc, Options(), Names("b", ledger.token)))
+        )
+        loop = Loop(ledger.load(), fleet, Plan(unsent=count, jobs=count), ledger)
+        started = time.perf_counter()
+        while loop.open_jobs < count:
+            loop.tick()
+        sending = time.perf_counter() - started
+        project.transition()
+        for unit in project.units("assimilate_state = 0"):
+            project.succeed(unit, f"<out> {unit['id'] % 97 + 1}, 2.5, 3 </out>")
+        started, learned = time.perf_counter(), 0
+        while loop.open_jobs:
+            learned += loop.tick().outcomes.reasons.tolist().count("")
+        receiving = time.perf_counter() - started
+    print(
+        f"{address.partition(':')[0]}: out {count / sending:,.0f}/s, "
+        f"in {learned / receiving:,.0f}/s"
+    )
+
+
+def create_work_alone(project: FakeProject, count: int) -> None:
+    spec = parse_spec(SPEC.text + COMMAND)
+    submitter = Submitter(spec, Project(project.directory), Options(), Names("alone", "0"))
+    orders = [o for o in submitter.orders(Study(spec).ask(count)) if isinstance(o, Order)]
+    started = time.perf_counter()
+    submitter.create(orders)
+    seconds = time.perf_counter() - started
+    print(f"create_work and its templates alone: {len(project.units()) / seconds:,.0f}/s")
+    project.sql("DELETE FROM workunit")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("create_work", type=Path, help="a project's bin/create_work")
+    parser.add_argument("--units", type=int, default=20_000)
+    arguments = parser.parse_args()
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.callback((mariadb := MariaDb()).remove)
+        stack.callback((postgres := Postgres()).remove)
+        project = FakeProject(directory / "project", mariadb)
+        project.configure(download_url="http://127.0.0.1/download")
+        shutil.copy(arguments.create_work, project.directory / "bin/create_work")
+        create_work_alone(project, 5000)
+        for address in (f"sqlite:///{directory}/kotree.db", postgres.url(postgres.new_database())):
+            measure(project, address, arguments.units)
+
+
+if __name__ == "__main__":
+    main()
