@@ -29,7 +29,9 @@ def measure(project: FakeProject, address: str, count: int) -> None:
         fleet = stack.enter_context(
             closing(BoincFleet(spec, boinc, Options(), Names("b", ledger.token)))
         )
-        loop = Loop(ledger.load(), fleet, Plan(unsent=count, jobs=count), ledger)
+        loop = Loop(
+            ledger.load(), fleet, Plan(unsent=count, jobs=count, most_per_tick=5000), ledger
+        )
         started = time.perf_counter()
         while loop.open_jobs < count:
             loop.tick()
@@ -69,6 +71,7 @@ def main() -> None:
         stack.callback((postgres := Postgres()).remove)
         project = FakeProject(directory / "project", mariadb)
         project.configure(download_url="http://127.0.0.1/download")
+        (project.directory / "cgi-bin").mkdir()  # how create_work knows a project
         shutil.copy(arguments.create_work, project.directory / "bin/create_work")
         create_work_alone(project, 5000)
         for address in (f"sqlite:///{directory}/kotree.db", postgres.url(postgres.new_database())):

@@ -6,6 +6,7 @@ from boinc_bridge.fleet import BoincFleet
 from boinc_bridge.names import Names
 from boinc_bridge.options import Options
 from boinc_bridge.project import Project
+from boinc_bridge.records import active_hosts, read_project, read_recording
 
 __all__ = [
     "BoincFleet",
@@ -15,8 +16,11 @@ __all__ = [
     "Options",
     "Project",
     "Severity",
+    "active_hosts",
     "daemon_entry",
     "dry_run",
     "examine",
     "preflight",
+    "read_project",
+    "read_recording",
 ]

@@ -149,6 +149,8 @@ def _log_tick(tick: Tick, loop: Loop) -> None:
         return
     states = Counter(State(state).name.lower().replace("_", " ") for state in tick.outcomes.states)
     counts = "".join(f"{count} {state}, " for state, count in states.most_common())
-    _log.info("%s%d submitted, %d out", counts, tick.submitted, loop.open_jobs)
+    assessment = loop.supply.assessment
+    sizing = f", CPU_t {assessment.cpu_t / 3600:.3g} hours" if assessment else ""
+    _log.info("%s%d submitted, %d out%s", counts, tick.submitted, loop.open_jobs, sizing)
     for reason, count in Counter(filter(None, tick.outcomes.reasons)).most_common(_REASONS_LOGGED):
         _log.warning("%d of those: %s", count, reason)

@@ -11,14 +11,16 @@ import pymysql
 
 from boinc_bridge.project import Project
 from generator import FleetError
-from specs import InputError
+from specs import InputError, suggest
 
 _KEYS_PER_QUERY = 1000
+_HOSTS_PER_QUERY = 20_000
 _TIMEOUT_SECONDS = 120
 # Where the client libraries of Debian, Red Hat and MySQL's own builds look.
 _DEFAULT_SOCKETS = ("/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock")
 
 CANCELLED = 16  # a bit of workunit.error_mask
+UNSENT, IN_PROGRESS = 2, 4  # result.server_state
 
 
 class BoincDatabaseError(FleetError, InputError):
@@ -56,6 +58,24 @@ class Result(NamedTuple):
     p_fpops: float | None
 
 
+class Copy(NamedTuple):
+    """A result, as the assessment sees it."""
+
+    id: int
+    workunitid: int
+    server_state: int
+    outcome: int
+    sent_time: int
+    received_time: int
+    report_deadline: int
+    cpu_time: float
+    rsc_fpops_est: float
+
+
+_COPIES = (
+    f"SELECT {', '.join(f'r.{name}' for name in Copy._fields[:-1])}, w.rsc_fpops_est"
+    " FROM result r STRAIGHT_JOIN workunit w ON w.id = r.workunitid WHERE LOCATE(%s, r.name)"
+)
 _WORK_UNITS = f"SELECT {', '.join(WorkUnit._fields)} FROM workunit"
 _RESULTS = (
     f"SELECT {', '.join(f'r.{name}' for name in Result._fields[:-1])}, h.p_fpops"
@@ -79,6 +99,12 @@ class BoincDatabase:
     def app(self, name: str) -> App | None:
         rows = self._execute("SELECT id, deprecated FROM app WHERE name = %s", name)
         return App(*rows[0]) if rows else None
+
+    def app_id(self, name: str) -> int:
+        app = self.app(name)
+        if app is None:
+            raise InputError(f"the project has no app '{name}'{suggest(name, self.app_names())}")
+        return app.id
 
     def app_names(self) -> list[str]:
         return [name for (name,) in self._execute("SELECT name FROM app ORDER BY name")]
@@ -114,13 +140,37 @@ class BoincDatabase:
         query = "SELECT workunitid FROM result WHERE workunitid IN %s"
         return {work_unit for (work_unit,) in self._for_keys(query, work_units)}
 
-    def count_unsent(self, app: int, mark: str) -> int:
-        """Work units with `mark` in their name and a result that waits for a host."""
+    def newest_result(self) -> int:
+        return int(self._execute("SELECT MAX(id) FROM result")[0][0] or 0)
+
+    def open_results(self, app: int | None) -> dict[int, int]:
+        """The state of each result that is unsent or in progress. The index alone answers this."""
         query = (
-            "SELECT COUNT(DISTINCT workunitid) FROM result"
-            " WHERE appid = %s AND server_state = 2 AND LOCATE(%s, name)"
+            f"SELECT id, server_state FROM result WHERE server_state IN ({UNSENT}, {IN_PROGRESS})"
         )
-        return int(self._execute(query, app, mark)[0][0])
+        rows = (
+            self._execute(query) if app is None else self._execute(f"{query} AND appid = %s", app)
+        )
+        return dict(rows)
+
+    def copies(self, ids: Collection[int], mark: str) -> list[Copy]:
+        query = f"{_COPIES} AND r.id IN %s"
+        return [Copy(*row) for chunk in _chunks(ids) for row in self._execute(query, mark, chunk)]
+
+    def copies_between(self, after: int, last: int, app: int | None, mark: str) -> list[Copy]:
+        # The plus keeps the index on appid, which holds all of history, from being chosen.
+        query = f"{_COPIES} AND r.id > %s AND r.id <= %s AND (%s IS NULL OR r.appid + 0 = %s)"
+        return [Copy(*row) for row in self._execute(query, mark, after, last, app, app)]
+
+    def hosts_seen_since(self, time: float) -> list[tuple[Any, ...]]:
+        """Each one's speed, cores and available fraction. A page at a time, by the primary key."""
+        query = (
+            "SELECT p_fpops, p_ncpus, on_frac * active_frac FROM host"
+            " WHERE id > %s AND id <= %s AND rpc_time >= %s"
+        )
+        last = int(self._execute("SELECT MAX(id) FROM host")[0][0] or 0)
+        pages = range(0, last, _HOSTS_PER_QUERY)
+        return [row for p in pages for row in self._execute(query, p, p + _HOSTS_PER_QUERY, time)]
 
     def mark_assimilated(self, work_units: Collection[WorkUnit]) -> None:
         """A failed unit that has found a canonical result since we read it stays ready."""

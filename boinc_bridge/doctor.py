@@ -243,6 +243,9 @@ def _settings(spec: Spec, project: Project) -> Iterator[Finding]:
             "the scheduler's log does not say how much work hosts ask for",
             "set <debug_send>1</debug_send> in config.xml",
         )
+    if project.scheduler_log.exists() and not os.access(project.scheduler_log, os.R_OK):
+        problem = f"cannot read {project.scheduler_log}, so hosts that get no work go unseen"
+        yield Finding(Severity.WARNING, problem, "make it readable by the project's group")
     if project.number("sched_debug_level", 3) < 3:
         yield Finding(
             Severity.WARNING,

@@ -3,20 +3,23 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from assessment import Queue, Records
 from boinc_bridge.archive import Archive
 from boinc_bridge.collection import Collector
 from boinc_bridge.database import BoincDatabase, WorkUnit
 from boinc_bridge.names import Names
 from boinc_bridge.options import Options
 from boinc_bridge.project import Project
+from boinc_bridge.records import Recorder
 from boinc_bridge.submission import Order, Submitter, check_arrived
 from generator import FleetError, Jobs, Outcomes, State
-from specs import InputError, Ints, Spec
+from specs import Ints, Spec
 
 _MOST_COLLECTED = 2000
 _FILES_DELETED = 2
@@ -40,17 +43,18 @@ class BoincFleet:
         self._submitter = Submitter(spec, project, options, names)
         archive = Archive(archive_directory(project, options) / f"{names.prefix}_{names.token}")
         self._collector = Collector(spec, project, None if options.watch else archive)
-        app = self._database.app(spec.application)
-        if app is None:
-            raise InputError(f"the project has no app '{spec.application}'")
-        self._app = app.id
-        self._unexpanded: set[int] = set()  # units that may have no results yet
+        self._app = self._database.app_id(spec.application)
+        self._recorder = Recorder(
+            project, self._database, spec.reference_speed, self._app, names.mark
+        )
+        self._unexpanded: dict[int, float] = {}  # the flops of units that may have no results yet
         self._watched: dict[int, int] = {}  # unit by job
         self._awaiting_late_result: set[int] = set()
         self._without_unit: dict[int, tuple[State, str]] = {}
         self._delivered: dict[int, WorkUnit] = {}
 
     def close(self) -> None:
+        self._recorder.close()
         self._database.close()
 
     def submit(self, jobs: Jobs) -> None:
@@ -97,7 +101,7 @@ class BoincFleet:
         for job in ids.tolist():
             self._without_unit.pop(job, None)
         for job, unit in units.items():
-            self._unexpanded.discard(unit.id)
+            self._unexpanded.pop(unit.id, None)
             if self._watch and not unit.canonical_resultid:
                 self._awaiting_late_result.add(job)
             else:
@@ -108,10 +112,16 @@ class BoincFleet:
         if not self._watch:
             self._database.cancel_unsent([unit.id for unit in self._find(ids.tolist()).values()])
 
-    def unsent(self) -> int:
-        """Includes units that await the transitioner, or its stalling would cause a flood."""
-        self._unexpanded -= self._database.expanded(self._unexpanded)
-        return len(self._unexpanded) + self._database.count_unsent(self._app, self._names.mark)
+    def records(self, since: float) -> Records:
+        """Units that await the transitioner count as queued, or its stall would cause a flood."""
+        for unit in self._database.expanded(self._unexpanded):
+            del self._unexpanded[unit]
+        records = self._recorder.records(since)
+        jobs, flops = records.queue or Queue(0, 0)
+        return replace(
+            records,
+            queue=Queue(jobs + len(self._unexpanded), flops + sum(self._unexpanded.values())),
+        )
 
     def now(self) -> float:
         return time.time()
@@ -125,7 +135,7 @@ class BoincFleet:
     def _track(self, units: dict[int, WorkUnit]) -> None:
         for job, unit in units.items():
             if not unit.assimilate_state:
-                self._unexpanded.add(unit.id)
+                self._unexpanded[unit.id] = unit.rsc_fpops_est * unit.min_quorum
             # A unit that another assimilator has taken will never be ready again.
             if self._watch or unit.assimilate_state > 1:
                 self._watched[job] = unit.id
@@ -155,7 +165,7 @@ class BoincFleet:
 
     def _lose(self, job: int) -> None:
         self._without_unit[job] = (State.ABANDONED, "its work unit was purged before we read it")
-        self._unexpanded.discard(self._watched.get(job, 0))
+        self._unexpanded.pop(self._watched.get(job, 0), None)
         self._unwatch(job)
 
     def _unwatch(self, job: int) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,6 +77,11 @@ class Project:
     @property
     def stopped(self) -> bool:
         return (self.directory / "stop_daemons").exists()
+
+    @property
+    def scheduler_log(self) -> Path:
+        default = f"log_{self.setting('host') or socket.gethostname().partition('.')[0]}"
+        return self.directory / (self.setting("log_dir") or default) / "scheduler.log"
 
     def setting(self, name: str) -> str:
         return (self._config.findtext(name) or "").strip()

@@ -6,7 +6,8 @@ from generator.job_files import JOB_FILE, Invocation, invocations, parse_job_fil
 from generator.local import LocalFleet
 from generator.loop import Loop, Plan, Tick
 from generator.model.best import Best, NoBestError
-from generator.policies import POLICIES
+from generator.model.sizing import ConstantLength
+from generator.policies import DEFAULT_POLICY, POLICIES, Knowledge, Policy
 from generator.results import UnreadableError, parse_result, read_output
 from generator.store.database import StoreError, database_url, without_password
 from generator.store.ledger import Ledger, StudyBusyError
@@ -16,19 +17,23 @@ from generator.store.transfer import export_columns, export_rows, import_table
 from generator.study import Prediction, Study
 
 __all__ = [
+    "DEFAULT_POLICY",
     "JOB_FILE",
     "POLICIES",
     "Best",
+    "ConstantLength",
     "Fleet",
     "FleetError",
     "Invocation",
     "Jobs",
+    "Knowledge",
     "Ledger",
     "LocalFleet",
     "Loop",
     "NoBestError",
     "Outcomes",
     "Plan",
+    "Policy",
     "Prediction",
     "State",
     "Status",

@@ -1,14 +1,13 @@
 """Jobs and outcomes, as they cross package borders: one array a field."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum, StrEnum
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from specs import Bools, Floats, InputError, Ints
+from specs import Batch, Bools, Floats, InputError, Ints
 
 NO_HOST = -1
 
@@ -30,22 +29,8 @@ class Purpose(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class _Batch:
+class Jobs(Batch):
     ids: Ints
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @classmethod
-    def join(cls, batches: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(b, f.name) for b in batches]) for f in fields(cls)))
-
-
-@dataclass(frozen=True, eq=False)
-class Jobs(_Batch):
     params: Floats  # [jobs, parameters]
     seeds: Ints
     cases: Ints  # rows of the spec's table, or -1
@@ -57,7 +42,8 @@ class Jobs(_Batch):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes(_Batch):
+class Outcomes(Batch):
+    ids: Ints
     states: Ints
     metrics: Floats  # [outcomes, declared metrics]
     cpu_time: Floats  # as measured on the host
@@ -83,7 +69,8 @@ class Outcomes(_Batch):
             blank[name] = np.full(len(ids), np.nan)
         for name, values in known.items():
             try:
-                blank[name][...] = blank[name] if values is None else values
+                if values is not None:
+                    blank[name][...] = values
             except (TypeError, ValueError) as error:
                 raise InputError(f"{name} does not fit {len(ids)} jobs: {error}") from error
         return cls(ids, **blank)

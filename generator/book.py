@@ -35,9 +35,15 @@ class JobBook(Stateful):
 
     def find(self, ids: Ints) -> tuple[Ints, Ints]:
         """Each job's row and state. The row of a job that succeeded means nothing."""
-        rows = np.searchsorted(self.ids[: self.size], ids).clip(0, max(self.size - 1, 0))
+        # Nothing is forgotten between compactions, so most ids lie a known way from the end.
+        rows = np.maximum(self.size - self.next_id + ids, 0).clip(None, max(self.size - 1, 0))
+        older = np.flatnonzero(self.ids[rows] != ids)
+        rows[older] = np.searchsorted(self.ids[: max(self.size - 1, 0)], ids[older])
         present = (self.ids[rows] == ids) & (self.size > 0)
         return rows, np.where(present, self.states[rows], State.SUCCEEDED).astype(np.int64)
+
+    def newest_open(self, count: int) -> Ints:
+        return self.ids[np.flatnonzero(self.states[: self.size] == State.OPEN)[::-1][:count]]
 
     def settle(self, rows: Ints, states: Ints) -> None:
         self.open -= int(np.count_nonzero(self.states[rows] == State.OPEN))

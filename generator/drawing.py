@@ -20,13 +20,20 @@ _JOBS_BEFORE_PROBING, _PROBES = 2000, 4
 class Drawer:
     def __init__(self, spec: Spec, policy: Policy, sizer: Sizer, visited: Visited) -> None:
         self._spec, self._policy, self._sizer, self._visited = spec, policy, sizer, visited
+        self.held_back = 0
         self._constraints = [c for c in spec.constraints if not spec.uses_metrics(c)]
 
     def draw(
         self, ids: Ints, cases: Ints, max_flops: float | None, rng: np.random.Generator
     ) -> tuple[Floats, Ints]:
         """Parameters and cases for these jobs, or for fewer when nothing is left to learn."""
-        params, faults = self._search(ids, cases, max_flops, rng)
+        space = self._spec.space
+        params = space.from_unit(self._policy.propose(ids, rng))
+        faults = self._faults(params, cases, max_flops)
+        self.held_back = int(np.count_nonzero((faults >= _TOO_LONG) & (faults < _ILLEGAL)))
+        if not faults.any() and not self._visited.matters:
+            return params, cases
+        self._improve(ids, params, cases, faults, max_flops, rng)
         if (faults >= _ILLEGAL).any():
             self._visited.release(params[faults == _FINE], cases[faults == _FINE])
             raise self._infeasible(params[faults.argmax()], cases[faults.argmax()])
@@ -58,32 +65,35 @@ class Drawer:
             violation += ~np.isfinite(expression.evaluate(lookup, rows))
         return violation
 
-    def _search(
-        self, ids: Ints, cases: Ints, max_flops: float | None, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
+    def _improve(
+        self,
+        ids: Ints,
+        params: Floats,
+        cases: Ints,
+        faults: Floats,
+        max_flops: float | None,
+        rng: np.random.Generator,
+    ) -> None:
         """Each job keeps its least faulty candidate, until that is fine or its rounds are over."""
         space, visited = self._spec.space, self._visited
-        params, faults = np.empty((len(ids), len(space))), np.full(len(ids), np.inf)
         probes = _PROBES if ids[0] >= _JOBS_BEFORE_PROBING and not visited.repeatable else 0
         rows = np.arange(len(ids))
-        for turn in range(_LAST_ILLEGAL):
+        for turn in range(1, _LAST_ILLEGAL + 1):
+            fine = rows[faults[rows] == _FINE]
+            seen = fine[~visited.claim(params[fine], cases[fine])]
+            faults[seen[probes if turn == 1 else 0 :]] = _REPEAT
+            worth_another_round = _REPEAT
+            if turn > _LAST_REPEAT or visited.used_up:
+                worth_another_round = _TOO_LONG if turn <= _LAST_TOO_LONG else _ILLEGAL
+            rows = rows[faults[rows] >= worth_another_round]
+            if not len(rows):
+                return
             candidates = space.from_unit(
                 self._candidates(turn, ids[rows], params[rows], faults[rows], rng)
             )
             new_faults = self._faults(candidates, cases[rows], max_flops)
             better = new_faults <= faults[rows]
             params[rows[better]], faults[rows[better]] = candidates[better], new_faults[better]
-            fine = rows[faults[rows] == _FINE]
-            seen = fine[~visited.claim(params[fine], cases[fine])]
-            if not visited.noisy:
-                faults[seen[probes if turn == 0 else 0 :]] = _REPEAT
-            worth_another_round = _REPEAT
-            if turn >= _LAST_REPEAT or visited.used_up:
-                worth_another_round = _TOO_LONG if turn < _LAST_TOO_LONG else _ILLEGAL
-            rows = rows[faults[rows] >= worth_another_round]
-            if not len(rows):
-                break
-        return params, faults
 
     def _candidates(
         self, turn: int, ids: Ints, params: Floats, faults: Floats, rng: np.random.Generator
@@ -105,6 +115,8 @@ class Drawer:
         if max_flops is not None:
             excess = np.log(self._sizer.lengths(params, cases)[0] / max_flops)
             faults = np.where(excess > 0, _TOO_LONG + excess, _FINE)
+        if not self._constraints and not self._spec.lets:
+            return faults
         violation = self.violation(params, cases)
         return np.where(violation > 0, _ILLEGAL * (1 + violation), faults)
 

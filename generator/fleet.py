@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from assessment import Records
 from generator.batches import Jobs, Outcomes
 from specs import Ints, KotreeError
 
@@ -28,8 +29,8 @@ class Fleet(Protocol):
     def withdraw(self, ids: Ints) -> None:
         """Cancels those jobs that no host has yet. They come back as abandoned."""
 
-    def unsent(self) -> int:
-        """How many of our jobs wait for a host."""
+    def records(self, since: float) -> Records:
+        """The queue, and what has happened since then that an earlier call has not returned."""
 
     def now(self) -> float:
         """The fleet's clock, in seconds."""

@@ -11,6 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
+from assessment import Queue, Records
 from generator.batches import Jobs, Outcomes, State
 from generator.fleet import FleetError
 from generator.job_files import JOB_FILE, Invocation, invocations
@@ -40,6 +41,7 @@ class LocalFleet:
             self._find_program(spec.command[0].fill({}))
         self._pool = ThreadPoolExecutor(workers)
         self._futures: dict[int, Future[Outcomes]] = {}
+        self._flops: dict[int, float] = {}
         self._acknowledged: set[int] = set()
         self._running: set[int] = set()
         self._closed = False
@@ -55,10 +57,11 @@ class LocalFleet:
         self._pool.shutdown()
 
     def submit(self, jobs: Jobs) -> None:
-        limits = jobs.bound_flops / self._spec.reference_speed
         calls = invocations(self._spec, self._inputs, jobs)
-        for job, limit, call in zip(jobs.ids.tolist(), limits, calls, strict=True):
+        for row, (job, call) in enumerate(zip(jobs.ids.tolist(), calls, strict=True)):
             if job not in self._futures and job not in self._acknowledged:
+                self._flops[job] = jobs.expected_flops[row]
+                limit = jobs.bound_flops[row] / self._spec.reference_speed
                 seconds = min(self._time_limit or limit, threading.TIMEOUT_MAX)
                 self._futures[job] = self._pool.submit(self._run, job, call, seconds)
 
@@ -77,14 +80,17 @@ class LocalFleet:
     def acknowledge(self, ids: Ints) -> None:
         for job in ids.tolist():
             self._futures.pop(job, None)
+            self._flops.pop(job, None)
             self._acknowledged.add(job)
 
     def withdraw(self, ids: Ints) -> None:
         for job in self._futures.keys() & ids.tolist():
             self._futures[job].cancel()
 
-    def unsent(self) -> int:
-        return sum(not future.running() and not future.done() for future in self._futures.values())
+    def records(self, since: float) -> Records:
+        """Only the queue: the workers are known, so there is nothing to assess."""
+        waiting = [job for job, f in self._futures.items() if not f.running() and not f.done()]
+        return Records(queue=Queue(len(waiting), sum(self._flops[job] for job in waiting)))
 
     def now(self) -> float:
         return time.time()

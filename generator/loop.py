@@ -1,30 +1,38 @@
 """The one loop, whichever fleet runs the jobs."""
 
 import logging
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.fleet import Fleet
 from generator.store.ledger import Ledger
 from generator.study import Study
+from generator.supply import Supply
 from generator.sweep import Sweep
-from specs import InputError
+from specs import Floats, InputError
 
-_MOST_JOBS_PER_TICK = 5000
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Plan:
-    unsent: int  # jobs to keep waiting for a host
+    unsent: int | None = None  # jobs to keep waiting for a host; by default, CPU_t decides
     jobs: int | None = None  # where the search ends, counting this fleet's earlier runs
     each_case: bool = False  # after the search, run every case at the best settings
     canary: int = 0  # send only this many until one gives a readable result
+    seconds: float | None = None  # how long the run will last, for policies that cool over it
+    max_deadline: float = math.inf  # seconds
+    hold_back_long_jobs: bool = True  # obey the assessment's longest sensible job
+    most_per_tick: float = math.inf
 
 
 class Tick(NamedTuple):
     outcomes: Outcomes
+    losses: Floats  # the goal of each, lower being better; infinite for a failure, else NaN
     submitted: int
 
 
@@ -37,10 +45,13 @@ class Loop:
         if plan.each_case and not study.spec.cases:
             raise InputError("--each-case needs a spec with @cases")
         self._study, self._fleet, self._plan, self._ledger = study, fleet, plan, ledger
+        self.supply = Supply(study, fleet, plan.unsent)
+        self._started = ledger.first_job_time(fleet.name) if ledger else None
         self._outbox: Jobs | None = None
         self._sweep: Sweep | None = None
         self._searched = 0
-        self._used_up = False
+        self._used_up = self._holding_back = False
+        self.held_back = 0  # jobs that were moved because they would have been too long
         self._canaries_left = plan.canary if plan.canary else None
         # Jobs that other fleets hold are theirs to finish.
         self._open_elsewhere = study.open_jobs
@@ -68,6 +79,7 @@ class Loop:
     def tick(self) -> Tick:
         """collect -> record -> acknowledge -> learn -> assess -> ask -> record -> submit"""
         fleet, ledger = self._fleet, self._ledger
+        self._set_clock()
         delivered = fleet.collect()
         outcomes = self._study.screen(delivered)
         if ledger and len(outcomes):
@@ -76,17 +88,22 @@ class Loop:
             fleet.acknowledge(delivered.ids)
         finally:
             # What is recorded must be learned, or its next delivery would be recorded again.
-            self._learn(outcomes)
+            losses = self._learn(outcomes)
         submitted = self._submit()
-        jobs, purpose = self._next_jobs(self._plan.unsent - fleet.unsent())
+        wanted = self.supply.wanted(self.open_jobs)
+        # Withdrawn jobs would count toward a plan's total without ever running.
+        if wanted < 0 and self._to_search() is None:
+            fleet.withdraw(self._study.newest_open(-wanted))
+        jobs, purpose = self._next_jobs(max(wanted, 0))
         if len(jobs):
+            jobs = self.supply.finish(jobs, self._plan.max_deadline)
             if ledger:
                 ledger.record_jobs(jobs, fleet.name, purpose, fleet.now())
             self._outbox = jobs
             submitted += self._submit()
         if ledger:
             ledger.snapshot_if_due(self._study)
-        return Tick(outcomes, submitted)
+        return Tick(outcomes, losses, submitted)
 
     def _resume(self, ledger: Ledger) -> None:
         fleet, plan = self._fleet, self._plan
@@ -102,16 +119,24 @@ class Loop:
             proven = ledger.count(fleet.name, state=State.SUCCEEDED)
             self._canaries_left = None if proven else max(plan.canary - self.open_jobs, 0)
 
-    def _learn(self, outcomes: Outcomes) -> None:
+    def _set_clock(self) -> None:
+        now, plan, clock = self._fleet.now(), self._plan, self._study.clock
+        self._started = now if self._started is None else self._started
+        clock.seconds = now - self._started
+        shares = ((clock.seconds, plan.seconds), (self._searched, plan.jobs))
+        clock.share = max((done / whole for done, whole in shares if whole), default=None)
+
+    def _learn(self, outcomes: Outcomes) -> Floats:
         if not len(outcomes):
-            return
-        self._study.learn(outcomes)
+            return np.empty(0)
+        losses = self._study.learn(outcomes)
         self._used_up = False  # a lost job frees its point, and a repeat may show noise
         if self._sweep:
             self._sweep.settle(outcomes)
         if self._canaries_left is not None and State.SUCCEEDED in outcomes.states:
             _log.info("a canary gave a readable result; sending at full rate")
             self._canaries_left = None
+        return losses
 
     def _to_search(self) -> int | None:
         if self._used_up or (self._plan.each_case and self._plan.jobs is None):
@@ -119,8 +144,8 @@ class Loop:
         return None if self._plan.jobs is None else max(self._plan.jobs - self._searched, 0)
 
     def _next_jobs(self, wanted: int) -> tuple[Jobs, Purpose]:
-        limits = (_MOST_JOBS_PER_TICK, self._canaries_left)
-        wanted = max(min(wanted, *(limit for limit in limits if limit is not None)), 0)
+        canaries = math.inf if self._canaries_left is None else self._canaries_left
+        wanted = int(min(wanted, self._plan.most_per_tick, canaries))
         to_search = self._to_search()
         if self._plan.each_case and not self._sweep and to_search == 0 and not self.open_jobs:
             self._sweep = Sweep.at_best(self._study)
@@ -128,12 +153,27 @@ class Loop:
             jobs, purpose = self._sweep.take(wanted), Purpose.EACH_CASE
         else:
             wanted = wanted if to_search is None else min(wanted, to_search)
-            jobs, purpose = self._study.ask(wanted), Purpose.SEARCH
+            jobs, purpose = self._ask(wanted), Purpose.SEARCH
             self._searched += len(jobs)
             self._used_up |= len(jobs) < wanted
         if self._canaries_left is not None:
             self._canaries_left -= len(jobs)
         return jobs, purpose
+
+    def _ask(self, wanted: int) -> Jobs:
+        assessment = self.supply.assessment if self._plan.hold_back_long_jobs else None
+        longest = assessment.max_job_flops if assessment else None
+        jobs = self._study.ask(wanted, longest)
+        if wanted:
+            holding_back = self._study.held_back > 0
+            if holding_back and not self._holding_back:
+                _log.warning(
+                    "jobs over %.3g flops time out, so the search is kept from some regions",
+                    longest,
+                )
+            self._holding_back = holding_back
+            self.held_back += self._study.held_back
+        return jobs
 
     def _submit(self) -> int:
         jobs = self._outbox

@@ -1,6 +1,7 @@
 """What an outcome is worth, decided before it is stored or learned."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,8 +37,9 @@ def screen(outcomes: Outcomes, book: JobBook, goal: Goal) -> Outcomes:
     """Drops what is not news, and marks results that are failures or belong to other parameters."""
     spec = goal.spec
     rows, before = book.find(outcomes.ids)
-    news = np.flatnonzero(before < outcomes.states)
-    outcomes, rows, before = outcomes[news], rows[news], before[news]
+    outcomes = replace(outcomes, states=outcomes.states.copy(), reasons=outcomes.reasons.copy())
+    if not (news := before < outcomes.states).all():
+        outcomes, rows, before = outcomes[news], rows[news], before[news]
     params, cases = book.params[rows], book.cases[rows]
     for row in np.flatnonzero(outcomes.echoes).tolist():
         if mismatch := _echo_mismatch(spec, outcomes.echoes[row], params[row]):
@@ -52,9 +54,10 @@ def screen(outcomes: Outcomes, book: JobBook, goal: Goal) -> Outcomes:
         failed = (outcomes.states == State.SUCCEEDED) & failure.holds(lookup, len(outcomes))
         outcomes.mark(failed, State.FAILED, f"@fail {failure.text}")
     # Of several outcomes for one job, the highest counts.
-    order = np.lexsort((-outcomes.states, outcomes.ids))
     kept = before < outcomes.states
-    kept[order[1:][np.diff(outcomes.ids[order]) == 0]] = False
+    if not np.diff(np.sort(outcomes.ids)).all():
+        order = np.lexsort((-outcomes.states, outcomes.ids))
+        kept[order[1:][np.diff(outcomes.ids[order]) == 0]] = False
     return outcomes if kept.all() else outcomes[kept]
 
 

@@ -13,8 +13,8 @@ from generator.model.best import Best, recommend
 from generator.model.evidence import Evidence
 from generator.model.goal import Goal
 from generator.model.ranking import Ranking
-from generator.model.sizing import Sizer
-from generator.policies import DEFAULT_POLICY, POLICIES, SAMPLERS, Knowledge
+from generator.model.sizing import ConstantLength, LearnedLength
+from generator.policies import DEFAULT_POLICY, POLICIES, SAMPLERS, Clock, Knowledge, Policy
 from generator.screening import column_values, reference_seconds, screen
 from generator.stateful import Arrays, Stateful
 from generator.visited import Visited
@@ -48,14 +48,16 @@ class Study(Stateful):
     def __init__(
         self,
         spec: Spec,
-        policy: str = DEFAULT_POLICY,
+        policy: str | type[Policy] = DEFAULT_POLICY,
         seed: int = 1,
         forecasts: Mapping[str, Callable[[Jobs], Floats]] | None = None,
         *,
         sampler: str | None = None,
+        constant: ConstantLength | None = None,
         max_bytes: int = DEFAULT_MEMORY,
     ) -> None:
-        check_options(policy, sampler, seed)
+        check_options(policy if isinstance(policy, str) else DEFAULT_POLICY, sampler, seed)
+        kind = POLICIES[policy] if isinstance(policy, str) else policy
         if forecasts:
             raise InputError(f"the spec has no forecast named '{next(iter(forecasts))}'")
         self.spec, self.seed = spec, seed
@@ -64,9 +66,12 @@ class Study(Stateful):
         self._book = JobBook(len(spec.space))
         self._visited = Visited(spec)
         self._evidence = Evidence(self._goal, max_bytes - length_bytes)
-        self._sizer = Sizer(self._goal, self._evidence, length_bytes)
-        self._ranking = Ranking(self._evidence, self._goal, optimistic=POLICIES[policy].optimistic)
-        self._policy = POLICIES[policy](Knowledge(spec, self._evidence, self._ranking, sampler))
+        self._sizer = constant or LearnedLength(self._goal, self._evidence, length_bytes)
+        self._ranking = Ranking(self._evidence, self._goal, optimistic=kind.optimistic)
+        self.clock = Clock()
+        self._policy = kind(
+            Knowledge(spec, self._evidence, self._ranking, sampler, seed, self.clock)
+        )
         self._drawer = Drawer(spec, self._policy, self._sizer, self._visited)
         rng = np.random.default_rng(seed)
         self._case_order = rng.permutation(len(spec.cases)) if spec.cases else np.array([NO_CASE])
@@ -80,6 +85,19 @@ class Study(Stateful):
     def open_jobs(self) -> int:
         """How many jobs have no outcome yet."""
         return self._book.open
+
+    @property
+    def known_lengths(self) -> float:
+        """How many results the estimates of length rest on; infinite if they need none."""
+        return self._sizer.evidence
+
+    @property
+    def held_back(self) -> int:
+        """How many of the last `ask`'s jobs were first proposed above `max_flops`."""
+        return self._drawer.held_back
+
+    def newest_open(self, count: int) -> Ints:
+        return self._book.newest_open(count)
 
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
         """`n` new jobs, none expected to be longer than `max_flops` if such jobs can be found.
@@ -176,27 +194,34 @@ class Study(Stateful):
         """The outcomes that are news, each in the state that it deserves. Nothing is learned."""
         return screen(outcomes, self._book, self._goal)
 
-    def learn(self, outcomes: Outcomes) -> None:
-        """Takes in outcomes that `screen` returned."""
+    def learn(self, outcomes: Outcomes) -> Floats:
+        """Takes in outcomes that `screen` returned. Gives each one's loss, if it has one."""
         rows, before = self._book.find(outcomes.ids)
         params, cases = self._book.params[rows], self._book.cases[rows]
         self._book.settle(rows, outcomes.states)
-        inside = self.spec.space.contains(params)
-        lost = inside & (outcomes.states == State.ABANDONED)
-        self._visited.release(params[lost], cases[lost])
         succeeded = outcomes.states == State.SUCCEEDED
-        values = np.where(succeeded[:, None], column_values(outcomes, self._goal), np.nan)
-        came_back = inside & (outcomes.states > State.ABANDONED)
-        self._visited.compare(params[came_back], cases[came_back], values[came_back])
-        telling = outcomes.states >= State.FAILED
-        if not telling.any():
-            return
+        values = column_values(outcomes, self._goal)
+        values[~succeeded] = np.nan
+        if self._visited.matters:
+            inside = self.spec.space.contains(params)
+            lost = inside & (outcomes.states == State.ABANDONED)
+            self._visited.release(params[lost], cases[lost])
+            back = inside & ~lost
+            self._visited.compare(params[back], cases[back], values[back])
+        news = outcomes.states >= State.FAILED
+        losses = np.full(len(outcomes), np.nan)
+        if not news.any():
+            return losses
         failed = np.where(succeeded, 0.0 - (before == State.FAILED), 1.0)
         evidence = np.column_stack([values, failed])
-        self._evidence.learn(params[telling], cases[telling], evidence[telling])
+        telling = slice(None) if news.all() else news
+        losses[telling] = self._evidence.learn(params[telling], cases[telling], evidence[telling])
+        self._policy.learn(outcomes.ids[telling], params[telling], losses[telling])
         cpu_time = np.where(succeeded, reference_seconds(outcomes, self.spec), np.nan)
         self._sizer.learn(params, cases, values, cpu_time, outcomes.at_least_flops)
-        self._ranking.refresh()
+        if self._policy.uses_ranking:
+            self._ranking.refresh()
+        return losses
 
     def predict(self, params: ArrayLike) -> Prediction:
         """Each declared metric, from the deepest cell with enough results."""
@@ -212,6 +237,8 @@ class Study(Stateful):
 
     def best(self) -> Best:
         """Raises `NoBestError` while no result keeps the constraints."""
+        if not self._policy.uses_ranking:
+            self._ranking.refresh()
         return recommend(self._evidence, self._goal, self._ranking)
 
     def restore(self, state: Arrays) -> None:

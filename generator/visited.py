@@ -38,9 +38,14 @@ class Visited(Stateful):
         """Whether repeats have shown that the program always gives the same result."""
         return not self.noisy and self._identical >= _REPEATS_TO_BELIEVE
 
+    @property
+    def matters(self) -> bool:
+        """Once the program has shown noise, a repeat is as good as a new point."""
+        return len(self._slots) > 0 and not self.noisy
+
     def claim(self, params: Floats, cases: Ints) -> Bools:
         """Marks these points as run, and says which of them were new."""
-        if not len(self._slots):
+        if not self.matters:
             return np.ones(len(params), dtype=bool)
         slots, tags = self._address(params, cases)
         new = np.zeros(len(slots), dtype=bool)
@@ -51,7 +56,7 @@ class Visited(Stateful):
 
     def release(self, params: Floats, cases: Ints) -> None:
         """Makes points new again, unless they have given a result."""
-        if len(self._slots):
+        if self.matters:
             slots, tags = self._address(params, cases)
             lost = self._slots[slots] == (tags << 16 | _ISSUED)
             self._slots[slots[lost]] = _UNSEEN
@@ -59,7 +64,7 @@ class Visited(Stateful):
 
     def compare(self, params: Floats, cases: Ints, values: Floats) -> None:
         """Holds results against earlier ones at the same point."""
-        if not len(self._slots) or self.noisy:
+        if not self.matters:
             return
         slots, tags = self._address(params, cases)
         marks = tags << 16 | np.maximum(_digest(values) >> 48, _ISSUED + 1).astype(np.uint32)

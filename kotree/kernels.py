@@ -1,11 +1,12 @@
 """The tree's Numba kernels. They share a file because Numba's cache does not follow imports."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
+
+from kotree.compiling import compiled_helper
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -14,18 +15,6 @@ COUNT, MEAN, SQUARES, MIN, MAX = range(5)
 NONE = -1
 # The entries of `Nodes.header`.
 SIZE, ROOT, FLAGGED = range(3)
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
-
-
-def _helper(function: _Function) -> _Function:
-    """Compiles a function that allocates nothing, to be inlined in the kernels.
-
-    Counting references to every array that it is handed would make learning four times slower,
-    and `_nrt=False` is how Numba's own library avoids that.
-    """
-    options: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "_nrt": False}
-    return cast("_Function", njit(cache=True, **options)(function))
 
 
 class Nodes(NamedTuple):
@@ -52,7 +41,7 @@ class Grid(NamedTuple):
     mask: Ints  # clears the bits below each dimension's resolution
 
 
-@_helper
+@compiled_helper
 def _quantise(grid: Grid, point: Floats, out: Ints) -> None:
     side = 1 << grid.height
     for d in range(len(out)):
@@ -61,7 +50,7 @@ def _quantise(grid: Grid, point: Floats, out: Ints) -> None:
         out[d] = (cell & grid.mask[d]) - grid.corner[d]
 
 
-@_helper
+@compiled_helper
 def _encode(coordinates: Ints, bit: int, code: NDArray[np.uint64]) -> None:
     for word in range(len(code)):
         bits = np.uint64(0)
@@ -70,7 +59,7 @@ def _encode(coordinates: Ints, bit: int, code: NDArray[np.uint64]) -> None:
         code[word] = bits
 
 
-@_helper
+@compiled_helper
 def _find_slot(nodes: Nodes, parent: int, code: NDArray[np.uint64]) -> int:
     """The slot that holds this child, or else the empty one where it belongs."""
     mixed = np.uint64(parent) * np.uint64(0x9E3779B97F4A7C15)
@@ -90,7 +79,7 @@ def _find_slot(nodes: Nodes, parent: int, code: NDArray[np.uint64]) -> int:
     return slot  # type: ignore[return-value]
 
 
-@_helper
+@compiled_helper
 def _flag(nodes: Nodes, node: int) -> None:
     if not nodes.is_flagged[node]:
         nodes.is_flagged[node] = True
@@ -98,7 +87,7 @@ def _flag(nodes: Nodes, node: int) -> None:
         nodes.header[FLAGGED] += 1
 
 
-@_helper
+@compiled_helper
 def _child(nodes: Nodes, parent: int, code: NDArray[np.uint64]) -> int:
     """The child with this code, made empty if it is new."""
     slot = _find_slot(nodes, parent, code)
@@ -116,7 +105,7 @@ def _child(nodes: Nodes, parent: int, code: NDArray[np.uint64]) -> int:
     return nodes.slots[slot]  # type: ignore[no-any-return]
 
 
-@_helper
+@compiled_helper
 def _add(nodes: Nodes, node: int, point: Floats, values: Floats, loss: float) -> None:
     if nodes.results[node] == 0 or loss < nodes.loss[node]:
         nodes.loss[node] = loss
@@ -231,6 +220,12 @@ def summarise(nodes: Nodes, cells: Ints, evidence: int) -> Floats:
             out[MAX, row, column] = np.nan if wanted else high
             out[SQUARES, row, column] = np.nan if wanted_variance else variance
     return out
+
+
+@njit(cache=True)
+def flag(nodes: Nodes, cells: Ints) -> None:
+    for cell in cells:
+        _flag(nodes, cell)
 
 
 @njit(cache=True, nogil=True)

@@ -86,11 +86,8 @@ class KOTree:
             raise ValueError(f"values must have the shape {shape}, not {values.shape}")
         losses = np.full(len(points), np.inf if losses is None else losses, dtype=np.float64)
         losses[np.isnan(losses)] = np.inf
-        if not len(points):
-            return
-        if np.abs(points).max() > REACH:
-            raise ValueError(f"a point lies more than {REACH:g} outside the unit cube")
-        self._expand_to(points)
+        if not _in_cube(points):
+            self._expand_to(points)
         done = 0
         while True:
             rest = points[done:], values[done:], losses[done:]
@@ -105,8 +102,9 @@ class KOTree:
             raise ValueError(f"there is no column {column}")
         points = self._points(points)
         cells = kernels.locate(self._nodes, self._grid, points, column, evidence)
-        low, high = self._extent()
-        cells[((points < low) | (points > high)).any(axis=1)] = self.root
+        if not _in_cube(points):
+            low, high = self._extent()
+            cells[((points < low) | (points > high)).any(axis=1)] = self.root
         return cells
 
     def predict(self, points: ArrayLike, *, evidence: int = 5) -> Summary:
@@ -143,12 +141,7 @@ class KOTree:
 
     def flag(self, cells: ArrayLike) -> None:
         """Has the next `take_flagged` return these cells, under whatever names they then have."""
-        nodes, cells = self._nodes, np.unique(self._cells(cells))
-        cells = cells[~nodes.is_flagged[cells]]
-        start = nodes.header[FLAGGED]
-        nodes.flagged[start : start + len(cells)] = cells
-        nodes.is_flagged[cells] = True
-        nodes.header[FLAGGED] += len(cells)
+        kernels.flag(self._nodes, self._cells(cells))
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Plain arrays, fit for `numpy.savez`. They are views: save them before learning more."""
@@ -194,8 +187,8 @@ class KOTree:
         return low, np.where(high == 1, 1, np.nextafter(high, -np.inf))
 
     def _expand_to(self, points: Floats) -> None:
-        if points.min() >= 0 and points.max() <= 1:
-            return
+        if np.abs(points).max() > REACH:
+            raise ValueError(f"a point lies more than {REACH:g} outside the unit cube")
         least, greatest = points.min(axis=0), points.max(axis=0)
         while True:
             low, high = self._extent()
@@ -265,6 +258,10 @@ class KOTree:
         nodes.flagged[: len(flagged)] = flagged
         nodes.header[:] = size, root, len(flagged)
         kernels.index(nodes)
+
+
+def _in_cube(points: Floats) -> bool:
+    return bool(points.min(initial=0) >= 0 and points.max(initial=0) <= 1)
 
 
 def _below_one(points: Floats) -> Floats:

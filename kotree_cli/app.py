@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from kotree_cli import local, project, spec_files, studies
+from kotree_cli import assess, campaigns, local, project, rehearsal, spec_files, studies
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,6 +22,9 @@ app.command()(spec_files.check)
 app.command()(local.run)
 app.command()(project.daemon)
 app.command()(project.doctor)
+app.command()(assess.assess)
+app.command()(rehearsal.emulate)
+app.command()(campaigns.campaign)
 app.command()(studies.status)
 app.command()(studies.best)
 app.command()(studies.predict)

@@ -45,6 +45,9 @@ def explain(spec: Spec) -> Iterator[str]:
         yield "A job's length is learned from its CPU time."
     if spec.quorum > 1:
         yield f"On BOINC, each job runs until {spec.quorum} hosts have returned it."
+    if spec.model:
+        targets = ", ".join(dict.fromkeys(formula.target for formula in spec.model))
+        yield f"For the emulator, formulas give {targets}."
     for item in spec.inputs:
         how = "filled in from" if item.is_template else "a copy of"
         yield f"The job opens {item.name}, {how} {item.path.text}."

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+import math
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +24,11 @@ WhichStudy = Annotated[
     str | None, Option("--study", metavar="NAME", help="Needed when the database holds several.")
 ]
 Policy = Annotated[
-    str | None, Option(metavar="NAME", help="koe (the default), kom or rnd. A study remembers it.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="koe (the default), kom, rnd, san, san-slow or de. A study remembers it.",
+    ),
 ]
 Sampler = Annotated[
     str | None,
@@ -33,3 +39,23 @@ EachCase = Annotated[
     bool, Option("--each-case", help="After the search, run every case once at the best settings.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Hosts = Annotated[
+    Path | None, Option(metavar="FILE", help="A project's host.gz, its host table, or a CPU list.")
+]
+Unsent = Annotated[
+    int | None, Option(min=1, help="Keep this many jobs waiting, in place of CPU_t.")
+]
+EndAfter = Annotated[
+    int | None, Option("--jobs", min=0, help="End the search after this many in all.")
+]
+MaxDeadline = Annotated[
+    float | None, Option(metavar="HOURS", min=0.01, help="No deadline is longer.")
+]
+
+
+def seconds_or_ever(hours: float | None) -> float:
+    return math.inf if hours is None else 3600 * hours
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

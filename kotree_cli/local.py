@@ -1,7 +1,6 @@
 """`kotree run`."""
 
 import logging
-import os
 import threading
 from contextlib import closing
 from dataclasses import asdict
@@ -53,7 +52,7 @@ def run(
         from specs import KotreeError, load_spec
 
         spec = load_spec(spec_file)
-        workers = workers or _cores()
+        workers = workers or flags.core_count()
         jobs = _DEFAULT_JOBS if jobs is None and not each_case else jobs
         with (
             closing(LocalFleet(spec, workers, time_limit=time_limit, keep=keep)) as fleet,
@@ -81,18 +80,10 @@ def run(
         print(render.best_text(best, spec))
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _drive(loop: "Loop", fleet: "LocalFleet", stop: threading.Event) -> None:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     shown: set[str] = set()
     done = 0
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+    with render.progress_bar() as progress:
         task = progress.add_task("jobs", total=loop.remaining)
         while loop.remaining and not stop.is_set():
             fleet.wait(0.2)

@@ -14,6 +14,9 @@ from kotree_cli import flags, render
 from kotree_cli.signals import stop_on_signals
 
 _INT32 = 2**31 - 1
+_DRY_RUN_JOBS = 10
+# Keeps a tick short, so that the daemon stops promptly.
+_MOST_JOBS_PER_TICK = 5000
 _log = logging.getLogger(__name__)
 
 
@@ -46,10 +49,9 @@ def daemon(
     spec_file: flags.SpecFile,
     project_dir: ProjectDir,
     assimilate: Mode = Assimilate.OWN,
-    unsent: Annotated[int, Option(min=1, help="Jobs to keep waiting for a host.")] = 500,
-    jobs: Annotated[
-        int | None, Option(min=0, help="End the search after this many in all.")
-    ] = None,
+    unsent: flags.Unsent = None,
+    max_deadline: flags.MaxDeadline = None,
+    jobs: flags.EndAfter = None,
     each_case: flags.EachCase = False,
     canary: Annotated[
         int,
@@ -85,7 +87,7 @@ def daemon(
         )
         boinc_bridge.preflight(spec, project, options)
         if dry_run:
-            count = min(limit for limit in (unsent, jobs, canary) if limit)
+            count = min(limit for limit in (unsent or _DRY_RUN_JOBS, jobs, canary) if limit)
             first_jobs = Study(spec, seed=1 if seed is None else seed).ask(count)
             print(boinc_bridge.dry_run(spec, project, options, first_jobs))
             return
@@ -93,9 +95,11 @@ def daemon(
             _log.warning("the project is stopped: %s exists", project.directory / "stop_daemons")
             return
         claim = partial(Ledger.claim, db, spec, study, policy=policy, sampler=sampler, seed=seed)
-        service = boinc_bridge.Daemon(
-            claim, project, options, Plan(unsent, jobs, each_case, canary)
+        longest = flags.seconds_or_ever(max_deadline)
+        plan = Plan(
+            unsent, jobs, each_case, canary, max_deadline=longest, most_per_tick=_MOST_JOBS_PER_TICK
         )
+        service = boinc_bridge.Daemon(claim, project, options, plan)
         if once:
             service.run_once()
         else:

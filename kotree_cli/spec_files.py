@@ -20,7 +20,9 @@ def init(
     ] = None,
     example: Annotated[
         str | None,
-        Option(metavar="NAME", help="Copy an example folder: sor, vina or replica_exchange."),
+        Option(
+            metavar="NAME", help="Copy an example folder: sor, vina, replica_exchange or campaign."
+        ),
     ] = None,
 ) -> None:
     """Write a commented starter spec."""
@@ -36,7 +38,7 @@ def init(
             raise InputError(f"there is no example '{example}'{suggest(example, names)}")
         folder = path or Path(example)
         files = {folder / f.name: f for f in (shipped / example).iterdir() if f.is_file()}
-        path = folder / f"{example}.kotree"
+        path = next(target for target in files if target.stem == example and target.suffix != ".py")
     for target in files:
         if target.exists():
             raise InputError(f"{target} already exists; name another path")
@@ -46,7 +48,10 @@ def init(
             target.write_bytes(source.read_bytes())
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
-    print(f"Wrote {path}. Next: kotree check {shlex.quote(str(path))}")
+    following = ["check", str(path)]
+    if path.suffix == ".toml":
+        following = ["campaign", str(path.with_stem("quick")), "--out", "results"]
+    print(f"Wrote {path}. Next: kotree {shlex.join(following)}")
 
 
 def check(

@@ -1,4 +1,8 @@
-"""Names for the array types that cross package borders."""
+"""The array types that cross package borders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +10,19 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A dataclass whose fields are arrays with one row an item."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> Self:
+        return type(self)(*(array[rows] for array in vars(self).values()))
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
+        return cls(*map(np.concatenate, fields))

@@ -1,9 +1,11 @@
 """Whether each name in a spec exists, and may be used where it stands."""
 
 from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
 
 from specs.errors import InputError, Place, SpecError, suggest
-from specs.expression import Comparison, Expression, statistic_misuse
+from specs.expression import NOISE, Comparison, Expression, statistic_misuse
+from specs.model import FAIL, TIME
 from specs.spec import MEASURED, Spec
 from specs.template import Template
 
@@ -28,6 +30,7 @@ def check_names(spec: Spec) -> None:
             if reference.statistic not in (None, "exp"):
                 reason = f"@fail looks at one result, which has no {reference.statistic}()"
                 raise SpecError(reason, reference.place)
+    _check_model(spec)
     for word in spec.command:
         check_template(spec, word)
     for item in spec.inputs:
@@ -48,6 +51,27 @@ def check_template(spec: Spec, template: Template) -> None:
         _check_known(spec, field.name, field.place, ["seed"], hint)
         if field.needs_number:
             _check_numeric(spec, field.name, field.place)
+
+
+def _check_model(spec: Spec) -> None:
+    allowed = [*spec.metric_names, TIME, FAIL]
+    uses: dict[str, set[str]] = {f.target: set() for f in spec.model if not f.scales}
+    for formula in spec.model:
+        if formula.target not in allowed:
+            reason = f"there is no metric '{formula.target}'{suggest(formula.target, allowed)}"
+            raise SpecError(reason, formula.place)
+        if formula.target not in uses:
+            raise SpecError(f"there is no ${formula.target}= for this to scale", formula.place)
+        for reference in formula.expression.references:
+            if reference.name in uses:
+                uses[formula.target].add(reference.name)
+            elif reference.name != NOISE:
+                _check_known(spec, reference.name, reference.place, uses)
+                _check_numeric(spec, reference.name, reference.place)
+        try:
+            TopologicalSorter(uses).prepare()
+        except CycleError:
+            raise SpecError(f"${formula.target} depends on itself", formula.place) from None
 
 
 def _check_before_run(spec: Spec, expression: Expression, directive: str) -> None:

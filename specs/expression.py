@@ -28,6 +28,10 @@ _COMPARISONS: dict[str, np.ufunc] = {
     ">": np.greater,
 }
 _MAX_NESTING = 50
+# A model's formulas have no statistics, so there exp is the exponential.
+_MODEL_FUNCTIONS: dict[str, np.ufunc] = {"exp": np.exp, "sin": np.sin, "cos": np.cos, "tan": np.tan}
+_NOISE_TERMS = ("normal", "lognormal")
+NOISE = "a standard normal deviate"
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,15 @@ class Comparison:
 
 
 def parse_expression(cursor: Cursor) -> Expression:
+    return _compile(cursor, _Compiler(cursor))
+
+
+def parse_model_expression(cursor: Cursor) -> Expression:
+    return _compile(cursor, _ModelCompiler(cursor))
+
+
+def _compile(cursor: Cursor, compiler: "_Compiler") -> Expression:
     place = cursor.place
-    compiler = _Compiler(cursor)
     compiler.sum()
     if cursor.peek(r"\^"):
         raise SpecError("write a power as **, not ^", cursor.place)
@@ -110,6 +121,9 @@ def parse_comparison(cursor: Cursor, operators: tuple[str, ...] = (*_COMPARISONS
 
 class _Compiler:
     """Recursive descent, with Python's precedence."""
+
+    name_pattern = NAME
+    other_functions: tuple[str, ...] = STATISTICS
 
     def __init__(self, cursor: Cursor) -> None:
         self.steps: list[_Step] = []
@@ -150,7 +164,7 @@ class _Compiler:
         elif cursor.peek(NUMBER):
             self.steps.append(cursor.number("a number"))
         else:
-            name = cursor.expect(NAME, "a number, a name or '('")
+            name = cursor.expect(self.name_pattern, "a number, a name or '('").removeprefix("$")
             opening = cursor.place
             if cursor.take(r"\("):
                 self._arguments(name.lower(), place)
@@ -159,8 +173,8 @@ class _Compiler:
                 self.steps.append(Reference(name, None, place))
 
     def _arguments(self, function: str, place: Place) -> None:
-        if function in STATISTICS:
-            self._statistic(function, place)
+        if function in self.other_functions:
+            self._other_function(function, place)
         elif function in _ONE_ARGUMENT:
             self.sum()
             self.steps.append(_ONE_ARGUMENT[function])
@@ -170,21 +184,37 @@ class _Compiler:
                 self.sum()
                 self.steps.append(_MANY_ARGUMENTS[function])
         else:
-            known = [*STATISTICS, *_ONE_ARGUMENT, *_MANY_ARGUMENTS]
+            known = [*self.other_functions, *_ONE_ARGUMENT, *_MANY_ARGUMENTS]
             meant = "exp" if function in ("mean", "avg") else function
             raise SpecError(f"unknown function '{function}'{suggest(meant, known)}", place)
 
-    def _statistic(self, statistic: str, place: Place) -> None:
+    def _other_function(self, function: str, place: Place) -> None:
         name_place = self._cursor.place
         name = self._cursor.take(rf"{NAME}(?=\s*(?:\)|$))")
         if name is None:
-            raise SpecError(statistic_misuse(statistic), place)
-        self.steps.append(Reference(name, statistic, name_place))
+            raise SpecError(statistic_misuse(function), place)
+        self.steps.append(Reference(name, function, name_place))
 
     def _close(self, opening: Place) -> None:
-        if self._cursor.at_end:
+        if self._cursor.at_end or self._cursor.peek(";"):
             raise SpecError("this parenthesis is never closed", opening)
         self._cursor.expect(r"\)", "')'")
+
+
+class _ModelCompiler(_Compiler):
+    name_pattern = rf"\$?{NAME}"
+    other_functions = (*_MODEL_FUNCTIONS, *_NOISE_TERMS)
+
+    def _other_function(self, function: str, place: Place) -> None:
+        self.sum()
+        if function in _MODEL_FUNCTIONS:
+            self.steps.append(_MODEL_FUNCTIONS[function])
+            return
+        self._cursor.expect(",", f"',' as in {function}(mu, sigma)")
+        self.sum()
+        self.steps += [Reference(NOISE, None, place), np.multiply, np.add]
+        if function == "lognormal":
+            self.steps.append(np.exp)
 
 
 def statistic_misuse(statistic: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,6 +12,7 @@ from specs.cursor import NAME, Cursor
 from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import Comparison, Expression, parse_comparison, parse_expression
 from specs.inputs import InputFiles
+from specs.model import Formula, parse_formulas
 from specs.space import Parameter, Space
 from specs.spec import MEASURED, Input, Length, Marker, Metric, Spec
 from specs.template import Template, parse_template
@@ -19,7 +21,7 @@ from specs.text import read_text
 _MAX_HEIGHT = 30
 _MAX_QUORUM = 20
 _MAX_INTEGER = 1e15
-_REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input")
+_REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input", "model")
 
 
 def load_spec(path: Path | str) -> Spec:
@@ -32,18 +34,31 @@ def load_spec(path: Path | str) -> Spec:
 def parse_spec(text: str, *, path: Path | None = None, cases: str | None = None) -> Spec:
     """Parses a spec that came from `path`. `cases` stands in for the `@cases` file's content."""
     file = str(path or "the spec")
-    reader = _Reader()
-    lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
-    for number, line in enumerate(lines, start=1):
-        reader.read(Cursor(file, number, line))
+    reader = _Reader(text, file)
     end = Place(file, len(text.rstrip().splitlines()) or 1, 1, "")
     spec = reader.build(text, path, cases, end)
     check_names(spec)
     return spec
 
 
+def with_model(spec: Spec, text: str, file: str) -> Spec:
+    """The spec with the formulas of a second file. Types and ranges still come from the spec."""
+    reader = _Reader(text, file)
+    for name, place in reader.parameter_places.items():
+        if name not in spec.space.names:
+            raise SpecError(
+                f"the spec has no parameter '{name}'{suggest(name, spec.space.names)}", place
+            )
+    spec = replace(spec, model=tuple(reader.formulas))
+    check_names(spec)
+    return spec
+
+
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, text: str, file: str) -> None:
+        self.formulas: list[Formula] = []
+        self.parameter_places: dict[str, Place] = {}
+        self._formulas_under: str | None = None
         self._parameters: list[Parameter] = []
         self._metrics: list[Metric] = []
         self._lets: dict[str, Expression] = {}
@@ -71,12 +86,21 @@ class _Reader:
             "memory": lambda cursor: self._set(memory=parse_expression(cursor)),
             "disk": lambda cursor: self._set(disk=parse_expression(cursor)),
             "cases": self._cases_file,
+            "model": lambda cursor: None,
         }
+        lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
+        for number, line in enumerate(lines, start=1):
+            self._read(Cursor(file, number, line))
 
-    def read(self, cursor: Cursor) -> None:
+    def _read(self, cursor: Cursor) -> None:
         if cursor.at_end:
             return
         place = cursor.place
+        if cursor.peek(r"\$"):
+            if self._formulas_under not in ("parameter", "model"):
+                raise SpecError("a formula belongs under a @parameter or under @model", place)
+            self.formulas += parse_formulas(cursor, may_scale=self._formulas_under == "model")
+            return
         written = cursor.take(rf"@{NAME}")
         known = [f"@{name}" for name in self._directives]
         if written is None:
@@ -86,10 +110,15 @@ class _Reader:
             raise SpecError(f"unknown directive '{written}'{suggest(written, known)}", place)
         if name not in _REPEATABLE:
             self._declare(f"@{name}", place)
+        self._formulas_under = name
         self._directives[name](cursor)
         cursor.finish()
 
     def build(self, text: str, path: Path | None, cases: str | None, end: Place) -> Spec:
+        typed = {parameter.name for parameter in self._parameters}
+        for name, place in self.parameter_places.items():
+            if name not in typed:
+                raise SpecError(f"{name} needs a type and a range, such as: real [0 1]", place)
         if not self._parameters:
             raise SpecError("there is no @parameter, such as: @parameter x real [0 1]", end)
         if "goal" not in self._settings:
@@ -104,6 +133,7 @@ class _Reader:
             constraints=tuple(self._constraints),
             failures=tuple(self._failures),
             inputs=tuple(self._inputs),
+            model=tuple(self.formulas),
             cases=self._load_cases(path.parent if path else Path(), text, cases),
             **self._settings,
         )
@@ -140,6 +170,9 @@ class _Reader:
 
     def _parameter(self, cursor: Cursor) -> None:
         name = self._new_name(cursor)
+        self.parameter_places[name] = self._declared[name]
+        if cursor.at_end:
+            return  # as in a model's own file
         kind = cursor.expect_keyword("real", "integer", "choice")
         self._parameters.append(
             _choice(cursor, name) if kind == "choice" else _range(cursor, name, kind == "integer")

@@ -127,7 +127,11 @@ class Space:
         return np.where(self._fixed, 1.0, step)
 
     def contains(self, params: Floats) -> Bools:
-        return np.asarray(((params >= self.low) & (params <= self.high)).all(axis=1))
+        # Column by column, since NumPy is slow along a short last axis.
+        inside = np.ones(len(params), dtype=bool)
+        for column, low, high in zip(params.T, self.low, self.high, strict=True):
+            inside &= (column >= low) & (column <= high)
+        return inside
 
     def to_unit(self, params: Floats) -> Floats:
         """Values outside the ranges land outside the cube."""

@@ -10,6 +10,7 @@ from specs.arrays import Floats, Ints
 from specs.cases import Cases
 from specs.errors import Place
 from specs.expression import Comparison, Expression, Lookup, Reference
+from specs.model import Formula
 from specs.space import Space, Value
 from specs.template import Template
 
@@ -71,6 +72,7 @@ class Spec:
     memory: Expression | None = None
     disk: Expression | None = None
     cases: Cases | None = None
+    model: tuple[Formula, ...] = ()
 
     @property
     def directory(self) -> Path:

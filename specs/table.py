@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from specs.arrays import Floats
+from specs.arrays import Bools, Floats
 from specs.errors import InputError, suggest
+from specs.space import Parameter
 from specs.text import NUMBER, read_text, to_float
 
 if TYPE_CHECKING:
@@ -37,12 +38,11 @@ class Table:
     def __len__(self) -> int:
         return len(self._cells)
 
-    def find(self, name: str) -> str | None:
-        """The column's name as the file spells it."""
-        if name in self.columns:
-            return name
-        alike = (column for column in self.columns if _fold(column) == _fold(name))
-        return next(alike, None)
+    def find(self, *names: str) -> str | None:
+        """The first of these columns that the file has, as the file spells it."""
+        folded = {_fold(column): column for column in reversed(self.columns)}
+        spelled = (name if name in self.columns else folded.get(_fold(name)) for name in names)
+        return next(filter(None, spelled), None)
 
     def text(self, name: str) -> list[str]:
         return self._column(name).tolist()
@@ -57,6 +57,44 @@ class Table:
             cell = self._column(name).iloc[row]
             raise self.error(row, name, f"{cell!r} is not a number" if cell else "it is empty")
         return np.array([to_float(cell) for cell in cells.mask(missing, "nan")], dtype=np.float64)
+
+    def values_of(self, parameter: Parameter) -> Floats:
+        """The column of that name as the parameter's entries. They may lie outside its range."""
+        if parameter.kind == "choice":
+            # An apostrophe keeps a spreadsheet from running -O2 as a formula.
+            cells = [re.sub(r"^'(?=[-+=@])", "", cell) for cell in self.plain_text(parameter.name)]
+        else:
+            cells = [repr(number) for number in self.numbers(parameter.name).tolist()]
+        numbers: dict[str, float] = {}
+        for row, cell in enumerate(cells):
+            try:
+                if cell not in numbers:
+                    numbers[cell] = parameter.number(cell)
+            except InputError as error:
+                raise self.error(row, parameter.name, str(error)) from None
+        return np.array([numbers[cell] for cell in cells], dtype=np.float64)
+
+    def where(self, rows: Bools) -> "Table":
+        return Table(self.source, self._cells[rows], self._separator)
+
+    def times(self, name: str, *, allow_missing: bool = False) -> Floats:
+        """Seconds, from numbers or from dates written year first. A date with no zone is UTC."""
+        import pandas as pd
+
+        cells = self._column(name)
+        if not cells.str.contains(r"[0-9][-/.:][0-9]+[-/.:]|[A-Za-z]{3} ").any():
+            seconds = self.numbers(name, allow_missing=allow_missing)
+            # As seconds, these would be dates after the year 5000.
+            seconds[:] = seconds / (1000 if (seconds > 1e11).any() else 1)
+            return seconds
+        dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+        wrong = dates.isna() & ~(cells.str.lower().isin(_MISSING) & allow_missing)
+        if wrong.any():
+            row = int(wrong.to_numpy().argmax())
+            raise self.error(
+                row, name, f"write {cells.iloc[row]!r} as 2026-01-31 18:30:00, or in seconds"
+            )
+        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(dtype=np.float64)
 
     def plain_text(self, name: str) -> list[str]:
         """Cells as written (007 stays 007), but 1.5 where a spreadsheet wrote the number 1,5."""
@@ -102,23 +140,33 @@ class Table:
         raise self.error(row, name, reason)
 
 
-def read_table(path: Path | str, *, expect: Sequence[str] = ()) -> Table:
+def read_table(
+    path: Path | str, *, expect: Sequence[str] = (), unnamed: Sequence[str] = ()
+) -> Table:
     """Reads a table whose first row, after any title, names its columns.
 
-    `expect` lists names that the header may hold, which settles which row it is.
+    `expect` lists names that the header may hold, which settles which row it is. If there is no
+    header, the columns take the names in `unnamed`.
     """
-    return parse_table(read_text(Path(path)), str(path), expect=expect)
+    return parse_table(read_text(Path(path)), str(path), expect=expect, unnamed=unnamed)
 
 
-def parse_table(text: str, source: str, *, expect: Sequence[str] = ()) -> Table:
+def parse_table(
+    text: str, source: str, *, expect: Sequence[str] = (), unnamed: Sequence[str] = ()
+) -> Table:
     lines = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     separator, header = _find_layout(lines, {_fold(name) for name in expect}, source)
     cells = _read_cells(text, source, separator, header)
     names = [name.lstrip("#").strip() for name in cells.iloc[0]]
-    cells = _without_footer(cells.iloc[1:], width=sum(map(bool, names)))
+    if unnamed and any(re.fullmatch(_NUMBER, name) for name in names):
+        width = int(np.flatnonzero((cells != "").any())[-1]) + 1
+        numbered = (f"column {position + 1}" for position in range(len(unnamed), width))
+        names = [*unnamed[:width], *numbered] + [""] * (len(names) - width)
+    else:
+        cells = cells.iloc[1:]
+    cells = _without_footer(cells, width=sum(map(bool, names)))
     cells = cells[~cells.iloc[:, 0].str.match(r"#(\s|$)") & (cells != names).any(axis=1)]
-    unnamed = [i for i, name in enumerate(names) if not name and i > 0]
-    for position in unnamed:
+    for position in (i for i, name in enumerate(names) if not name and i > 0):
         filled = cells.index[cells.iloc[:, position] != ""]
         if len(filled):
             raise InputError(

@@ -21,7 +21,7 @@ class Evidence(Stateful):
     A success that replaces a failure counts -1 there, which takes the failure back.
     """
 
-    saved = ("tree", "_levels", "_early")
+    saved = ("tree", "count", "failures", "_levels", "_early")
 
     def __init__(self, goal: Goal, max_bytes: int) -> None:
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
@@ -29,9 +29,12 @@ class Evidence(Stateful):
         self._levels = CaseLevels(len(self._spec.cases or ()), self._columns)
         self._early = EarlyResults(len(self._spec.space), self._columns)
         self.tree = self._new_tree()
+        self.count = self.failures = 0
 
     def learn(self, params: Floats, cases: Ints, values: Floats) -> Floats:
         """Returns each row's loss."""
+        self.count += len(values)
+        self.failures += int(values[:, FAILED].sum())
         if not self._spec.cases:
             return self._insert(params, cases, values, np.zeros_like(values))
         relearned = self._early.keep(params, cases, values)
@@ -53,7 +56,7 @@ class Evidence(Stateful):
         )
 
     def failure_rate(self, unit: Floats) -> Floats:
-        if not self.tree.summary([self.tree.root]).max[0, FAILED] > 0:
+        if not self.failures:
             return np.zeros(len(unit))
         cells = self.tree.locate(unit, column=self._columns - 1)
         return self.tree.summary(cells, evidence=ENOUGH).mean[:, FAILED].clip(0, 1)

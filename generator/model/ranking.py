@@ -26,8 +26,7 @@ class Ranking:
         The slice brings back a cell that fell off the list when those ahead of it have worsened.
         """
         tree = self._evidence.tree
-        results = int(tree.summary([tree.root]).n[0, FAILED])
-        swept = (results * 7919 + np.arange(_SWEPT)) % len(tree)
+        swept = (self._evidence.count * 7919 + np.arange(_SWEPT)) % len(tree)
         tree.flag(swept)
         cells = tree.take_flagged()
         chunks = np.array_split(cells, len(cells) // _CHUNK + 1)

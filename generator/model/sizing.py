@@ -1,5 +1,7 @@
 """Each job's estimate, upper length, bound and deadline, from `@predict` or from CPU time."""
 
+import math
+
 import numpy as np
 
 from generator.model.evidence import Evidence
@@ -21,7 +23,28 @@ _MIN_FLOPS, _MAX_FLOPS = 1.0, 1e24
 _DEADLINE_SLACK_SECONDS, _DEADLINE_FACTOR, _MAX_DEADLINE_SECONDS = 2 * 86400, 6, 365 * 86400
 
 
-class Sizer(Stateful):
+class ConstantLength(Stateful):
+    """One estimate for every job, as most projects have it. BOINC's default `limit` is 24."""
+
+    evidence = math.inf
+
+    def __init__(self, flops: float, limit: float = 24, deadline: float = 7 * 86400) -> None:
+        self._flops, self._limit, self._deadline = flops, limit, deadline
+
+    def learn(self, *results: object) -> None:
+        """Learns nothing."""
+
+    def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
+        return np.full(len(params), self._flops), np.full(len(params), self._flops)
+
+    def bounds(self, upper: Floats) -> Floats:
+        return self._limit * upper
+
+    def deadlines(self, upper: Floats) -> Floats:
+        return np.full(len(upper), self._deadline, dtype=np.float64)
+
+
+class LearnedLength(Stateful):
     saved = ("_model",)
 
     def __init__(self, goal: Goal, evidence: Evidence, max_bytes: int) -> None:
@@ -33,6 +56,12 @@ class Sizer(Stateful):
         # A formula of means gives every single result a length, from which the model can learn.
         self._reported = predict if statistics == {"exp"} else None
         self._formula = None if self._reported else predict
+
+    @property
+    def evidence(self) -> float:
+        predict = self._spec.predict
+        needs_none = predict and not self._spec.uses_metrics(predict.expression)
+        return math.inf if needs_none else self._model.count
 
     def learn(
         self, params: Floats, cases: Ints, values: Floats, cpu_time: Floats, at_least: Floats
@@ -75,3 +104,6 @@ class Sizer(Stateful):
             return np.full(len(params), default)
         guess = spec.flops(spec.initial_length, spec.lookup(params, cases), len(params))
         return np.where(np.isfinite(guess) & (guess > 0), guess, default)
+
+
+Sizer = ConstantLength | LearnedLength

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from generator.model.evidence import FAILED
 from generator.model.goal import INFEASIBLE
 from generator.policies.base import Policy
 from generator.policies.samplers import SAMPLERS
 from specs import Floats, Ints
 
-_CELLS = 32
+# The list shortens as results firm up the ranking. It has halved after this many a dimension.
+_MOST_CELLS, _FEWEST_CELLS, _RESULTS_TO_HALVE = 32, 2, 300
 _EXPLORING_RESULTS_PER_DIMENSION = 10
 _LEAST_EXPLORATION = 0.01
 _REDRAWS = 2
@@ -29,6 +29,8 @@ def share_jobs(count: int, losses: Floats, rng: np.random.Generator, *, minimise
 
 
 class ByExpectation(Policy):
+    uses_ranking = True
+
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         points = self._draw(len(ids), rng)
         rows = np.arange(len(ids))
@@ -50,15 +52,22 @@ class ByExpectation(Policy):
         """The share drawn from the whole space. Cells exist only where results fell."""
         if not len(self.knowledge.ranking.cells):
             return 1.0
-        tree = self.knowledge.evidence.tree
-        results = float(tree.summary([tree.root]).n[0, FAILED])
-        return max(_EXPLORING_RESULTS_PER_DIMENSION * self.dimensions / results, _LEAST_EXPLORATION)
+        return max(
+            _EXPLORING_RESULTS_PER_DIMENSION / self._results_per_dimension(), _LEAST_EXPLORATION
+        )
+
+    def _results_per_dimension(self) -> float:
+        return self.knowledge.evidence.count / self.dimensions
 
     def _in_best_cells(self, count: int, rng: np.random.Generator) -> Floats:
         spec, ranking = self.knowledge.spec, self.knowledge.ranking
         tree = self.knowledge.evidence.tree
         feasible = int(np.count_nonzero(ranking.losses < INFEASIBLE))
-        listed = min(feasible or _CELLS, _CELLS)
+        most = max(
+            round(_MOST_CELLS / (1 + self._results_per_dimension() / _RESULTS_TO_HALVE)),
+            _FEWEST_CELLS,
+        )
+        listed = min(feasible or most, most)
         cells, losses = ranking.cells[:listed], ranking.losses[:listed]
         jobs = share_jobs(count, losses, rng, minimised=not spec.maximize)
         low, high = spec.space.fit_box(*tree.box(cells))

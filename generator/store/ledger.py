@@ -92,6 +92,12 @@ class Ledger(StoredStudy):
         with self.database.transaction() as connection:
             return connection.scalar(query) or 0
 
+    def first_job_time(self, fleet: str) -> float | None:
+        query = sa.select(jobs.c.created).where(jobs.c.study_id == self.id, jobs.c.fleet == fleet)
+        with self.database.transaction() as connection:
+            created: float | None = connection.scalar(query.order_by(jobs.c.id).limit(1))
+        return created
+
     def latest_sweep(self, fleet: str, *states: State) -> Jobs:
         """The each-case jobs in these states that the fleet was given since it last searched."""
         ours = (jobs.c.study_id == self.id, jobs.c.fleet == fleet)

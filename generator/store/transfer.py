@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,10 +14,8 @@ from generator.store.stored import StoredStudy
 from specs import (
     MEASURED,
     NO_CASE,
-    Floats,
     InputError,
     Ints,
-    Parameter,
     Spec,
     Table,
     Value,
@@ -93,7 +90,7 @@ def import_table(ledger: Ledger, table: Table) -> Outcomes:
     """Stores and learns a table's results, all or none. A row without its metrics is a failure."""
     spec = ledger.spec
     states = _states(spec, table)
-    params = np.column_stack([_parameter(parameter, table) for parameter in spec.space])
+    params = np.column_stack([table.values_of(parameter) for parameter in spec.space])
     cases = _cases(spec, table)
     metrics = np.empty((len(table), len(spec.metrics)))
     for index, name in enumerate(spec.metric_names):
@@ -132,26 +129,6 @@ def _states(spec: Spec, table: Table) -> Ints:
     return np.array([State[word] for word in words])
 
 
-def _unquoted(cell: str) -> str:
-    """Takes off the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return re.sub(r"^'(?=[-+=@])", "", cell)
-
-
-def _parameter(parameter: Parameter, table: Table) -> Floats:
-    if parameter.kind == "choice":
-        cells = [_unquoted(cell) for cell in table.plain_text(parameter.name)]
-    else:
-        cells = [repr(number) for number in table.numbers(parameter.name).tolist()]
-    numbers: dict[str, float] = {}
-    for row, cell in enumerate(cells):
-        try:
-            if cell not in numbers:
-                numbers[cell] = parameter.number(cell)
-        except InputError as error:
-            raise table.error(row, parameter.name, str(error)) from None
-    return np.array([numbers[cell] for cell in cells], dtype=np.float64)
-
-
 def _cases(spec: Spec, table: Table) -> Ints:
     """By the first column that tells the cases apart, or else by their exported numbers."""
     if not spec.cases:
@@ -167,7 +144,7 @@ def _cases(spec: Spec, table: Table) -> Ints:
         wanted = keys[0] if keys else column
         raise InputError(f"{table.source} needs a column '{wanted}' that says which case a row is")
     rows = {name: row for row, name in enumerate(names)}
-    cells = [cell if cell in rows else _unquoted(cell) for cell in table.text(column)]
+    cells = [cell if cell in rows else cell.removeprefix("'") for cell in table.text(column)]
     for row, cell in enumerate(cells):
         if cell not in rows:
             raise table.error(row, column, f"there is no case {cell!r}{suggest(cell, names)}")

@@ -155,12 +155,13 @@ def test_every_query_uses_an_index(project, connect, monkeypatch, watch):
         statements.append((query, values))
         return execute(database, query, *values)
 
-    monkeypatch.setattr(BoincDatabase, "_execute", spy)
     spec, fleet = connect(watch=watch)
+    fleet.records(0)  # a start looks back over a fixed number of results
+    monkeypatch.setattr(BoincDatabase, "_execute", spy)
     jobs = Study(spec).ask(20)
     fleet.submit(jobs)
     project.transition()
-    fleet.unsent()
+    fleet.records(0)
     fleet.withdraw(jobs.ids[:2])
     run_on_hosts(project)
     fleet.acknowledge(fleet.collect().ids)
@@ -169,6 +170,7 @@ def test_every_query_uses_an_index(project, connect, monkeypatch, watch):
         for query, values in statements
         if query.startswith(("SELECT", "UPDATE"))
         for step in project.sql(f"EXPLAIN {query}", *values)
+        if step["Extra"] != "Select tables optimized away"  # read off the end of an index
     ]
     assert len(plans) >= 7
     assert [plan for plan in plans if not plan[1]["key"] or int(plan[1]["rows"]) > 100] == []

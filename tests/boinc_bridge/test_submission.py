@@ -188,6 +188,6 @@ def test_a_stalled_transitioner_causes_no_flood(project, connect):
     jobs = send(spec, fleet, 5)
     _, restarted = connect()
     restarted.resume(jobs)
-    assert fleet.unsent() == restarted.unsent() == 5
+    assert fleet.records(0).queue.jobs == restarted.records(0).queue.jobs == 5
     project.transition()
-    assert fleet.unsent() == 5
+    assert fleet.records(0).queue.jobs == 5

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from generator import State, Study
-from tests.support.fleets import Boinc, Local, WatchedBoinc
+from tests.support.fleets import Boinc, Emulated, Local, WatchedBoinc
 
 POINTS = [[0.0, 0.0], [1.0, 1.0], [4.5, 0.0]]
 
 
-@pytest.fixture(params=[Local, Boinc, WatchedBoinc])
+@pytest.fixture(params=[Local, Boinc, WatchedBoinc, Emulated])
 def rig(request):
     return request.param(request)
 
@@ -33,7 +33,7 @@ def test_results_and_failures_come_back(rig, jobs):
     assert outcomes.states.tolist() == [State.SUCCEEDED, State.SUCCEEDED, State.FAILED]
     assert outcomes.metrics[:2, 0].tolist() == [5, 9]
     assert (outcomes.cpu_time[:2] > 0).all()
-    assert "exit status 3" in outcomes.reasons[2]
+    assert outcomes.reasons[2] in ("exit status 3", "crashed")
 
 
 def test_submitting_again_adds_nothing(rig, jobs):
@@ -42,7 +42,7 @@ def test_submitting_again_adds_nothing(rig, jobs):
     assert collected(rig).ids.tolist() == [0, 1, 2]
     rig.fleet.acknowledge(jobs.ids)
     rig.fleet.submit(jobs)
-    assert rig.fleet.unsent() == 0
+    assert rig.fleet.records(0).queue.jobs == 0
 
 
 def test_an_outcome_comes_until_it_is_acknowledged(rig, jobs):
@@ -54,9 +54,9 @@ def test_an_outcome_comes_until_it_is_acknowledged(rig, jobs):
 
 def test_unsent_jobs_are_counted(rig, jobs):
     rig.start_first(of=3)
-    assert rig.fleet.unsent() == 2
+    assert rig.fleet.records(0).queue.jobs == 2
     rig.finish(3)
-    assert rig.fleet.unsent() == 0
+    assert rig.fleet.records(0).queue.jobs == 0
 
 
 def test_only_unsent_jobs_are_withdrawn(rig, jobs):

@@ -76,7 +76,7 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_job(db, monkeypatch, st
     assert study.predict([[99, 99]]).count[0] == 50
 
 
-@pytest.mark.parametrize("step", ["collect", "acknowledge", "unsent", "submit"])
+@pytest.mark.parametrize("step", ["collect", "acknowledge", "records", "submit"])
 def test_it_ticks_on_after_a_fleet_error(monkeypatch, step):
     fleet = ScriptedFleet()
     with Ledger.claim("k.db", bowl_spec()) as ledger:

@@ -51,7 +51,7 @@ def test_the_vina_example_docks():
     kotree("init", "--example", "vina")
     subprocess.run(["sh", "vina/prepare.sh"], check=True, capture_output=True)
     with Path("vina/vina.kotree").open("a") as file:
-        file.write("@constraint exhaustiveness*max_evals < 5000\n@constraint spacing > 0.6\n")
+        file.write("@constraint exhaustiveness*max_evals < 5000\n")
     assert kotree_json("run", "vina/vina.kotree", "--jobs", 5)["succeeded"] >= 3
     assert all(
         -15 < row["affinity"] < 0 for row in kotree_json("export") if row["state"] == "succeeded"

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from assessment import Queue, Records
 from boinc_bridge import BoincFleet, Names, Options, Project
 from generator import LocalFleet, Outcomes, State
+from tests.support.emulated import ALWAYS, DAY, fleet_of, volunteers
 from tests.support.servers import wait_until
 from tests.support.studies import bowl, bowl_spec
 
@@ -48,7 +50,7 @@ class Local:
         return self.fleet
 
     def start_first(self, of):
-        wait_until(lambda: self.fleet.unsent() == of - 1)
+        wait_until(lambda: self.fleet.records(0).queue.jobs == of - 1)
 
     def finish(self, count):
         self.gate.touch()
@@ -83,6 +85,26 @@ class WatchedBoinc(Boinc):
     can_withdraw, watch = False, True
 
 
+class Emulated:
+    can_withdraw = True
+
+    def __init__(self, request):
+        formulas = "$time=60; $error=($x-1)**2 + ($y+2)**2; $fail=greatest(0, 9*($x-4));"
+        self.spec = bowl_spec(f"@model\n{formulas}")
+        self.restart()
+
+    def restart(self):
+        hosts = volunteers([ALWAYS])
+        self.fleet = fleet_of(self.spec, hosts, jobs_per_request=1)
+        return self.fleet
+
+    def start_first(self, of):
+        self.fleet.advance(1)
+
+    def finish(self, count):
+        self.fleet.advance(DAY)
+
+
 class ScriptedFleet:
     """In memory, for tests of the loop. Its hosts work only when told to."""
 
@@ -112,8 +134,8 @@ class ScriptedFleet:
         for job in ids.tolist():
             del self.done[job]
 
-    def unsent(self):
-        return len(self.queue)
+    def records(self, since):
+        return Records(queue=Queue(len(self.queue), 0.0))
 
     def now(self):
         return 0.0

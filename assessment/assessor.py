@@ -1,0 +1,174 @@
+"""How much work to queue, how long a job may be, and how much time to allow it.
+
+The inputs are those of the SC12 slides. They print no formula, so these are ours.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from assessment.records import Records
+from assessment.window import FadingCounts, MovingSample, MovingSums
+
+HOUR = 3600.0
+DEFAULT_WINDOW = 24 * HOUR
+_SAMPLE_SIZE = 2048
+# The queue holds this much of what the fleet finishes, or this much of what it has lately taken.
+_FINISHED_COVER, _FINISHED_HORIZON = 1.7 * HOUR, 6 * HOUR
+_TAKEN_COVER, _TAKEN_HORIZON = 0.4 * HOUR, 0.5 * HOUR
+_UNSATISFIED_HORIZON = 0.25 * HOUR
+# A queue below this share of its last target is taken to have run dry.
+_DRY = 0.05
+_TOLERATED_TIME_OUTS, _MOST_DEADLINE_FACTOR = 0.05, 3.0
+_PERCENTILE = 85
+# A time-out comes days after the jobs that left with it and returned, so this outlasts the window.
+_SIZE_MEMORY = 7 * 24 * HOUR
+
+(
+    _REQUESTS,
+    _UNSATISFIED,
+    _INFERRED,
+    _SATISFIED,
+    _ASSIGNED_FLOPS,
+    _JOBS_OF_UNKNOWN_SIZE,
+    _SENT,
+    _SENT_FLOPS,
+    _RETURNED,
+    _RETURNED_FLOPS,
+    _TIMED_OUT,
+    _CHANNELS,
+) = range(12)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    cpu_t: float  # reference-core seconds of work that the queue should hold now
+    max_job_flops: float | None  # None while nothing speaks against long jobs
+    deadline_factor: float
+    requests: int
+    unsatisfied_requests: int
+    inferred_unsatisfied_requests: int  # got nothing, but the log does not say that they asked
+    mean_assigned_flops: float | None  # to a request that got any
+    distributed: int
+    returned: int
+    timed_out: int
+    p85_distributed_flops: float | None
+    p85_timed_out_flops: float | None
+    finished_flops_per_second: float
+
+
+class Assessor:
+    """Keeps a moving window of records. Its cost follows the new records, not the history.
+
+    Percentiles come from the latest `sample_size` jobs in the window, or from all if that is None.
+    """
+
+    def __init__(
+        self,
+        reference_speed: float,
+        window: float = DEFAULT_WINDOW,
+        sample_size: int | None = _SAMPLE_SIZE,
+    ) -> None:
+        self._reference_speed, self._window = reference_speed, window
+        self._sums = MovingSums(window, _CHANNELS)
+        self._sent, self._timed_out = (MovingSample(window, sample_size) for _ in range(2))
+        self._sizes_on_time, self._sizes_late = (FadingCounts(_SIZE_MEMORY) for _ in range(2))
+        self._first_event = math.inf
+        self._last_target = 0.0
+
+    def assess(self, records: Records, now: float) -> Assessment:
+        """Takes in records that it has not seen before."""
+        self._add(records, now)
+        totals = self._sums.total()
+        p85_distributed = self._sent.percentile(_PERCENTILE)
+        p85_timed_out = self._timed_out.percentile(_PERCENTILE)
+        mean_assigned = _mean_assigned(totals)
+        finished = self._rate(_RETURNED_FLOPS, _FINISHED_HORIZON, now)
+        taken = self._rate(_SENT_FLOPS, _TAKEN_HORIZON, now)
+        target = max(finished * _FINISHED_COVER, taken * _TAKEN_COVER) + (p85_distributed or 0)
+        # While there is work in the queue, more of it would not have helped those who got none.
+        if records.queue is None or records.queue.flops <= _DRY * self._last_target:
+            target += self._sums.total(_UNSATISFIED_HORIZON)[_UNSATISFIED] * (mean_assigned or 0)
+        self._last_target = target
+        late_share = totals[_TIMED_OUT] / (
+            totals[_TIMED_OUT] + totals[_RETURNED] + 1 / _TOLERATED_TIME_OUTS
+        )
+        return Assessment(
+            cpu_t=target / self._reference_speed,
+            max_job_flops=self._longest_job(p85_timed_out),
+            deadline_factor=min(
+                max(math.sqrt(late_share / _TOLERATED_TIME_OUTS), 1), _MOST_DEADLINE_FACTOR
+            ),
+            requests=round(totals[_REQUESTS]),
+            unsatisfied_requests=round(totals[_UNSATISFIED]),
+            inferred_unsatisfied_requests=round(totals[_INFERRED]),
+            mean_assigned_flops=mean_assigned,
+            distributed=round(totals[_SENT]),
+            returned=round(totals[_RETURNED]),
+            timed_out=round(totals[_TIMED_OUT]),
+            p85_distributed_flops=p85_distributed,
+            p85_timed_out_flops=p85_timed_out,
+            finished_flops_per_second=finished,
+        )
+
+    def _add(self, records: Records, now: float) -> None:
+        requests, sent, returned, timeouts = (
+            records.requests,
+            records.sent,
+            records.returned,
+            records.timeouts,
+        )
+        if self._first_event == math.inf:
+            self._first_event = records.times.min(initial=math.inf)
+        self._sums.advance(now)
+        satisfied = (requests.assigned_jobs > 0) | (requests.assigned_flops > 0)
+        unsatisfied = ~satisfied & (requests.requested_flops != 0)
+        sized = ~np.isnan(requests.assigned_flops)
+        self._sums.add(
+            _REQUESTS,
+            requests.times,
+            np.ones(len(requests)),
+            unsatisfied,
+            unsatisfied & np.isnan(requests.requested_flops),
+            satisfied,
+            np.where(sized, requests.assigned_flops, 0),
+            np.where(sized | ~satisfied, 0, requests.assigned_jobs),
+        )
+        self._sums.add(_SENT, sent.sent, np.ones(len(sent)), sent.flops)
+        self._sums.add(_RETURNED, returned.collected, np.ones(len(returned)), returned.flops)
+        self._sent.add(sent.sent, sent.flops, now)
+        self._sizes_on_time.add(returned.flops, now)
+        self._sizes_late.add(timeouts.flops, now)
+        self._sums.add(_TIMED_OUT, timeouts.deadlines, np.ones(len(timeouts)))
+        self._timed_out.add(timeouts.deadlines, timeouts.flops, now)
+
+    def _rate(self, channel: int, horizon: float, now: float) -> float:
+        seconds = max(min(horizon, self._window, now - self._first_event), _UNSATISFIED_HORIZON)
+        return self._sums.total(horizon)[channel] / seconds
+
+    def _longest_job(self, p85_timed_out: float | None) -> float | None:
+        """That percentile if such jobs mostly time out, and far more if they mostly come back.
+
+        Some hosts vanish whatever they were given, so a few time-outs say nothing of length.
+        """
+        if p85_timed_out is None:
+            return None
+        late = self._sizes_late.at_least(p85_timed_out)
+        on_time = self._sizes_on_time.at_least(p85_timed_out)
+        odds = (on_time + 1 / _TOLERATED_TIME_OUTS) / max(late, 1)
+        return p85_timed_out * max(odds, 1) ** 2
+
+
+def _mean_assigned(totals: list[float]) -> float | None:
+    if not totals[_SATISFIED]:
+        return None
+    mean_job = totals[_SENT_FLOPS] / max(totals[_SENT], 1)
+    return (totals[_ASSIGNED_FLOPS] + totals[_JOBS_OF_UNKNOWN_SIZE] * mean_job) / totals[_SATISFIED]
+
+
+def assess_all(records: Records, reference_speed: float, window: float | None = None) -> Assessment:
+    """As of the last event, over `window` seconds or else over everything."""
+    times = records.times if len(records.times) else np.zeros(1)
+    window = window or max(float(np.ptp(times)), HOUR)
+    return Assessor(reference_speed, window, None).assess(records, float(times.max()))

@@ -1,0 +1,56 @@
+"""CPU_t against fixed queues, on fleets of every size with no setting changed."""
+
+import argparse
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from emulator import (
+    EmulatedFleet,
+    Population,
+    Settings,
+    emulate,
+    load_application,
+    published_hosts,
+    read_campaign,
+    read_hosts,
+)
+from generator import Plan, Study
+
+EXAMPLE = Path(str(resources.files("specs") / "examples" / "campaign"))
+SPEC = read_campaign(EXAMPLE / "campaign.toml").spec("p1p2p3p4", "convergence", EXAMPLE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hosts", type=Path, help="a host file; by default, the published fit")
+    parser.add_argument("--counts", type=int, nargs="+", default=[100, 1000, 10_000, 100_000])
+    parser.add_argument("--hours", type=float, default=96)
+    parser.add_argument("--tick", type=float, default=600)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[11])
+    parser.add_argument("--fixed", type=int, nargs="*", default=[500, 100_000])
+    arguments = parser.parse_args()
+    kinds = read_hosts(arguments.hosts) if arguments.hosts else published_hosts()
+    seconds, application = 3600 * arguments.hours, load_application(SPEC)
+    print("hosts, queue: requests with no work, hours of work queued, useful CPU hours")
+    for count in arguments.counts:
+        for unsent in (None, *arguments.fixed):
+            results = []
+            for seed in arguments.seeds:
+                volunteers = Population(count, kinds).draw(seconds, seed)
+                fleet = EmulatedFleet(SPEC, application, volunteers, Settings(), seed)
+                plan = Plan(unsent, max_deadline=72 * 3600)
+                result = emulate(Study(SPEC, seed=seed), fleet, seconds, plan, tick=arguments.tick)
+                results.append(
+                    (result.starved_share, result.queue_hours, result.totals.useful_cpu_hours)
+                )
+            starved, queue, useful = np.mean(results, axis=0)
+            print(
+                f"{count}, {unsent or 'CPU_t'}: {starved:.1%}, {queue:.2f}, {useful:,.0f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

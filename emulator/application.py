@@ -1,0 +1,149 @@
+"""What stands in for the program: the spec's formulas, or a table of measured runs."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from specs import (
+    FAIL,
+    NO_CASE,
+    TIME,
+    Bools,
+    Floats,
+    InputError,
+    Ints,
+    Spec,
+    Table,
+    parse_table,
+    read_text,
+    simulate,
+    uniform,
+    with_model,
+)
+
+_TIME_COLUMNS = (TIME, "cpu_time", "run_time", "runtime", "seconds", "elapsed")
+_LEAST_SECONDS = 1e-3
+
+
+class Runs(NamedTuple):
+    seconds: Floats  # on the reference core
+    metrics: Floats  # [jobs, declared metrics]
+    crashes: Bools
+
+
+class Application(Protocol):
+    def __call__(self, params: Floats, cases: Ints, seeds: Ints) -> Runs: ...
+
+
+def load_application(spec: Spec, paths: Sequence[Path] = ()) -> Application:
+    """From the spec itself, a second file of formulas, or tables that join line by line."""
+    texts = [read_text(path) for path in paths]
+    if len(texts) == 1 and any(
+        line.lstrip().startswith(("@", "$")) for line in texts[0].split("\n", 50)[:50]
+    ):
+        return Formulas(with_model(spec, texts[0], str(paths[0])))
+    return Measurements(spec, _tables(spec, texts, paths)) if paths else Formulas(spec)
+
+
+class Formulas:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        targets = {formula.target for formula in spec.model}
+        for name in (TIME, *spec.metric_names):
+            if name not in targets and name not in ("cpu_time", "elapsed"):
+                raise InputError(
+                    f"the emulator needs a formula ${name}=...; under a @parameter or @model, "
+                    "in the spec or in a file given with --model"
+                )
+
+    def __call__(self, params: Floats, cases: Ints, seeds: Ints) -> Runs:
+        values = simulate(self._spec, params, cases, seeds)
+        metrics = np.full((len(params), len(self._spec.metrics)), np.nan)
+        for index, metric in enumerate(self._spec.metrics):
+            if metric.name in values:
+                metrics[:, index] = (
+                    np.rint(values[metric.name]) if metric.integer else values[metric.name]
+                )
+        crashes = np.isnan(values[TIME])
+        if FAIL in values:
+            crashes |= uniform(seeds, FAIL) < values[FAIL]
+        return Runs(np.fmax(values[TIME], _LEAST_SECONDS), metrics, crashes)
+
+
+class Measurements:
+    """A job gets the nearest measured row; one of them, by its seed, where a point was repeated.
+
+    A row without its metrics is a crash.
+    """
+
+    def __init__(self, spec: Spec, tables: Sequence[Table]) -> None:
+        def holder(*names: str) -> Table:
+            return next((table for table in tables if table.find(*names)), tables[0])
+
+        self._space = spec.space
+        params = np.column_stack([holder(p.name).values_of(p) for p in spec.space])
+        self._metrics = np.empty((len(params), len(spec.metrics)))
+        for index, name in enumerate(spec.metric_names):
+            self._metrics[:, index] = holder(name).numbers(name, allow_missing=True)
+        if spec.predict:
+            lookup = spec.lookup(
+                params,
+                np.full(len(params), NO_CASE),
+                lambda r: holder(r.name).numbers(r.name, allow_missing=True),
+            )
+            seconds = spec.flops(spec.predict, lookup, len(params)) / spec.reference_speed
+        elif column := holder(*_TIME_COLUMNS).find(*_TIME_COLUMNS):
+            seconds = holder(column).numbers(column, allow_missing=True)
+        else:
+            raise InputError(
+                f"{tables[0].source} needs a column 'time' in seconds, or the spec a @predict"
+            )
+        if not np.isfinite(seconds).any():
+            raise InputError(f"{tables[0].source} has no row with a length")
+        self._seconds = np.fmax(
+            np.nan_to_num(seconds, nan=float(np.nanmedian(seconds))), _LEAST_SECONDS
+        )
+        points, owners, self._repeats = np.unique(
+            spec.space.to_unit(params), axis=0, return_inverse=True, return_counts=True
+        )
+        self._rows = np.argsort(owners, kind="stable")
+        self._firsts = np.cumsum(self._repeats) - self._repeats
+        self._points = KDTree(points)
+
+    def __call__(self, params: Floats, cases: Ints, seeds: Ints) -> Runs:
+        nearest = self._points.query(self._space.to_unit(params))[1]
+        rows = self._rows[self._firsts[nearest] + seeds % self._repeats[nearest]]
+        return Runs(
+            self._seconds[rows], self._metrics[rows], np.isnan(self._metrics[rows]).any(axis=1)
+        )
+
+
+def _tables(spec: Spec, texts: Sequence[str], paths: Sequence[Path]) -> list[Table]:
+    """Columns with no header are the parameters, the metrics and the time, in that order."""
+    names = list(dict.fromkeys([*spec.space.names, *spec.metric_names, TIME]))
+    tables: list[Table] = []
+    for text, path in zip(texts, paths, strict=True):
+        content = _tuning_cache(spec, text, path) if text.lstrip().startswith("{") else text
+        unnamed = names[sum(len(table.columns) for table in tables) :] or ["unused"]
+        tables.append(parse_table(content, str(path), expect=names, unnamed=unnamed))
+        if len(tables[-1]) != len(tables[0]):
+            raise InputError(
+                f"{path} has {len(tables[-1])} rows, but {paths[0]} has {len(tables[0])}"
+            )
+    return tables
+
+
+def _tuning_cache(spec: Spec, text: str, path: Path) -> str:
+    """Kernel Tuner's JSON, as CSV. A failed run has an error's name in place of its metric."""
+    try:
+        entries = pd.DataFrame(list(json.loads(text)["cache"].values()))
+    except (ValueError, KeyError, AttributeError) as error:
+        raise InputError(f"{path} is neither a table nor a Kernel Tuner cache") from error
+    for name in entries.columns.difference(list(spec.space.names)):
+        entries[name] = pd.to_numeric(entries[name].astype(str), errors="coerce")
+    return entries.to_csv(index=False)

@@ -1,0 +1,159 @@
+"""Running a campaign's trials on all cores or on a Dask cluster, and resuming it."""
+
+import hashlib
+import json
+import logging
+import multiprocessing
+import os
+from collections.abc import Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+
+from emulator.application import load_application
+from emulator.campaign_file import Campaign
+from emulator.hosts import published_hosts, read_hosts
+from emulator.traces import read_traces
+from emulator.trial import Rows, Trial, run_trial
+from emulator.volunteers import Population
+from specs import InputError, KotreeError, read_bytes
+
+_CONNECT_SECONDS = 10
+_SPECS_OWN_GOAL = "goal"
+
+
+def plan_trials(campaign: Campaign, directory: Path) -> list[Trial]:
+    """Seed by seed, so that a campaign cut short is still balanced. Paths start at `directory`."""
+    traces = [directory / name for name in campaign.availability]
+    host_files = [directory / campaign.hosts] if campaign.hosts else []
+    population = Population(
+        campaign.host_count,
+        read_hosts(host_files[0]) if host_files else published_hosts(),
+        read_traces(traces) if traces else None,
+        campaign.daily_cycle,
+        campaign.error_rate,
+        campaign.liars,
+    )
+    # Adding a seed, a goal or a scenario keeps the trials that are done. So does moving the files.
+    settings = replace(
+        campaign, scenarios={}, seeds=[], goals={}, blocks={}, hosts="", availability=[]
+    )
+    common = _digest(settings, *map(read_bytes, (*host_files, *traces)))
+    trials = []
+    for goal, scenario in product(campaign.goals or [_SPECS_OWN_GOAL], campaign.scenarios):
+        spec = campaign.spec(scenario, goal, directory)
+        models = [directory / name for name in campaign.scenarios[scenario].model]
+        application = load_application(spec, models)
+        made_from = (
+            common,
+            goal,
+            scenario,
+            spec.text,
+            spec.cases and spec.cases.content,
+            *map(read_bytes, models),
+        )
+        trials += [
+            Trial(
+                scenario,
+                goal,
+                seed,
+                spec,
+                application,
+                population,
+                campaign.methods,
+                campaign.references,
+                seconds=3600 * campaign.hours,
+                tick=60 * campaign.tick_minutes,
+                max_deadline=3600 * campaign.max_deadline_hours,
+                key=_digest(*made_from, seed),
+            )
+            for seed in dict.fromkeys(campaign.seeds)
+        ]
+    return sorted(trials, key=lambda trial: campaign.seeds.index(trial.seed))
+
+
+class TrialStore:
+    """A JSON file for each finished trial."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory / "trials"
+        try:
+            self._directory.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot create {self._directory}: {error.strerror}") from error
+
+    def load(self, trial: Trial) -> dict[str, Rows] | None:
+        try:
+            tables: dict[str, Rows] = json.loads(
+                (self._directory / f"{trial.key}.json").read_bytes()
+            )
+        except (FileNotFoundError, ValueError):  # one that was cut short is run again
+            return None
+        return tables
+
+    def save(self, key: str, tables: dict[str, Rows]) -> None:
+        (self._directory / f"{key}.json").write_text(json.dumps(tables))
+
+    def tables(self, trials: Sequence[Trial]) -> dict[str, pd.DataFrame]:
+        finished = [tables for trial in trials if (tables := self.load(trial))]
+        return {
+            name: pd.DataFrame([row for t in finished for row in t[name]]) for name in finished[0]
+        }
+
+
+def run_locally(
+    trials: Sequence[Trial], workers: int
+) -> Generator[tuple[str, dict[str, Rows]], None, None]:
+    """Yields each trial's key and tables as it finishes."""
+
+    # The workers already fill the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context)
+    others = set(multiprocessing.active_children())
+    try:
+        for future in as_completed([pool.submit(_work, trial) for trial in trials]):
+            yield future.result()
+    except BrokenProcessPool as error:
+        raise KotreeError(
+            "a worker died, perhaps for lack of memory; run again to resume"
+        ) from error
+    finally:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        pool.shutdown(cancel_futures=True)
+
+
+def run_on_cluster(
+    trials: Sequence[Trial], address: str
+) -> Generator[tuple[str, dict[str, Rows]], None, None]:
+    """Dask runs a trial again elsewhere if its worker dies. Workers need kotree, but no files."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: install kotree's 'cluster' extra") from error
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from error
+    with client:
+        futures = [client.submit(_work, trial, key=f"trial-{trial.key}") for trial in trials]
+        for _, result in distributed.as_completed(futures, with_results=True):
+            yield result
+
+
+def _work(trial: Trial) -> tuple[str, dict[str, Rows]]:
+    # The tables count held-back jobs, which hundreds of runs would otherwise each report.
+    logging.getLogger("generator.loop").setLevel(logging.ERROR)
+    return trial.key, run_trial(trial)
+
+
+def _digest(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    return digest.hexdigest()[:24]

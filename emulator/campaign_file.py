@@ -1,0 +1,126 @@
+"""A campaign's TOML file: scenarios, goals, policies and seeds."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from emulator.controls import CAMPAIGN_POLICIES
+from specs import InputError, Spec, parse_spec, read_text, suggest
+
+_Settings = TypeVar("_Settings")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A policy, and how its jobs are sized. By default, by what is learned and assessed."""
+
+    policy: str
+    constant_limit: float = (
+        0.0  # one estimate for all, the true mean, and this many times it as the limit
+    )
+    unsent: int = 0  # a fixed queue
+    send_every_job: bool = False  # however long the assessment says a job may be
+    seed_offset: int = 0  # lets a policy meet itself
+
+
+@dataclass(frozen=True)
+class Scenario:
+    parts: list[str]  # names of blocks, or spec files, which are joined
+    model: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Campaign:
+    scenarios: dict[str, Any]
+    methods: dict[str, Any]
+    references: list[str]  # the methods that every other is tested against
+    seeds: list[int] = field(default_factory=lambda: [1, 2, 3, 4, 5])
+    goals: dict[str, str] = field(default_factory=dict)
+    blocks: dict[str, str] = field(default_factory=dict)
+    hours: float = 168.0
+    tick_minutes: float = 10.0
+    max_deadline_hours: float = 72.0
+    host_count: int = 1000
+    hosts: str = ""
+    availability: list[str] = field(default_factory=list)
+    daily_cycle: float = 0.0
+    error_rate: float = 0.0
+    liars: float = 0.0
+
+    def spec(self, scenario: str, goal: str, directory: Path) -> Spec:
+        parts = self.scenarios[scenario].parts
+        texts = [self.blocks[p] if p in self.blocks else read_text(directory / p) for p in parts]
+        files = [directory / part for part in parts if part not in self.blocks]
+        if goal in self.goals:
+            texts = [_without_goal(text) for text in texts] + [f"@goal {self.goals[goal]}"]
+        return parse_spec("\n".join(texts), path=files[0] if files else directory / scenario)
+
+
+def _without_goal(text: str) -> str:
+    return "\n".join(
+        "" if line.strip().lower().startswith("@goal") else line for line in text.split("\n")
+    )
+
+
+def read_campaign(path: Path) -> Campaign:
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}") from error
+    campaign = _build(Campaign, document, str(path))
+    for name, given in campaign.scenarios.items():
+        table = {"parts": given} if isinstance(given, list | str) else given
+        campaign.scenarios[name] = _build(Scenario, table, f"{path}, scenario {name}")
+    for name, given in campaign.methods.items():
+        table = {"policy": name} | given if isinstance(given, dict) else given
+        method = campaign.methods[name] = _build(Method, table, f"{path}, method {name}")
+        if method.policy not in CAMPAIGN_POLICIES:
+            hint = suggest(method.policy, CAMPAIGN_POLICIES)
+            raise InputError(f"{path}, method {name}: unknown policy '{method.policy}'{hint}")
+    for name in campaign.references:
+        if name not in campaign.methods:
+            raise InputError(
+                f"{path}: the reference '{name}' is not a method{suggest(name, campaign.methods)}"
+            )
+    for name in (
+        "scenarios",
+        "references",
+        "seeds",
+        "hours",
+        "tick_minutes",
+        "max_deadline_hours",
+        "host_count",
+    ):
+        if not getattr(campaign, name):
+            raise InputError(f"{path}: {name} cannot be empty or zero")
+    return campaign
+
+
+def _build(kind: type[_Settings], table: object, place: str) -> _Settings:
+    """Checks names and types against the dataclass, since a misspelt key would pass unnoticed."""
+    if not isinstance(table, Mapping):
+        raise InputError(f"{place} must be a table")
+    types = {f.name: f.type for f in fields(kind)}  # type: ignore[arg-type]
+    values = {}
+    for key, value in table.items():
+        if key not in types:
+            raise InputError(f"{place}: unknown key '{key}'{suggest(key, types)}")
+        values[key] = [value] if types[key] == list[str] and isinstance(value, str) else value
+        if not _fits(values[key], types[key]):
+            wanted = str(types[key]).removeprefix("<class ").strip("'>")
+            raise InputError(f"{place}: {key} must be of the type {wanted}, and not negative")
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise InputError(f"{place} lacks {str(error).rpartition(': ')[2]}") from None
+
+
+def _fits(value: object, kind: Any) -> bool:
+    if container := getattr(kind, "__origin__", None):
+        items = value.values() if isinstance(value, dict) else value
+        return isinstance(value, container) and all(_fits(i, kind.__args__[-1]) for i in items)  # type: ignore[attr-defined]
+    if kind in (int, float):
+        return isinstance(value, int | kind) and not isinstance(value, bool) and value >= 0
+    return kind is Any or isinstance(value, kind)

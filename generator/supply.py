@@ -1,0 +1,66 @@
+"""How many jobs the fleet needs now."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from assessment import DEFAULT_WINDOW, Assessment, Assessor, Queue
+from generator.batches import Jobs
+from generator.fleet import Fleet
+from generator.study import Study
+
+_LEAST_UNSENT, _FIRST_UNSENT = 4, 100
+# Hosts take most of a day's work at once. Sized by a guess, that could be weeks of it, so the jobs
+# out are limited until results have shown how long they are.
+_COLD_JOBS, _RESULTS_PER_STEP = 2000, 10
+_SETTLED_RESULTS = 1000
+_SAMPLE_JOBS = 100
+_OVERFULL = 3
+
+
+class Supply:
+    """Keeps `unsent` jobs waiting, or else the work that the assessment asks for."""
+
+    def __init__(self, study: Study, fleet: Fleet, unsent: int | None) -> None:
+        self._study, self._fleet, self._unsent = study, fleet, unsent
+        self._assessor = Assessor(study.spec.reference_speed)
+        self._since = fleet.now() - DEFAULT_WINDOW
+        self._recent_params = np.empty((0, len(study.spec.space)))
+        self._job_flops = 0.0
+        self.assessment: Assessment | None = None
+
+    def wanted(self, open_jobs: int) -> int:
+        """How many jobs to add. Below zero if the queue is so overfull that some should go."""
+        records = self._fleet.records(self._since)
+        self._since = self._fleet.now()
+        queue = records.queue or Queue(0, 0.0)
+        if self._unsent is not None:
+            return max(self._unsent - queue.jobs, 0)
+        self.assessment = self._assessor.assess(records, self._since)
+        if not self._job_flops:
+            return max(_FIRST_UNSENT - queue.jobs, 1)
+        study, queued = self._study, queue.flops
+        if study.known_lengths < _SETTLED_RESULTS:
+            # The queue's own estimates may still date from the first guess.
+            self._job_flops = study.spec.quorum * study.lengths(self._recent_params)[0].mean()
+            queued = queue.jobs * self._job_flops
+        target = max(
+            self.assessment.cpu_t * study.spec.reference_speed, _LEAST_UNSENT * self._job_flops
+        )
+        wanted = math.ceil((target - queued) / self._job_flops)
+        if queued > _OVERFULL * target and self.assessment.finished_flops_per_second:
+            return -int(queue.jobs * (1 - target / queued))
+        steps = 1 + study.known_lengths / _RESULTS_PER_STEP
+        return int(max(min(wanted, _COLD_JOBS * steps**2 - open_jobs), 0))
+
+    def finish(self, jobs: Jobs, max_deadline: float) -> Jobs:
+        """Gives new jobs their final deadlines, and notes their size for the next tick."""
+        self._recent_params = np.vstack([jobs.params[:_SAMPLE_JOBS], self._recent_params])[
+            :_SAMPLE_JOBS
+        ]
+        mean = float(jobs.expected_flops @ jobs.quorums) / len(jobs)
+        weight = min(len(jobs) / _SAMPLE_JOBS, 1)
+        self._job_flops = weight * mean + (1 - weight) * (self._job_flops or mean)
+        factor = self.assessment.deadline_factor if self.assessment else 1
+        return replace(jobs, deadlines=np.ceil(np.minimum(factor * jobs.deadlines, max_deadline)))

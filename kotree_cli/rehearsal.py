@@ -1,0 +1,191 @@
+"""`kotree emulate`."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kotree_cli import flags, render
+
+if TYPE_CHECKING:
+    from emulator import Emulation, HostKinds, Settings
+
+_DEFAULT_HOSTS = 1000
+_log = logging.getLogger(__name__)
+
+
+def emulate(
+    spec_file: flags.SpecFile,
+    model: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Formulas, or a table of measured runs; by default the spec's."
+        ),
+    ] = None,
+    hosts: flags.Hosts = None,
+    project_dir: Annotated[
+        Path | None,
+        Option("--project", metavar="DIR", help="Take the hosts and quotas of this project."),
+    ] = None,
+    host_count: Annotated[
+        int | None, Option(min=1, help="By default as many as were read, or 1000.")
+    ] = None,
+    availability: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A trace of when hosts are on; by default, published fits."),
+    ] = None,
+    hours: Annotated[float, Option(min=0.001, help="Of emulated time.")] = 168,
+    daily_cycle: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="Hosts that are off every night.")
+    ] = 0,
+    error_rate: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="Copies that fail, whatever the job.")
+    ] = 0,
+    liars: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="Hosts whose results are false.")
+    ] = 0,
+    stay: Annotated[
+        float | None, Option(metavar="DAYS", min=0.001, help="Mean time until a host leaves.")
+    ] = None,
+    constant_limit: Annotated[
+        float | None,
+        Option(metavar="TIMES", min=1, help="Give all jobs the true mean length, and this limit."),
+    ] = None,
+    unsent: flags.Unsent = None,
+    max_deadline: flags.MaxDeadline = None,
+    tick: Annotated[float, Option(metavar="SECONDS", min=1, help="Between ticks.")] = 600,
+    jobs: flags.EndAfter = None,
+    each_case: flags.EachCase = False,
+    db: Annotated[
+        str | None, Option(metavar="URL", help="Store the study, as <application>-emulated.")
+    ] = None,
+    study: flags.NewStudy = None,
+    policy: flags.Policy = None,
+    sampler: flags.Sampler = None,
+    seed: Annotated[int, Option(min=0, help="For the hosts and for the search.")] = 1,
+    json: flags.Json = False,
+) -> None:
+    """Rehearse a spec on an emulated BOINC project."""
+    import emulator
+    from generator import (
+        DEFAULT_POLICY,
+        ConstantLength,
+        Ledger,
+        NoBestError,
+        Plan,
+        Study,
+        read_status,
+    )
+    from specs import InputError, parse_spec, read_text
+
+    # No job is run, so the program's input files need not be here.
+    spec = parse_spec(read_text(spec_file), path=spec_file)
+    application = emulator.load_application(spec, model or ())
+    kinds, settings = _hosts_and_settings(hosts, project_dir)
+    population = emulator.Population(
+        host_count or (int(kinds.counts.sum()) if kinds else _DEFAULT_HOSTS),
+        kinds or emulator.published_hosts(),
+        emulator.read_traces(availability) if availability else None,
+        daily_cycle,
+        error_rate,
+        liars,
+        stay and 86400 * stay,
+    )
+    constant = (
+        ConstantLength(emulator.mean_flops(spec, application), constant_limit)
+        if constant_limit
+        else None
+    )
+    seconds = 3600 * hours
+    with ExitStack() as stack:
+        ledger = None
+        if db:
+            name = study or f"{spec.application}-emulated"
+            ledger = stack.enter_context(
+                Ledger.claim(db, spec, name, policy=policy, sampler=sampler, seed=seed)
+            )
+            if read_status(ledger).jobs:
+                raise InputError(
+                    f"the study '{name}' already has jobs; name a new one with --study"
+                )
+        search = Study(spec, policy or DEFAULT_POLICY, seed, sampler=sampler, constant=constant)
+        fleet = emulator.EmulatedFleet(
+            spec, application, population.draw(seconds, seed), settings, seed
+        )
+        progress = stack.enter_context(render.progress_bar())
+        task = progress.add_task("hours", total=hours)
+        result = emulator.emulate(
+            search,
+            fleet,
+            seconds,
+            Plan(unsent, jobs, each_case, max_deadline=flags.seconds_or_ever(max_deadline)),
+            ledger=ledger,
+            tick=tick,
+            on_tick=lambda now: progress.update(task, completed=now / 3600),
+        )
+    try:
+        best = search.best()
+    except NoBestError as error:
+        _log.warning("%s", error)
+        best = None
+    true_goal = best and emulator.true_goal(spec, application, best.params)
+    if json:
+        render.print_json(
+            result.summary() | {"best": best and asdict(best), "true_goal": true_goal}
+        )
+        return
+    print(_text(result))
+    if best:
+        print(render.best_text(best, spec))
+        print(f"By the model, the goal at the best settings is {render.number(true_goal)}.")
+
+
+def _hosts_and_settings(
+    hosts: Path | None, project_dir: Path | None
+) -> "tuple[HostKinds | None, Settings]":
+    import numpy as np
+
+    from emulator import HostKinds, Settings, read_hosts
+
+    kinds = read_hosts(hosts) if hosts else None
+    if not project_dir:
+        return kinds, Settings()
+    from boinc_bridge import Project, active_hosts
+
+    project = Project(project_dir)
+    if not kinds:
+        speeds, cores, fractions = active_hosts(project)
+        kinds = HostKinds.plausible(speeds, cores, fractions, np.ones(len(speeds)), "the project")
+    return kinds, Settings(
+        jobs_per_request=int(project.number("max_wus_to_send") or Settings.jobs_per_request),
+        daily_quota=int(project.number("daily_result_quota") or Settings.daily_quota),
+    )
+
+
+def _text(result: "Emulation") -> str:
+    totals = result.totals
+    cpu = {
+        "useful": totals.useful_cpu_hours,
+        "stopped at the time limit": totals.aborted_cpu_hours,
+        "crashed": totals.crashed_cpu_hours,
+        "redundant": totals.redundant_cpu_hours,
+        "overdue": totals.overdue_cpu_hours,
+        "unfinished": totals.unfinished_cpu_hours,
+    }
+    rows = [
+        ("validated jobs", f"{totals.validated_jobs:,} of {totals.submitted_jobs:,}"),
+        (
+            "copies past their deadline",
+            f"{totals.copies_past_deadline:,} of {totals.copies_sent:,}",
+        ),
+        ("requests that got no work", f"{totals.requests_without_work:,} of {totals.requests:,}"),
+        ("hours of work in the queue", f"{result.queue_hours:.2f}"),
+        *((f"CPU hours {name}", f"{hours:,.0f}") for name, hours in cpu.items()),
+    ]
+    return (
+        f"{render.counted(totals.hosts, 'host')} for {totals.hours:g} "
+        f"hours:\n{render.aligned(rows)}"
+    )

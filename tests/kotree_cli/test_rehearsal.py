@@ -1,0 +1,134 @@
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from emulator import plan_trials, read_campaign
+from tests.support.command import kotree, kotree_json, started
+from tests.support.servers import wait_until
+
+CAMPAIGN = """hours = 48
+host_count = 300
+seeds = [1, 2]
+references = "rnd"
+blocks.bowl = '''
+@parameter x real [0 1]
+    $time = 600; $m = 1 + ($x - 0.3)**2;
+@metric m
+'''
+goals = { low = "m" }
+scenarios = { one = "bowl" }
+methods = { rnd = { constant_limit = 24, unsent = 200 }, koe = {} }
+"""
+
+
+def test_the_starter_rehearses_and_stores_only_when_asked():
+    kotree("init")
+    arguments = ["emulate", "study.kotree", "--hours", 48, "--host-count", 200]
+    found = kotree_json(*arguments)
+    assert (found["hosts"], found["useful_cpu_hours"] > found["wasted_cpu_hours"]) == (200, True)
+    assert not list(Path().glob("*.db"))
+    assert kotree_json(*arguments, "--db", "e.db") == found
+    assert kotree_json("status", "--db", "e.db")["succeeded"] == found["validated_jobs"]
+    assert kotree(*arguments, "--db", "e.db").code == 2
+    assert "CPU hours useful" in kotree(*arguments, "--policy", "san", "--constant-limit", 24).out
+
+
+def test_each_case_on_the_emulator():
+    Path("c.csv").write_text("size\n1\n2\n3\n")
+    Path("s").write_text(
+        "@cases c.csv\n@parameter x real [0 1]\n$time=60*$size; $m=$x;\n@metric m\n@goal m"
+    )
+    kotree_json("emulate", "s", "--jobs", 30, "--each-case", "--hours", 2000, "--db", "e.db")
+    rows = kotree_json("export", "--db", "e.db")
+    assert sorted(
+        r["size"] for r in rows if (r["purpose"], r["state"]) == ("each_case", "succeeded")
+    ) == ["1", "2", "3"]
+
+
+def test_a_campaign_writes_its_tables_and_resumes():
+    Path("c.toml").write_text(CAMPAIGN)
+    (row,) = kotree_json("campaign", "c.toml", "--out", "o")["summary"]
+    assert (row["method"], row["wins"], row["clear_wins"]) == ("koe", 1, 1)
+    assert len(pd.read_csv("o/runs.csv")) == 4
+    assert Path("o/distributions_low.png").read_bytes().startswith(b"\x89PNG")
+    done = {path: path.stat().st_mtime_ns for path in Path("o/trials").iterdir()}
+    Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", "[1, 2, 3]"))
+    assert "1 of 1 (100%)" in kotree("campaign", "c.toml", "--out", "o").out
+    assert {path: path.stat().st_mtime_ns for path in done} == done
+    assert len(pd.read_csv("o/runs.csv")) == 6
+
+
+def test_a_campaign_on_a_cluster_outlives_a_killed_worker():
+    Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", str(list(range(12)))))
+    with ExitStack() as stack:
+
+        def dask(*arguments):
+            options = [
+                "--host",
+                "127.0.0.1",
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ]
+            command = [
+                sys.executable,
+                "-m",
+                "dask",
+                *arguments,
+                *options,
+                "--scheduler-file",
+                "s.json",
+            ]
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        dask("scheduler", "--port", "0")
+        workers = [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        wait_until(
+            lambda: Path("s.json").exists() and Path("s.json").read_text().strip().endswith("}")
+        )
+        address = json.loads(Path("s.json").read_text())["address"]
+        with started("campaign", "c.toml", "--out", "o", "--scheduler", address) as process:
+            wait_until(lambda: len(list(Path("o/trials").glob("*"))) >= 2)
+            workers[0].kill()
+            finished_before = len(list(Path("o/trials").glob("*")))
+            assert process.wait(300) == 0, Path("log").read_text()
+    assert finished_before < 12
+    assert sorted(pd.read_csv("o/runs.csv")["seed"]) == sorted([*range(12)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"), [("campaign", 15 * 3 * 5 * 7), ("quick", 60), ("lengths", 15)]
+)
+def test_the_shipped_campaigns_are_valid(name, runs):
+    kotree("init", "--example", "campaign")
+    campaign = read_campaign(Path(f"campaign/{name}.toml"))
+    assert (
+        len({trial.key for trial in plan_trials(campaign, Path("campaign"))})
+        * len(campaign.methods)
+        == runs
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("hours", "huors", "did you mean 'hours'"),
+        ("= 300", '= "many"', "host_count must be of the type int"),
+        ("koe = {}", "keo = {}", "unknown policy 'keo'"),
+        ('references = "rnd"', 'references = "san"', "'san' is not a method"),
+        ('references = "rnd"', "", "lacks 'references'"),
+        ('one = "bowl"', 'one = "bwol"', "cannot read bwol"),
+        ("[1, 2]", "[1, 2", "not TOML"),
+    ],
+)
+def test_a_broken_campaign_is_explained(old, new, message):
+    Path("c.toml").write_text(CAMPAIGN.replace(old, new))
+    finished = kotree("campaign", "c.toml", "--out", "o")
+    assert (finished.code, message in finished.err) == (2, True), finished.err
