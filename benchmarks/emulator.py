@@ -31,16 +31,19 @@ def core_rate() -> tuple[float, int]:
     volunteers.speeds[:] = SPEC.reference_speed
     settings = Settings(min_buffer=0, extra_buffer=0, report_delay=0, jobs_per_request=1)
     project = Project(volunteers, settings, 1)
-    jobs = Study(SPEC, "rnd").ask(200_000)
-    seconds = np.random.default_rng(1).exponential(MEAN_LENGTH, len(jobs))
+    jobs = Study(SPEC, "rnd").ask(10_000)
+    rng, done = np.random.default_rng(1), 0
     started = time.process_time()
-    project.create(jobs, seconds * SPEC.reference_speed, np.zeros(len(jobs), dtype=bool))
-    done = int(np.count_nonzero(project.run(SECONDS)["kind"] == VALIDATED))
+    for until in range(6 * HOUR, SECONDS + 1, 6 * HOUR):
+        new = jobs[: len(jobs) - project.server["queued_jobs"]]
+        flops = rng.exponential(MEAN_LENGTH * SPEC.reference_speed, len(new))
+        project.create(new, flops, np.zeros(len(new), dtype=bool))
+        done += int(np.count_nonzero(project.run(until)["kind"] == VALIDATED))
     return done / (time.process_time() - started), done
 
 
 def simpy_rate() -> tuple[float, int]:
-    """A queue, and a deadline on each job. It has none of the core's other rules."""
+    """Only a queue and hosts. It has no deadlines, buffers, quotas, validation or log."""
     import simpy
 
     environment, rng, done = simpy.Environment(), random.Random(1), []
@@ -49,11 +52,8 @@ def simpy_rate() -> tuple[float, int]:
     def host() -> Iterator[simpy.Event]:
         while True:
             length = yield queue.get()
-            work = environment.timeout(length)
-            if work in (yield work | environment.timeout(3 * DAY)):
-                done.append((environment.now, length))
-            else:
-                queue.put(length)
+            yield environment.timeout(length)
+            done.append((environment.now, length))
 
     # SimPy's store is a list taken from the front, so a short one is its best case.
     def feeder() -> Iterator[simpy.Event]:
