@@ -77,16 +77,22 @@ class Collector:
             if name == "stdout":
                 name = next((known for known in STDOUT_NAMES if known in paths), name)
             if name in paths:
-                return read_output(paths[name])
+                text = read_output(paths[name])
+                return read_output(self._moved(unit, name)) if text is None else text
             return program_stderr(result) if name == "stderr" else None
 
         try:
             reading = parse_result(self._spec, output, [*paths, "stderr"])
             outcomes.metrics[row], outcomes.echoes[row] = reading
         except UnreadableError as error:
-            gone = [name for name, path in paths.items() if not path.exists()]
+            gone = [name for name in paths if output(name) is None]
             reason = f"the output {gone[0]} is not on the server" if gone else str(error)
             outcomes.mark(row, State.SET_ASIDE, reason)
+
+    def _moved(self, unit: WorkUnit, open_name: str) -> Path:
+        """Where BOINC's sample assimilator moves an output, whatever the delete delay."""
+        name = f"{unit.name}__file_{open_name}"
+        return self._project.directory / "results" / str(unit.batch) / name
 
 
 def _note_host(outcomes: Outcomes, row: int, result: Result) -> None:

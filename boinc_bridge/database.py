@@ -43,6 +43,7 @@ class WorkUnit(NamedTuple):
     rsc_fpops_bound: float
     delay_bound: int
     min_quorum: int
+    batch: int
 
 
 class Result(NamedTuple):

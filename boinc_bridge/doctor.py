@@ -102,6 +102,14 @@ def _daemons(spec: Spec, project: Project, options: Options) -> Iterator[Finding
             f"add a <daemon> for: sample_{'bitwise' if spec.quorum > 1 else 'trivial'}_validator "
             f"--app {app}",
         )
+    daemons = [command for command in project.commands if command.is_daemon]
+    for position, daemon in enumerate(daemons):
+        if daemon in for_app and any(daemon.lock == other.lock for other in daemons[:position]):
+            yield Finding(
+                Severity.ERROR,
+                f"bin/start takes this for an earlier daemon, and skips it: {daemon.text.strip()}",
+                "give its <daemon> an <output> and a <pid_file> of its own",
+            )
     if any(validator.option("credit_from_runtime") is not None for validator in validators):
         problem = "with --credit_from_runtime, BOINC learns no host speeds from our estimates"
         yield Finding(Severity.WARNING, problem, "remove that option from the validator")

@@ -27,6 +27,13 @@ class Command:
     """A <daemon> or <task> that is not disabled."""
 
     text: str
+    is_daemon: bool
+    own_lock: str  # from <lock_file> or <output>, if it has either
+
+    @property
+    def lock(self) -> str:
+        """Of two daemons with the same lock, bin/start runs only the first."""
+        return self.own_lock or Path(next(iter(self.words), "")).name
 
     @property
     def words(self) -> list[str]:
@@ -65,7 +72,11 @@ class Project:
             raise InputError(f"{self.config_path} has no <config> inside <boinc>")
         self._config = config
         self.commands = [
-            Command(entry.findtext("cmd") or "")
+            Command(
+                entry.findtext("cmd") or "",
+                entry.tag == "daemon",
+                (entry.findtext("lock_file") or entry.findtext("output") or "").strip(),
+            )
             for entry in root.iter("daemon", "task")
             if not is_on(entry.find("disabled"))
         ]

@@ -262,9 +262,10 @@ class Study(Stateful):
         self.learn(self.screen(outcomes))
 
     def _check_measured(self, **given: ArrayLike | None) -> None:
-        for name in {reference.name for reference in self.spec.goal.references} & given.keys():
+        constrained = [r for constraint in self.spec.constraints for r in constraint.references]
+        for name in {r.name for r in self.spec.goal.references + constrained} & given.keys():
             if given[name] is None and name not in self.spec.metric_names:
-                raise InputError(f"the goal uses {name}, so pass {name}= with the results")
+                raise InputError(f"the spec uses {name}, so pass {name}= with the results")
 
     def _params(self, params: ArrayLike) -> Floats:
         space = self.spec.space

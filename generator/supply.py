@@ -38,10 +38,13 @@ class Supply:
         if self._unsent is not None:
             return max(self._unsent - queue.jobs, 0)
         self.assessment = self._assessor.assess(records, self._since)
-        if not self._job_flops:
-            return max(_FIRST_UNSENT - queue.jobs, 1)
         study, queued = self._study, queue.flops
-        if study.known_lengths < _SETTLED_RESULTS:
+        # After a restart, the jobs that are out say how large ours are.
+        sent_flops = self.assessment.p85_distributed_flops or 0
+        self._job_flops = self._job_flops or study.spec.quorum * sent_flops
+        if not self._job_flops:
+            return max(_FIRST_UNSENT - queue.jobs, 0)
+        if study.known_lengths < _SETTLED_RESULTS and len(self._recent_params):
             # The queue's own estimates may still date from the first guess.
             self._job_flops = study.spec.quorum * study.lengths(self._recent_params)[0].mean()
             queued = queue.jobs * self._job_flops

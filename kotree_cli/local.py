@@ -47,7 +47,7 @@ def run(
     json: flags.Json = False,
 ) -> None:
     """Run the search on this computer. After Ctrl-C, the same command resumes it."""
-    with stop_on_signals() as stop:
+    with stop_on_signals(unless_nohup=True) as stop:
         from generator import Ledger, LocalFleet, Loop, NoBestError, Plan, read_status
         from specs import KotreeError, load_spec
 
@@ -66,6 +66,8 @@ def run(
             status = read_status(ledger)
     if loop.remaining:
         raise KotreeError("interrupted; run the same command again to go on")
+    if jobs and status.jobs < jobs:
+        _log.info("every setting has run, and repeats gave identical results")
     if not json:
         print(render.status_text(status))
     try:

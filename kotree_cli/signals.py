@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def stop_on_signals() -> Iterator[threading.Event]:
-    """Ctrl-C and SIGTERM set the event. So does SIGHUP, except under nohup."""
+def stop_on_signals(*, unless_nohup: bool = False) -> Iterator[threading.Event]:
+    """Ctrl-C, SIGTERM and SIGHUP set the event."""
     stop = threading.Event()
 
     def handle(number: int, frame: object) -> None:
@@ -16,7 +16,7 @@ def stop_on_signals() -> Iterator[threading.Event]:
         threading.Thread(target=stop.set).start()
 
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+    if not unless_nohup or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handle) for number in numbers}
     try:

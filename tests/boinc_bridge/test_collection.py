@@ -125,6 +125,14 @@ def test_watching_reads_what_another_assimilator_took_and_writes_nothing(project
     assert project.sql("CHECKSUM TABLE workunit, result, host") == before
 
 
+def test_watching_finds_what_the_sample_assimilator_moved(project, sent):
+    fleet, _, unit = sent(watch=True, batch=7)
+    project.succeed(unit, None)
+    (project.directory / "results/7").mkdir(parents=True)
+    (project.directory / "results/7/sweep_t0_0__file_out").write_text("error=1")
+    assert fleet.collect().metrics.tolist() == [[1]]
+
+
 @both_modes
 def test_a_purged_unit_is_abandoned_and_not_created_again(project, sent, connect, watch):
     _, jobs, _ = sent(watch=watch)

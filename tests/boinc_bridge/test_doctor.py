@@ -37,6 +37,12 @@ def test_sound_set_ups_have_no_findings(project):
     ("config", "watch", "severity", "words"),
     [
         ({"daemons": DAEMONS[:2]}, False, Severity.ERROR, "no validator"),
+        (
+            {"daemons": ["sample_trivial_validator --app other", *DAEMONS]},
+            False,
+            Severity.ERROR,
+            "skips it",
+        ),
         ({"daemons": DAEMONS[1:]}, False, Severity.ERROR, "no feeder"),
         ({"daemons": [*DAEMONS, ASSIMILATOR]}, False, Severity.FATAL, "--assimilate watch"),
         ({"delete_delay_hours": 24}, True, Severity.ERROR, "no assimilator"),
