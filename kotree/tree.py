@@ -120,6 +120,10 @@ class KOTree:
         cells = self._cells(cells)
         return self._nodes.point[cells], self._nodes.loss[cells]
 
+    def level(self, cells: ArrayLike) -> Ints:
+        """How many times the unit cube was halved to give each cell. Below 0 after expansion."""
+        return self._nodes.level[self._cells(cells)].astype(np.int64)
+
     def box(self, cells: ArrayLike) -> tuple[Floats, Floats]:
         """Each cell's lowest and highest corner."""
         cells = self._cells(cells)

@@ -85,8 +85,7 @@ class Table:
         if not cells.str.contains(r"[0-9][-/.:][0-9]+[-/.:]|[A-Za-z]{3} ").any():
             seconds = self.numbers(name, allow_missing=allow_missing)
             # As seconds, these would be dates after the year 5000.
-            scale: float = 1000 if (seconds > 1e11).any() else 1
-            return np.divide(seconds, scale, dtype=np.float64)
+            return np.where((seconds > 1e11).any(), seconds / 1000, seconds).astype(np.float64)
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         wrong = dates.isna() & ~(cells.str.lower().isin(_MISSING) & allow_missing)
         if wrong.any():

@@ -29,6 +29,10 @@ class Ranking:
         swept = (self._evidence.count * 7919 + np.arange(_SWEPT)) % len(tree)
         tree.flag(swept)
         cells = tree.take_flagged()
+        if self._optimistic:
+            # An ancestor holds all its descendants' extremes, so it would always rank above them.
+            deepest = tree.locate(tree.best(cells)[0], evidence=ENOUGH)
+            cells = cells[tree.level(deepest) <= tree.level(cells)]
         chunks = np.array_split(cells, len(cells) // _CHUNK + 1)
         losses = np.concatenate([self.score(c, optimistic=self._optimistic) for c in chunks])
         if len(cells) > _KEPT:

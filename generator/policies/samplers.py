@@ -1,4 +1,4 @@
-"""The three published ways to pick a point inside a cell. Each row is one cell."""
+"""The three published ways to pick a point for a cell. Each row is one cell."""
 
 from collections.abc import Callable
 
@@ -16,11 +16,12 @@ def reflect(unit: Floats) -> Floats:
 
 
 def top(low: Floats, high: Floats, best: Floats, rng: np.random.Generator) -> Floats:
-    """Near the cell's best point, by steps from a thirtieth to a third of its side."""
-    side = high - low
-    step = 10 ** rng.uniform(-1.5, -0.5, (len(low), 1))
-    position = (best - low) / side + step * rng.standard_normal(low.shape)
-    return low + side * reflect(position)
+    """Near the cell's best point, by steps from a thirtieth of its side to a whole one.
+
+    A step may leave the cell, or a search could never follow a slope across the cell's edge.
+    """
+    steps = (high - low) * 10 ** rng.uniform(-1.5, 0, (len(low), 1))
+    return reflect(best + steps * rng.standard_normal(low.shape))
 
 
 def uniform(low: Floats, high: Floats, best: Floats, rng: np.random.Generator) -> Floats:

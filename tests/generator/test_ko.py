@@ -40,7 +40,7 @@ def test_shares_add_up(count, losses):
 
 @pytest.mark.parametrize(
     ("name", "near_edges", "near_best"),
-    [("uniform", 0.2, 0.2), ("chebyshev", 0.41, 0.14), ("top", 0.05, 0.66)],
+    [("uniform", 0.2, 0.2), ("chebyshev", 0.41, 0.14)],
 )
 def test_samplers_stay_in_the_cell_and_lean_their_way(name, near_edges, near_best):
     low, high, best = (np.full((20_000, 1), value) for value in (0.5, 0.75, 0.625))
@@ -48,6 +48,20 @@ def test_samplers_stay_in_the_cell_and_lean_their_way(name, near_edges, near_bes
     assert 0 <= position.min() <= position.max() <= 1
     assert np.mean(np.abs(position - 0.5) > 0.4) == pytest.approx(near_edges, abs=0.03)
     assert np.mean(np.abs(position - 0.5) < 0.1) == pytest.approx(near_best, abs=0.03)
+
+
+def test_top_perturbs_the_best_point_and_stays_in_the_cube():
+    low, high, best = (np.full((20_000, 1), value) for value in (0.0, 0.25, 0.2))
+    points = SAMPLERS["top"](low, high, best, RNG)
+    assert 0 < points.min() < 0.25 < points.max() < 1
+    assert np.median(points) == pytest.approx(0.2, abs=0.002)
+    assert np.median(np.abs(points - 0.2)) < 0.25 / 8
+
+
+def test_kom_is_not_held_at_the_root_by_extremes_from_opposite_corners():
+    spec = parse_spec("@parameter x real [0 1]\n@metric a\n@metric b\n@goal a*b")
+    jobs = search(Study(spec, "kom"), lambda x: np.column_stack([0.1 + x, 2 - 1.5 * x]))
+    assert np.median(jobs.params) < 0.1
 
 
 def test_one_sampler_can_be_picked():
