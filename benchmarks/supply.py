@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--counts", type=int, nargs="+", default=[100, 1000, 10_000, 100_000])
     parser.add_argument("--hours", type=float, default=96)
     parser.add_argument("--tick", type=float, default=600)
+    parser.add_argument("--max-deadline", type=float, default=np.inf, help="hours")
     parser.add_argument("--seeds", type=int, nargs="+", default=[11])
     parser.add_argument("--fixed", type=int, nargs="*", default=[500, 100_000])
     arguments = parser.parse_args()
@@ -40,7 +41,7 @@ def main() -> None:
             for seed in arguments.seeds:
                 volunteers = Population(count, kinds).draw(seconds, seed)
                 fleet = EmulatedFleet(SPEC, application, volunteers, Settings(), seed)
-                plan = Plan(unsent, max_deadline=72 * 3600)
+                plan = Plan(unsent, max_deadline=3600 * arguments.max_deadline)
                 result = emulate(Study(SPEC, seed=seed), fleet, seconds, plan, tick=arguments.tick)
                 results.append(
                     (result.starved_share, result.queue_hours, result.totals.useful_cpu_hours)

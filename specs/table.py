@@ -85,7 +85,7 @@ class Table:
         if not cells.str.contains(r"[0-9][-/.:][0-9]+[-/.:]|[A-Za-z]{3} ").any():
             seconds = self.numbers(name, allow_missing=allow_missing)
             # As seconds, these would be dates after the year 5000.
-            return np.where((seconds > 1e11).any(), seconds / 1000, seconds).astype(np.float64)
+            return seconds / 1000 if (seconds > 1e11).any() else seconds
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         wrong = dates.isna() & ~(cells.str.lower().isin(_MISSING) & allow_missing)
         if wrong.any():
@@ -93,7 +93,8 @@ class Table:
             raise self.error(
                 row, name, f"write {cells.iloc[row]!r} as 2026-01-31 18:30:00, or in seconds"
             )
-        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(dtype=np.float64)
+        since_1970 = dates - pd.Timestamp(0, tz="UTC")
+        return np.asarray(since_1970.dt.total_seconds(), dtype=np.float64)
 
     def plain_text(self, name: str) -> list[str]:
         """Cells as written (007 stays 007), but 1.5 where a spreadsheet wrote the number 1,5."""

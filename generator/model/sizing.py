@@ -19,8 +19,9 @@ _MARGIN, _COLD_MARGIN, _RESULTS_TO_HALVE = 15, 100, 20
 # A BOINC client replaces a limit under two minutes by twelve hours, and hosts can be fast.
 _MIN_BOUND_SECONDS = 600
 _MIN_FLOPS, _MAX_FLOPS = 1.0, 1e24
-# Hosts buffer most of a day's work, and are off much of the time.
-_DEADLINE_SLACK_SECONDS, _DEADLINE_FACTOR, _MAX_DEADLINE_SECONDS = 2 * 86400, 6, 365 * 86400
+# Hosts buffer most of a day's work. The scheduler refuses a job that a host could not finish in
+# time, and a host of under half the reference speed that is on a tenth of the time is common.
+_DEADLINE_SLACK_SECONDS, _DEADLINE_FACTOR, _MAX_DEADLINE_SECONDS = 2 * 86400, 24, 365 * 86400
 
 
 class ConstantLength(Stateful):
