@@ -70,7 +70,7 @@ def simpy_rate() -> tuple[float, int]:
     return len(done) / (time.process_time() - started), len(done)
 
 
-def cost_per_result(hosts: int, hours: float) -> float:
+def cost_per_result(hosts: int, hours: float, *, quiet: bool = False) -> float:
     """Microseconds of CPU, for everything: drawing the hosts, the core, the loop and `koe`."""
     started = time.process_time()
     volunteers = Population(hosts).draw(hours * HOUR, 1)
@@ -78,10 +78,11 @@ def cost_per_result(hosts: int, hours: float) -> float:
     results = emulate(Study(SPEC), fleet, hours * HOUR, Plan()).totals.validated_jobs
     cost = 1e6 * (time.process_time() - started) / results
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"{hosts:,} hosts: {results:,} results at {cost:.1f} µs each; peak {peak:.1f} GB",
-        flush=True,
-    )
+    if not quiet:
+        print(
+            f"{hosts:,} hosts: {results:,} results at {cost:.1f} µs each; peak {peak:.1f} GB",
+            flush=True,
+        )
     return cost
 
 
@@ -91,7 +92,7 @@ def main() -> None:
     parser.add_argument("--hours", type=float, default=36)
     arguments = parser.parse_args()
     core_rate()  # compiles the kernels
-    runs = [(*core_rate(), *simpy_rate()) for _ in range(3)]
+    runs = [(*core_rate(), *simpy_rate()) for _ in range(7)]
     core, core_jobs, simpy, simpy_jobs = (
         statistics.median(column) for column in zip(*runs, strict=True)
     )
@@ -100,7 +101,7 @@ def main() -> None:
         f"{core / simpy:.0f} times"
     )
     if arguments.hosts:
-        cost_per_result(1000, 12)  # loads the loop's kernels
+        cost_per_result(1000, 12, quiet=True)  # loads the loop's kernels
         small = cost_per_result(10_000, arguments.hours)
         print(f"{cost_per_result(arguments.hosts, arguments.hours) / small:.2f} times")
 

@@ -101,7 +101,7 @@ class Project:
             finished = core.run(self.world, until)
             parts.append(self._take_log())
             if finished:
-                return np.concatenate(parts).view(LOG)
+                return (np.concatenate(parts) if len(parts) > 1 else parts[0]).view(LOG)
 
     def _take_log(self) -> Table:
         entries = _whole(self.world.log)[: self.server["logged"]].copy()

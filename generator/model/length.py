@@ -14,6 +14,9 @@ _Z_UPPER = 1.645
 _PRIOR_VARIANCE = 2.0
 _RIDGE = 0.01
 _BACKFITS = 3
+# A length may come from a stranger. One that is absurd must not inflate every mean.
+_MOST_SURPRISE = np.log(1000)
+_PLAUSIBLE_FLOPS = 1e22
 _LOG, _RATIO = range(2)
 
 
@@ -37,7 +40,7 @@ class LengthModel(Stateful):
         self._tree = self._new_tree()
 
     def learn(self, params: Floats, cases: Ints, flops: Floats) -> None:
-        known = np.isfinite(flops) & (flops > 0)
+        known = (flops > 0) & (flops < _PLAUSIBLE_FLOPS)
         params, cases, logs = params[known], cases[known], np.log(flops[known, None])
         self.count += len(logs)
         relearned = self._early.keep(params, cases, logs)
@@ -85,7 +88,7 @@ class LengthModel(Stateful):
         return self._features(params) @ self._coefficients[:, None]
 
     def _insert(self, params: Floats, residuals: Floats) -> None:
-        values = np.hstack([residuals, np.exp(residuals.clip(-50, 50))])
+        values = np.hstack([residuals, np.exp(np.minimum(residuals, _MOST_SURPRISE))])
         self._tree.learn(self._spec.space.to_unit(params), values)
 
     def _refit(self) -> None:

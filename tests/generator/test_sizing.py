@@ -60,6 +60,15 @@ def test_a_stopped_job_raises_the_estimate():
     assert study.ask(5).expected_flops.min() > jobs.bound_flops.max()
 
 
+@pytest.mark.parametrize("claimed", [1e11, 1e200, -5.0])
+def test_one_absurd_length_does_not_ruin_the_estimates(claimed):
+    study = Study(bowl_spec(), "rnd")
+    jobs = study.ask(2000)
+    study.tell(jobs.ids, bowl(jobs.params), cpu_time=[claimed] + [100.0] * 1999)
+    assert np.median(study.ask(100).expected_flops) == pytest.approx(100 * SPEED, rel=0.05)
+    assert study.ask(1000).expected_flops.max() < 1e5 * SPEED
+
+
 def test_a_formula_is_used_as_it_stands():
     study = Study(bowl_spec("@predict 1e9*(x + 6)"))
     jobs = study.ask(5)
