@@ -94,8 +94,8 @@ def _from_table(table: Table) -> HostKinds:
     speed = table.find(*_GFLOPS, *_SPEED)
     if speed is None:
         raise InputError(f"{table.source} needs a column of speeds, named p_fpops or GFLOPS/core")
-    # A CPU list ends with a row of totals, which has no speed.
-    table = table.where(np.array(table.text(speed), dtype=str) != "")
+    # A CPU list ends with a row of totals.
+    table = table.where(np.char.lower(np.array(table.text(table.columns[0]), dtype=str)) != "total")
 
     def optional(default: float, *names: str) -> Floats:
         column = table.find(*names)

@@ -87,7 +87,7 @@ def _from_avt(lines: list[tuple[int, list[str]]], source: str) -> Sessions:
 def _from_table(table: Table) -> Sessions:
     free = list(table.columns)
 
-    def take(words: Sequence[str], *, required: bool = True) -> str:
+    def take(words: Sequence[str]) -> str:
         named = (
             column
             for word in words
@@ -98,14 +98,17 @@ def _from_table(table: Table) -> Sessions:
         column = next(named, "")
         if column:
             free.remove(column)
-        elif required and len(table.columns) not in (3, 4):
-            raise InputError(f"{table.source} needs a column with '{words[0]}' in its name")
         return column
 
     named = [take(words) for words in (_START_WORDS, _END_WORDS, _HOST_WORDS)]
-    state = take(_STATE_WORDS, required=False)
+    state = take(_STATE_WORDS)
     # What its name does not tell, its place does: host, start, end, state.
     start, end, host = named
+    if "" in named and not named.count("") <= len(free) <= named.count("") + (not state):
+        lacking = ("start", "end", "host")[named.index("")]
+        raise InputError(f"{table.source} needs a column with '{lacking}' in its name")
+    if "" in table.text(host or free[0]):
+        raise table.error(table.text(host or free[0]).index(""), host or free[0], "it is empty")
     host, start, end = (column or free.pop(0) for column in (host, start, end))
     if not state and len(free) == 1 and {w.lower() for w in table.text(free[0])} <= {*_ON, *_OFF}:
         state = free[0]

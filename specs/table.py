@@ -84,6 +84,10 @@ class Table:
         cells = self._column(name)
         if not cells.str.contains(r"[0-9][-/.:][0-9]+[-/.:]|[A-Za-z]{3} ").any():
             seconds = self.numbers(name, allow_missing=allow_missing)
+            known = seconds[np.isfinite(seconds)]
+            if (known % 1).any() and np.ptp(known) < 400 and 30_000 < known.min() < 60_000:
+                reason = "these look like a spreadsheet's day numbers; save them as dates"
+                raise self.error(0, name, reason)
             # As seconds, these would be dates after the year 5000.
             return seconds / 1000 if (seconds > 1e11).any() else seconds
         dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")

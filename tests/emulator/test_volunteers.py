@@ -79,6 +79,9 @@ def test_clients_own_logs_are_a_host_each():
 @pytest.mark.parametrize(
     ("read", "content", "message"),
     [
+        (lambda path: read_traces([path]), "host,start,state\na,9,on\n", "a column with 'end'"),
+        (lambda path: read_traces([path]), "host,start,end\na,46035.25,46035.5\n", "day numbers"),
+        (lambda path: read_traces([path]), "host,start,end\na,1,2\n,3,4\n", "line 3, column host"),
         (read_hosts, "a,b\n1,2\n", "column of speeds"),
         (read_hosts, "<hosts></hosts>", "no host with a speed"),
         (lambda path: read_traces([path]), "a 1 0 10\nb 2 5 20\n", "line 2"),
