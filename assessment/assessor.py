@@ -18,6 +18,7 @@ _SAMPLE_SIZE = 2048
 _FINISHED_COVER, _FINISHED_HORIZON = 1.7 * HOUR, 6 * HOUR
 _TAKEN_COVER, _TAKEN_HORIZON = 0.4 * HOUR, 0.5 * HOUR
 _UNSATISFIED_HORIZON = 0.25 * HOUR
+_RECENT = 3 * HOUR
 # A queue below this share of its last target is taken to have run dry.
 _DRY = 0.05
 _TOLERATED_TIME_OUTS, _MOST_DEADLINE_FACTOR = 0.05, 3.0
@@ -51,6 +52,7 @@ class Assessment:
     inferred_unsatisfied_requests: int  # got nothing, but the log does not say that they asked
     mean_assigned_flops: float | None  # to a request that got any
     distributed: int
+    recently_distributed: int  # in the last three hours
     returned: int
     timed_out: int
     p85_distributed_flops: float | None
@@ -105,6 +107,7 @@ class Assessor:
             inferred_unsatisfied_requests=round(totals[_INFERRED]),
             mean_assigned_flops=mean_assigned,
             distributed=round(totals[_SENT]),
+            recently_distributed=round(self._sums.total(_RECENT)[_SENT]),
             returned=round(totals[_RETURNED]),
             timed_out=round(totals[_TIMED_OUT]),
             p85_distributed_flops=p85_distributed,

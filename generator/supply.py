@@ -17,6 +17,8 @@ _COLD_JOBS, _RESULTS_PER_STEP = 2000, 10
 _SETTLED_RESULTS = 1000
 _SAMPLE_JOBS = 100
 _OVERFULL = 3
+# The records hold old estimates. If new jobs are far shorter, CPU_t alone would ask for a flood.
+_MOST_QUEUED_PER_SENT = 3
 
 
 class Supply:
@@ -55,7 +57,8 @@ class Supply:
         if queued > _OVERFULL * target and self.assessment.finished_flops_per_second:
             return -int(queue.jobs * (1 - target / queued))
         steps = 1 + study.known_lengths / _RESULTS_PER_STEP
-        return int(max(min(wanted, _COLD_JOBS * steps**2 - open_jobs), 0))
+        most_queued = _FIRST_UNSENT + _MOST_QUEUED_PER_SENT * self.assessment.recently_distributed
+        return int(max(min(wanted, _COLD_JOBS * steps**2 - open_jobs, most_queued - queue.jobs), 0))
 
     def finish(self, jobs: Jobs, max_deadline: float) -> Jobs:
         """Gives new jobs their final deadlines, and notes their size for the next tick."""

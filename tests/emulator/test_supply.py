@@ -37,6 +37,13 @@ def test_a_guess_that_is_far_too_low_does_not_flood_the_fleet():
     assert result.totals.submitted_jobs <= 2000
 
 
+def test_a_guess_that_is_far_too_high_does_not_flood_the_queue():
+    spec = model_spec("$time=0.1;", "@initial_length 3600 seconds")
+    fleet = fleet_of(spec, volunteers([ALWAYS] * 3), jobs_per_request=4)
+    totals = emulate(Study(spec, "rnd"), fleet, HOUR, Plan()).totals
+    assert totals.submitted_jobs <= 100 + 4 * totals.copies_sent
+
+
 def test_an_overfull_queue_is_withdrawn():
     spec = model_spec("$time=8*3600;")
     fleet = fleet_of(spec, volunteers([ALWAYS] * 30))
