@@ -28,7 +28,7 @@ def make(request, seed):
     )
 
 
-def test_jobs_are_legal_distinct_and_sized(make):
+def test_jobs_are_legal_distinct_and_sized(make, request):
     study, made = make(MIXED), []
     for count in (1, 0, 7, 500, 500):
         jobs = study.ask(count)
@@ -43,7 +43,9 @@ def test_jobs_are_legal_distinct_and_sized(make):
     assert jobs.ids.tolist() == list(range(1008))
     assert len(set(jobs.seeds)) == 1008
     assert 1 <= jobs.seeds.min() <= jobs.seeds.max() < 2**31
-    assert len(np.unique(jobs.params, axis=0)) > 800
+    # Differential evolution clips at the bounds, which is where this optimum lies.
+    clips = request.node.callspec.params["make"] == "de"
+    assert len(np.unique(jobs.params, axis=0)) > (800 if clips else 950)
 
 
 def test_a_seed_repeats_and_reading_changes_nothing(make):
