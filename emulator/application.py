@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from specs import (
     FAIL,
+    MEASURED,
     NO_CASE,
     TIME,
     Bools,
@@ -55,7 +56,7 @@ class Formulas:
         self._spec = spec
         targets = {formula.target for formula in spec.model}
         for name in (TIME, *spec.metric_names):
-            if name not in targets and name not in ("cpu_time", "elapsed"):
+            if name not in targets and name not in MEASURED:
                 raise InputError(
                     f"the emulator needs a formula ${name}=...; under a @parameter or @model, "
                     "in the spec or in a file given with --model"

@@ -487,7 +487,6 @@ def run(w: World, until: float) -> bool:
         if room < HEADROOM:
             return False
         server.now = w.heap[0].time
-        server.events += 1
         _replace_top(w.heap, _step(w, w.heap[0].host))
     server.now = until
     return True

@@ -9,7 +9,7 @@ import numpy as np
 from emulator.application import Application
 from emulator.fleet import EmulatedFleet, Totals
 from generator import Ledger, Loop, Plan, State, Study
-from specs import NO_CASE, Floats, Reference, Spec
+from specs import NO_CASE, Floats, Reference, Spec, Value
 
 TICK = 600.0
 # Supply is judged after this, when the hosts have filled their buffers.
@@ -20,9 +20,8 @@ _SAMPLE = 20_000
 @dataclass(frozen=True, eq=False)
 class Emulation:
     totals: Totals
-    losses: (
-        Floats  # each validated job's goal, lower being better; infinite if stopped at its limit
-    )
+    # Each validated job's goal, lower being better; infinite for one stopped at its limit.
+    losses: Floats
     held_back_jobs: int
     median_limit_ratio: float  # of a job's bound to its estimate
     supply: Floats  # a row after each tick: the time, and then `EmulatedFleet.supply`
@@ -97,9 +96,9 @@ def mean_flops(spec: Spec, application: Application) -> float:
     )
 
 
-def true_goal(spec: Spec, application: Application, params: dict[str, int | float | str]) -> float:
+def true_goal(spec: Spec, application: Application, params: dict[str, Value]) -> float:
     """The goal at these settings, from many runs with other seeds."""
-    points = np.tile([p.number(str(params[p.name])) for p in spec.space], (_SAMPLE, 1))
+    points = np.tile(spec.space.row(params), (_SAMPLE, 1))
     cases = np.arange(_SAMPLE) % len(spec.cases) if spec.cases else np.full(_SAMPLE, NO_CASE)
     runs = application(points, cases, 1 + np.arange(_SAMPLE))
     if runs.crashes.all():

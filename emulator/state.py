@@ -55,7 +55,7 @@ SERVER = _record(
     "busy_cpu useful_cpu redundant_cpu aborted_cpu failed_cpu "
     "min_buffer extra_buffer report_delay request_pause first_backoff attach_seconds",
     i8="queued_jobs queue_head queue_tail retries free_units free_copies logged speed_samples "
-    "jobs_per_request daily_quota max_errors spare_copies spare_successes events "
+    "jobs_per_request daily_quota max_errors spare_copies spare_successes "
     "requests requests_without_work copies_sent copies_timed_out copies_stopped",
 )
 

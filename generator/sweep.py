@@ -28,8 +28,7 @@ class Sweep:
 
     @classmethod
     def at_best(cls, study: Study) -> "Sweep":
-        best = study.best().params
-        return cls(study, np.array([p.number(str(best[p.name])) for p in study.spec.space]))
+        return cls(study, study.spec.space.row(study.best().params))
 
     @classmethod
     def resumed(cls, study: Study, ledger: Ledger, fleet: str) -> "Sweep | None":

@@ -15,7 +15,7 @@ from typer import Argument, Option
 from kotree_cli import flags, render
 
 if TYPE_CHECKING:
-    from specs import Space
+    from specs import Floats, Space
 
 
 def status(
@@ -139,7 +139,7 @@ def import_results(
         )
 
 
-def _point(space: "Space", values: list[str]) -> list[float]:
+def _point(space: "Space", values: list[str]) -> "Floats":
     from specs import InputError, suggest
 
     given = {}
@@ -152,7 +152,7 @@ def _point(space: "Space", values: list[str]) -> list[float]:
         given[name] = text
     if missing := [name for name in space.names if name not in given]:
         raise InputError(f"give a value for {', '.join(missing)} too")
-    return [parameter.number(given[parameter.name]) for parameter in space]
+    return space.row(given)
 
 
 def _write_csv(out: TextIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

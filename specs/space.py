@@ -1,7 +1,7 @@
 """Parameters, and the one transform between their values and the unit cube."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -168,6 +168,10 @@ class Space:
     def describe(self, params: Floats) -> dict[str, Value]:
         """One row, by name."""
         return {p.name: p.value(number) for p, number in zip(self, params, strict=True)}
+
+    def row(self, values: Mapping[str, Value]) -> Floats:
+        """The reverse of `describe`."""
+        return np.array([p.number(str(values[p.name])) for p in self], dtype=np.float64)
 
     def _position(self, params: Floats) -> Floats:
         return (self._scale(params) - self._start) / self._span
