@@ -82,7 +82,7 @@ class Table:
         import pandas as pd
 
         cells = self._column(name)
-        if not cells.str.contains(r"[0-9][-/.:][0-9]+[-/.:]|[A-Za-z]{3} ").any():
+        if not cells.str.contains(r"[0-9][-/.:][0-9]{1,2}[-/.:]|[A-Za-z]{3} ").any():
             seconds = self.numbers(name, allow_missing=allow_missing)
             known = seconds[np.isfinite(seconds)]
             if (known % 1).any() and np.ptp(known) < 400 and 30_000 < known.min() < 60_000:
@@ -94,9 +94,8 @@ class Table:
         wrong = dates.isna() & ~(cells.str.lower().isin(_MISSING) & allow_missing)
         if wrong.any():
             row = int(wrong.to_numpy().argmax())
-            raise self.error(
-                row, name, f"write {cells.iloc[row]!r} as 2026-01-31 18:30:00, or in seconds"
-            )
+            advice = f"write {cells.iloc[row]!r} as 2026-01-31 18:30:00, or in seconds"
+            raise self.error(row, name, advice if cells.iloc[row] else "it is empty")
         since_1970 = dates - pd.Timestamp(0, tz="UTC")
         return np.asarray(since_1970.dt.total_seconds(), dtype=np.float64)
 
@@ -122,12 +121,29 @@ class Table:
         spaced = cells.str.fullmatch(_GROUPED.format(group="[ '\u00a0\u202f]", point="[.,]"))
         cells = cells.mask(spaced, cells.str.replace("[ '\u00a0\u202f]", "", regex=True))
         if not cells.str.contains(",").any():
-            return cells
+            return cells.str.replace(".", "") if self._point_is_thousands(name, cells) else cells
         if self._comma_is_decimal(name, cells):
             grouped = cells.str.fullmatch(_GROUPED.format(group=r"\.", point=","))
             return cells.mask(grouped, cells.str.replace(".", "")).str.replace(",", ".")
         grouped = cells.str.fullmatch(_GROUPED.format(group=",", point=r"\."))
         return cells.mask(grouped, cells.str.replace(",", ""))
+
+    def _point_is_thousands(self, name: str, cells: "pd.Series[str]") -> bool:
+        """Between semicolons 4.000 may be four thousand, and the other cells say whether it is."""
+        if self._separator != ";":
+            return False
+        grouped = _GROUPED.format(group=r"\.", point=",")
+        with_point = cells.str.contains(r"\.")
+        if not with_point.any() or not cells[with_point].str.fullmatch(grouped).all():
+            return False
+        every = self._cells.stack().astype(str)
+        if (every.str.fullmatch(r"[-+]?[0-9]*\.[0-9]+") & ~every.str.fullmatch(grouped)).any():
+            return False
+        if every.str.fullmatch(r"[-+]?(?:[0-9.]+,[0-9]+|[0-9]+(?:\.[0-9]{3}){2,})").any():
+            return True
+        row = int(with_point.to_numpy().argmax())
+        reason = f"the point in '{cells.iloc[row]}' could mark decimals or thousands"
+        raise self.error(row, name, f"{reason}; remove it, or write decimals with a comma")
 
     def _comma_is_decimal(self, name: str, cells: "pd.Series[str]") -> bool:
         with_comma = cells.str.contains(",")

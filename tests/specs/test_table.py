@@ -52,6 +52,21 @@ def test_however_it_was_saved(content):
     assert table.numbers("atoms").tolist() == [3, 12, 8]
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a;b\n0,5;4.000\n1;12\n", [4000, 12]),
+        ("a;b\n1;4.000\n2;1.200.000\n", [4000, 1_200_000]),
+        ("a;b\n0.5;4.000\n1;12\n", [4, 12]),
+        ("a;b\n0,5;4.000\n1;0.125\n", [4, 0.125]),
+        ("a,b\n1,4.000\n2,12\n", [4, 12]),
+    ],
+)
+def test_other_cells_say_whether_a_point_marks_thousands(content, expected):
+    assert read(content).numbers("b").tolist() == expected
+    assert read(content).times("b").tolist() == expected
+
+
 def test_one_column_may_hold_spaces_and_commas():
     assert read('name\nacetic acid\n"1,2-diol"\nurea\n').text("name") == [
         "acetic acid",
@@ -80,6 +95,7 @@ def test_missing_cells_are_nan_only_if_allowed():
         ("a,b,b\n1,2,3\n", "two columns are named 'b'"),
         ("a,b\n1,2\n1,2,5\n3,4\n", "line 3: cell 3 has no name"),
         ("a\tb\n1\t1,234\n", "decimals or thousands"),
+        ("a;b\n1;7\n2;1.234\n", "line 3, column b: the point in '1.234' could mark decimals"),
         ('a,b\n1,2\n3,4\n5,"6\n', "never closed"),
         (b"PK\x03\x04\x00\x00abc", "save it as CSV"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
