@@ -107,6 +107,11 @@ def test_memory_does_not_grow_with_history():
             "id,flops,cpu_time,sent,collected\na,4,1,0,50\nb,8,,0,\n",
             "id,flops,sent,deadline\nb,8,0,90\n",
         ),
+        (
+            "time,requested,assigned\n0,9,4\n60,9,0\nTotal,18,4\n",
+            "id,flops,cpu_time,sent,collected\n1,4,1,0,50\n2,8,1,0,99\nTotal,12,2,0,149\n",
+            "id,flops,sent,deadline\n2.0,8.0,0.0,90.0\nSum,8,0,90\n",
+        ),
         ("0 9 4\n60 9 0\n", "1 4 1 0 50\n2 8 1 0 99\n", "2 8 10 10\n"),
         (
             "Flops assigned;Time of request;Flops requested\n4;1970-01-01 "
@@ -128,6 +133,29 @@ def test_the_three_tables(texts):
         1,
         8,
     )
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("2,inf,2026-01-01,2026-01-03", "line 3, column flops: 'inf' is not an amount of work"),
+        ("2,-8,2026-01-01,2026-01-03", "line 3, column flops: '-8' is not an amount of work"),
+        ("2,8,,2026-01-03", "line 3, column sent: it is empty"),
+        ("2,8,2026-01-01,2026-01-01", "line 3, column deadline: '2026-01-01' is not after"),
+    ],
+)
+def test_an_impossible_time_out_is_refused(row, message):
+    Path("r").write_text("time,requested,assigned\n")
+    Path("j").write_text("id,flops,cpu_time,sent,collected\n")
+    Path("t").write_text(f"id,flops,sent,deadline\n1,8,2026-01-01,2026-01-03\n{row}\n")
+    with pytest.raises(InputError, match=message):
+        read_logs(Path("r"), Path("j"), Path("t"))
+
+
+def test_an_infinite_time_is_refused():
+    Path("r").write_text("time,requested,assigned\n0,9,4\ninf,9,4\n")
+    with pytest.raises(InputError, match="line 3, column time: 'inf' is not a time"):
+        read_logs(Path("r"), Path("j"), Path("t"))
 
 
 def test_an_ambiguous_date_is_refused():
