@@ -1,5 +1,6 @@
 """A campaign's TOML file: scenarios, goals, policies and seeds."""
 
+import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -17,9 +18,7 @@ class Method:
     """A policy, and how its jobs are sized. By default, by what is learned and assessed."""
 
     policy: str
-    constant_limit: float = (
-        0.0  # one estimate for all, the true mean, and this many times it as the limit
-    )
+    constant_limit: float = 0.0  # all get the true mean as estimate, and this multiple as limit
     unsent: int = 0  # a fixed queue
     send_every_job: bool = False  # however long the assessment says a job may be
     seed_offset: int = 0  # lets a policy meet itself
@@ -79,6 +78,14 @@ def read_campaign(path: Path) -> Campaign:
         if method.policy not in CAMPAIGN_POLICIES:
             hint = suggest(method.policy, CAMPAIGN_POLICIES)
             raise InputError(f"{path}, method {name}: unknown policy '{method.policy}'{hint}")
+        if 0 < method.constant_limit < 1:
+            raise InputError(f"{path}, method {name}: constant_limit must be at least 1")
+    for name, formula in campaign.goals.items():
+        if not formula.strip():
+            raise InputError(f"{path}: the goal '{name}' is empty")
+    for name in ("daily_cycle", "error_rate", "liars"):
+        if getattr(campaign, name) > 1:
+            raise InputError(f"{path}: {name} is a share from 0 to 1, so write 5% as 0.05")
     for name in campaign.references:
         if name not in campaign.methods:
             raise InputError(
@@ -110,7 +117,8 @@ def _build(kind: type[_Settings], table: object, place: str) -> _Settings:
         values[key] = [value] if types[key] == list[str] and isinstance(value, str) else value
         if not _fits(values[key], types[key]):
             wanted = str(types[key]).removeprefix("<class ").strip("'>")
-            raise InputError(f"{place}: {key} must be of the type {wanted}, and not negative")
+            limits = ", finite and not negative" if "int" in wanted or "float" in wanted else ""
+            raise InputError(f"{place}: {key} must be of the type {wanted}{limits}; got {value!r}")
     try:
         return kind(**values)
     except TypeError as error:
@@ -122,5 +130,5 @@ def _fits(value: object, kind: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, container) and all(_fits(i, kind.__args__[-1]) for i in items)  # type: ignore[attr-defined]
     if kind in (int, float):
-        return isinstance(value, int | kind) and not isinstance(value, bool) and value >= 0
+        return type(value) in (int, kind) and 0 <= value < math.inf  # type: ignore[operator]
     return kind is Any or isinstance(value, kind)

@@ -121,6 +121,10 @@ def test_the_shipped_campaigns_are_valid(name, runs):
     [
         ("hours", "huors", "did you mean 'hours'"),
         ("= 300", '= "many"', "host_count must be of the type int"),
+        ("= 300", "= 300\ntick_minutes = inf", "finite and not negative; got inf"),
+        ("= 300", "= 300\nerror_rate = 5", "error_rate is a share from 0 to 1"),
+        ("limit = 24", "limit = 0.5", "constant_limit must be at least 1"),
+        ('low = "m"', 'low = ""', "the goal 'low' is empty"),
         ("koe = {}", "keo = {}", "unknown policy 'keo'"),
         ('references = "rnd"', 'references = "san"', "'san' is not a method"),
         ('references = "rnd"', "", "lacks 'references'"),
