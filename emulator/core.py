@@ -26,11 +26,13 @@ from emulator.state import (
     STOPPED,
     SUCCEEDS,
     TIMED_OUT,
+    UNIT,
     VALIDATED,
     Table,
     World,
 )
 from kotree import compiled_helper
+from specs import Bools, Floats, Ints
 
 Record = Any
 DAY = 86400.0
@@ -490,6 +492,33 @@ def run(w: World, until: float) -> bool:
         _replace_top(w.heap, _step(w, w.heap[0].host))
     server.now = until
     return True
+
+
+@njit(cache=True)
+def create(
+    units: Table,
+    rows: Ints,
+    ids: Ints,
+    quorums: Ints,
+    estimates: Floats,
+    bounds: Floats,
+    delays: Floats,
+    true_flops: Floats,
+    crashes: Bools,
+) -> Table:
+    """Writes a new unit into each of these rows, and returns their entries for the queue."""
+    blank = np.zeros(1, UNIT)  # a record alone would not keep its array alive
+    queue, queued = np.empty(quorums.sum(), np.int32), 0
+    for i, row in enumerate(rows):
+        units[row] = blank[0]
+        unit = units[row]
+        unit.job, unit.true_flops, unit.crashes = ids[i], true_flops[i], crashes[i]
+        unit.estimate, unit.bound, unit.delay = estimates[i], bounds[i], delays[i]
+        unit.quorum = unit.target = unit.unsent = unit.total = unit.references = quorums[i]
+        for _ in range(unit.quorum):
+            queue[queued] = row
+            queued += 1
+    return queue
 
 
 @njit(cache=True)

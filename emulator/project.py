@@ -61,18 +61,12 @@ class Project:
             self._grow("units", len(jobs))
         server["free_units"] -= len(jobs)
         rows = self.world.free_units[server["free_units"] :][: len(jobs)].astype(np.int64)
-        units = np.zeros(len(jobs), UNIT)
-        units["job"], units["true_flops"], units["crashes"] = jobs.ids, true_flops, crashes
-        units["estimate"], units["bound"], units["delay"] = (
-            jobs.expected_flops,
-            jobs.bound_flops,
-            jobs.deadlines,
+        sizes = jobs.expected_flops, jobs.bound_flops, jobs.deadlines
+        copies = core.create(
+            self.world.units, rows, jobs.ids, jobs.quorums, *sizes, true_flops, crashes
         )
-        for count in ("quorum", "target", "unsent", "total", "references"):
-            units[count] = jobs.quorums
-        _whole(self.world.units)[rows] = _whole(units)
         waiting = self.world.queue[server["queue_head"] : server["queue_tail"]]
-        queue = np.concatenate([waiting, np.repeat(rows, jobs.quorums)], dtype=np.int32)
+        queue = np.concatenate([waiting, copies])
         self.world = self.world._replace(queue=queue)
         server["queue_head"], server["queue_tail"] = 0, len(queue)
         server["queued_jobs"] += len(jobs)
