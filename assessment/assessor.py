@@ -45,6 +45,7 @@ _SIZE_MEMORY = 7 * 24 * HOUR
 @dataclass(frozen=True)
 class Assessment:
     cpu_t: float  # reference-core seconds of work that the queue should hold now
+    jobs_t: float  # the same in jobs, as large as those recorded, whatever their estimates
     max_job_flops: float | None  # None while nothing speaks against long jobs
     deadline_factor: float
     requests: int
@@ -87,17 +88,20 @@ class Assessor:
         p85_timed_out = self._timed_out.percentile(_PERCENTILE)
         mean_assigned = _mean_assigned(totals)
         finished = self._rate(_RETURNED_FLOPS, _FINISHED_HORIZON, now)
-        taken = self._rate(_SENT_FLOPS, _TAKEN_HORIZON, now)
-        target = max(finished * _FINISHED_COVER, taken * _TAKEN_COVER) + (p85_distributed or 0)
+        target = self._cover(_RETURNED_FLOPS, _SENT_FLOPS, now) + (p85_distributed or 0)
+        jobs = self._cover(_RETURNED, _SENT, now)
         # While there is work in the queue, more of it would not have helped those who got none.
         if records.queue is None or records.queue.flops <= _DRY * self._last_target:
-            target += self._sums.total(_UNSATISFIED_HORIZON)[_UNSATISFIED] * (mean_assigned or 0)
+            unsatisfied = self._sums.total(_UNSATISFIED_HORIZON)[_UNSATISFIED]
+            target += unsatisfied * (mean_assigned or 0)
+            jobs += unsatisfied * totals[_SENT] / max(totals[_SATISFIED], 1)
         self._last_target = target
         late_share = totals[_TIMED_OUT] / (
             totals[_TIMED_OUT] + totals[_RETURNED] + 1 / _TOLERATED_TIME_OUTS
         )
         return Assessment(
             cpu_t=target / self._reference_speed,
+            jobs_t=jobs,
             max_job_flops=self._longest_job(p85_timed_out),
             deadline_factor=min(
                 max(math.sqrt(late_share / _TOLERATED_TIME_OUTS), 1), _MOST_DEADLINE_FACTOR
@@ -145,6 +149,12 @@ class Assessor:
         self._sizes_late.add(timeouts.flops, now)
         self._sums.add(_TIMED_OUT, timeouts.deadlines, np.ones(len(timeouts)))
         self._timed_out.add(timeouts.deadlines, timeouts.flops, now)
+
+    def _cover(self, returned: int, sent: int, now: float) -> float:
+        return max(
+            self._rate(returned, _FINISHED_HORIZON, now) * _FINISHED_COVER,
+            self._rate(sent, _TAKEN_HORIZON, now) * _TAKEN_COVER,
+        )
 
     def _rate(self, channel: int, horizon: float, now: float) -> float:
         seconds = max(min(horizon, self._window, now - self._first_event), _UNSATISFIED_HORIZON)

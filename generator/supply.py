@@ -18,7 +18,7 @@ _SETTLED_RESULTS = 1000
 _SAMPLE_JOBS = 100
 _OVERFULL = 3
 # The records hold old estimates. If new jobs are far shorter, CPU_t alone would ask for a flood.
-_MOST_QUEUED_PER_SENT = 3
+_MOST_QUEUED_PER_SENT, _MOST_TIMES_JOBS_T = 3, 2
 
 
 class Supply:
@@ -57,7 +57,10 @@ class Supply:
         if queued > _OVERFULL * target and self.assessment.finished_flops_per_second:
             return -int(queue.jobs * (1 - target / queued))
         steps = 1 + study.known_lengths / _RESULTS_PER_STEP
-        most_queued = _FIRST_UNSENT + _MOST_QUEUED_PER_SENT * self.assessment.recently_distributed
+        most_queued = _FIRST_UNSENT + min(
+            _MOST_QUEUED_PER_SENT * self.assessment.recently_distributed,
+            _MOST_TIMES_JOBS_T * self.assessment.jobs_t,
+        )
         return int(max(min(wanted, _COLD_JOBS * steps**2 - open_jobs, most_queued - queue.jobs), 0))
 
     def finish(self, jobs: Jobs, max_deadline: float) -> Jobs:

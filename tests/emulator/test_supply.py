@@ -44,6 +44,14 @@ def test_a_guess_that_is_far_too_high_does_not_flood_the_queue():
     assert totals.submitted_jobs <= 100 + 4 * totals.copies_sent
 
 
+def test_old_estimates_do_not_swell_the_queue_for_hours():
+    spec = model_spec("$time=20;", "@initial_length 3600 seconds")
+    fleet = fleet_of(spec, volunteers([ALWAYS] * 3, cores=4))
+    emulate(Study(spec, "rnd"), fleet, 4 * HOUR, Plan())
+    jobs_an_hour = 12 * HOUR / 20
+    assert 1 < fleet.records(0).queue.jobs / jobs_an_hour < 4
+
+
 def test_an_overfull_queue_is_withdrawn():
     spec = model_spec("$time=8*3600;")
     fleet = fleet_of(spec, volunteers([ALWAYS] * 30))
