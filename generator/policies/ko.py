@@ -8,7 +8,7 @@ from generator.policies.samplers import SAMPLERS
 from specs import Floats, Ints
 
 # The list shortens as results firm up the ranking. It has halved after this many a dimension.
-_MOST_CELLS, _FEWEST_CELLS, _RESULTS_TO_HALVE = 32, 2, 300
+_MOST_CELLS, _FEWEST_CELLS, _RESULTS_TO_HALVE = 32, 1, 300
 _EXPLORING_RESULTS_PER_DIMENSION = 10
 _LEAST_EXPLORATION = 0.01
 _REDRAWS = 2
