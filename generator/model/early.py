@@ -5,14 +5,15 @@ import numpy as np
 from generator.stateful import Stateful
 from specs import Floats, Ints
 
-_CAPACITY = 4096
-_GROWTH = 1.25
+# They are learned again at each growth by this much, and less often once they are many.
+_GROWTH, _MANY, _LATER_GROWTH = 1.25, 1000, 2
 
 
 class EarlyResults(Stateful):
     saved = ("points", "cases", "values", "_at_last_fit")
 
-    def __init__(self, dimensions: int, columns: int) -> None:
+    def __init__(self, dimensions: int, columns: int, capacity: int) -> None:
+        self._capacity = capacity
         self.points = np.empty((0, dimensions))
         self.cases = np.empty(0, np.int64)
         self.values = np.empty((0, columns))
@@ -23,13 +24,14 @@ class EarlyResults(Stateful):
 
         Returns their number if it is time to learn everything kept again, and otherwise 0.
         """
-        room = _CAPACITY - len(self.cases)
+        room = self._capacity - len(self.cases)
         if not room or not len(cases):
             return 0
         self.points = np.concatenate([self.points, points[:room]])
         self.cases = np.concatenate([self.cases, cases[:room]])
         self.values = np.concatenate([self.values, values[:room]])
-        if len(self.cases) < min(_GROWTH * self._at_last_fit, _CAPACITY):
+        growth = _GROWTH if self._at_last_fit < _MANY else _LATER_GROWTH
+        if len(self.cases) < min(growth * self._at_last_fit, self._capacity):
             return 0
         self._at_last_fit = len(self.cases)
         return min(room, len(cases))

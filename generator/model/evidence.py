@@ -12,7 +12,7 @@ from specs import Floats, Ints
 # A cell with fewer results than this borrows from its ancestors.
 ENOUGH = 5
 FAILED = -1
-_BACKFITS = 3
+_EARLY_RESULTS, _BACKFITS = 4096, 3
 
 
 class Evidence(Stateful):
@@ -27,7 +27,7 @@ class Evidence(Stateful):
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
         self._columns = len(goal.columns) + 1
         self._levels = CaseLevels(len(self._spec.cases or ()), self._columns)
-        self._early = EarlyResults(len(self._spec.space), self._columns)
+        self._early = EarlyResults(len(self._spec.space), self._columns, _EARLY_RESULTS)
         self.tree = self._new_tree()
         self.count = self.failures = 0
 
@@ -54,6 +54,10 @@ class Evidence(Stateful):
         return summary._replace(
             mean=summary.mean + levels, min=summary.min + levels, max=summary.max + levels
         )
+
+    def for_average_case(self, values: Floats, cases: Ints) -> Floats:
+        """The goal's columns, with each case's level taken out."""
+        return values - self._levels.of(cases)[:, :FAILED] if self._spec.cases else values
 
     def failure_rate(self, unit: Floats) -> Floats:
         if not self.failures:

@@ -26,6 +26,7 @@ class Goal:
         self._cell_constraints = [c for c in spec.constraints if spec.uses_metrics(c)]
         scored = spec.goal.references + [r for c in self._cell_constraints for r in c.references]
         self.uses_parameters = not all(spec.is_metric(reference.name) for reference in scored)
+        self.needs_cells = any(r.statistic not in (None, "exp") for r in scored)
         self._goal_columns = sorted(
             {self.columns.index(r.name) for r in spec.goal.references if spec.is_metric(r.name)}
         )

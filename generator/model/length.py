@@ -1,23 +1,21 @@
-"""How long a job takes: a log-linear trend, a level for each case, and a tree of what is left."""
+"""How long a job takes: a trend, a level for each case, and a tree of what is left."""
 
 import numpy as np
+from scipy.special import erfcx
 
 from generator.model.early import EarlyResults
 from generator.model.levels import CaseLevels
+from generator.model.residuals import Residuals
+from generator.model.trend import Trend
 from generator.stateful import Stateful
-from kotree import KOTree
-from specs import Floats, Ints, Spec
+from specs import Bools, Floats, Ints, Spec
 
-_ENOUGH = 12
-_Z_UPPER = 1.645
+_EARLY_RESULTS = 16_384
 # The variance of a log length before any result: the guess may well be ten times too low.
 _PRIOR_VARIANCE = 2.0
-_RIDGE = 0.01
-_BACKFITS = 3
-# A length may come from a stranger. One that is absurd must not inflate every mean.
-_MOST_SURPRISE = np.log(1000)
+_BACKFITS, _CENSORED_BACKFITS = 3, 8
+_EARLY_END, _COMMON, _SCORING_STEPS, _LONGEST_STEP = 1.5, 0.02, 3, 1.2
 _PLAUSIBLE_FLOPS = 1e22
-_LOG, _RATIO = range(2)
 
 
 class LengthModel(Stateful):
@@ -27,79 +25,91 @@ class LengthModel(Stateful):
     goes on learning each cell's departure from it.
     """
 
-    saved = ("count", "_coefficients", "_levels", "_early", "_tree")
+    saved = ("count", "_trend", "_levels", "_early", "_residuals")
 
     def __init__(self, spec: Spec, max_bytes: int) -> None:
-        self._spec, self._max_bytes = spec, max_bytes
+        self._spec = spec
         self.count = 0
-        self._coefficients: Floats = np.zeros(
-            self._features(np.empty((0, len(spec.space)))).shape[1]
-        )
+        self._trend = Trend(spec.space)
         self._levels = CaseLevels(len(spec.cases or ()), 1)
-        self._early = EarlyResults(len(spec.space), 1)
-        self._tree = self._new_tree()
+        self._early = EarlyResults(len(spec.space), 2, _EARLY_RESULTS)
+        self._residuals = Residuals(spec, max_bytes)
 
-    def learn(self, params: Floats, cases: Ints, flops: Floats) -> None:
+    def learn(self, params: Floats, cases: Ints, flops: Floats, stopped: Bools) -> None:
+        """The length of a job that was `stopped` is a lower bound."""
         known = (flops > 0) & (flops < _PLAUSIBLE_FLOPS)
-        params, cases, logs = params[known], cases[known], np.log(flops[known, None])
+        params, cases, stopped = params[known], cases[known], stopped[known]
+        logs = np.log(flops[known])
         self.count += len(logs)
-        relearned = self._early.keep(params, cases, logs)
-        if relearned:
+        if relearned := self._early.keep(params, cases, np.column_stack([logs, stopped])):
             self._refit()
-        params, cases, logs = params[relearned:], cases[relearned:], logs[relearned:]
-        if not len(logs):
-            return
-        residuals = logs - self._trend(params)
-        self._insert(params, residuals - self._levels.of(cases))
-        if self._spec.cases:
-            local = self._tree.predict(self._spec.space.to_unit(params), evidence=_ENOUGH)
-            self._levels.add(cases, residuals - local.mean[:, [_LOG]], np.ones_like(logs))
+        if relearned < len(logs):
+            self._add(*(array[relearned:] for array in (params, cases, logs, stopped)))
 
     def predict(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
         """The mean length and its 95% quantile, in flops. NaN before any result."""
-        cells = self._tree.locate(self._spec.space.to_unit(params))
-        local = self._tree.summary(cells, evidence=_ENOUGH)
-        scale = np.exp(self._trend(params) + self._levels.of(cases))[:, 0]
-        mean = scale * local.mean[:, _RATIO]
-        spare_results = max(self.count - len(self._coefficients), 0)
-        variance = np.nan_to_num(local.variance[:, _LOG]) + _PRIOR_VARIANCE / (1 + spare_results)
-        upper = scale * np.exp(local.mean[:, _LOG] + _Z_UPPER * np.sqrt(variance))
-        return mean, np.maximum(upper, mean)
+        if not self.count:
+            return np.full(len(params), np.nan), np.full(len(params), np.nan)
+        mean, upper = self._residuals.predict(self._spec.space.to_unit(params), self._doubt)
+        scale = np.exp(self._trend(params) + self._level(cases))
+        return scale * mean, scale * np.maximum(upper, mean)
 
-    def _new_tree(self) -> KOTree:
-        space = self._spec.space
-        height, resolution = self._spec.height, space.resolution
-        return KOTree(
-            len(space), 2, height=height, resolution=resolution, max_bytes=self._max_bytes
-        )
+    @property
+    def _doubt(self) -> float:
+        """The variance that stands for what the first few results cannot show."""
+        return _PRIOR_VARIANCE / (1 + max(self.count - self._trend.slope_count, 0))
 
-    def _features(self, params: Floats) -> Floats:
-        space = self._spec.space
-        choices = [
-            np.eye(len(parameter.choices))[params[:, index].astype(np.int64)]
-            for index, parameter in enumerate(space)
-            if parameter.choices
-        ]
-        return np.hstack(
-            [np.ones((len(params), 1)), space.to_unit(params).clip(-1, 2) - 0.5, *choices]
-        )
+    def _level(self, cases: Ints) -> Floats | float:
+        return self._levels.of(cases)[:, 0] if self._spec.cases else 0.0
 
-    def _trend(self, params: Floats) -> Floats:
-        return self._features(params) @ self._coefficients[:, None]
-
-    def _insert(self, params: Floats, residuals: Floats) -> None:
-        values = np.hstack([residuals, np.exp(np.minimum(residuals, _MOST_SURPRISE))])
-        self._tree.learn(self._spec.space.to_unit(params), values)
+    def _add(self, params: Floats, cases: Ints, logs: Floats, stopped: Bools) -> None:
+        unit, level = self._spec.space.to_unit(params), self._level(cases)
+        residuals = logs - self._trend(params) - level
+        if stopped.any():
+            mean, variance = self._residuals.spread(unit[stopped])
+            variance = np.nan_to_num(variance) + self._doubt
+            residuals[stopped] = _mean_above(residuals[stopped], mean, variance)
+        self._residuals.learn(unit, residuals)
+        if self._spec.cases:
+            own = residuals + level - self._residuals.spread(unit)[0]
+            self._levels.add(cases, own[:, None], np.ones((len(own), 1)))
 
     def _refit(self) -> None:
-        params, cases, logs = self._early.points, self._early.cases, self._early.values
-        features = self._features(params)
-        penalty = np.diag([0.0] + [_RIDGE] * (features.shape[1] - 1))
-        normal = features.T @ features + penalty
-        levels = np.zeros_like(logs)
-        for _ in range(_BACKFITS if self._spec.cases else 1):
-            self._coefficients[:] = np.linalg.solve(normal, features.T @ (logs - levels)[:, 0])
-            residuals = logs - features @ self._coefficients[:, None]
-            levels = self._levels.refit(cases, residuals, np.ones_like(logs))
-        self._tree = self._new_tree()
-        self._insert(params, residuals - levels)
+        """In turns: the trend, the cases' levels, and how long the stopped jobs would have run."""
+        params, cases = self._early.points, self._early.cases
+        seen, stopped = self._early.values[:, 0], self._early.values[:, 1] > 0
+        logs, levels = seen.copy(), np.zeros(len(seen))
+        turns = _CENSORED_BACKFITS if stopped.any() else _BACKFITS if self._spec.cases else 1
+        for turn in range(turns, 0, -1):
+            # Curves would bend to meet the lower bounds, so slopes alone carry the trend past them.
+            self._trend.fit(params, logs - levels, curved=turn <= (2 if self._spec.cases else 1))
+            trend = self._trend(params)
+            left = (logs - trend)[:, None]
+            levels = self._levels.refit(cases, left, np.ones_like(left))[:, 0]
+            fitted = trend + levels
+            finished = (logs - fitted)[~stopped]
+            variance = (finished @ finished + _PRIOR_VARIANCE) / (len(finished) + 1)
+            logs[stopped] = _mean_above(seen[stopped], fitted[stopped], variance)
+        residuals = self._aim_at_the_mean(params, logs - levels)
+        self._residuals.relearn(self._spec.space.to_unit(params), residuals)
+
+    def _aim_at_the_mean(self, params: Floats, logs: Floats) -> Floats:
+        """Jobs that end early sway a mean of logarithms far more than they do the mean itself.
+
+        Where they are common, Fisher scoring moves the trend there. Returns the residuals.
+        """
+        residuals = logs - self._trend(params)
+        if np.mean(residuals < -_EARLY_END) < _COMMON or np.median(residuals) < residuals.mean():
+            return residuals
+        for _ in range(_SCORING_STEPS):
+            steps = np.expm1(np.minimum(residuals, _LONGEST_STEP))
+            self._trend.fit(params, logs - residuals + steps, curved=True)
+            residuals = logs - self._trend(params)
+        return residuals
+
+
+def _mean_above(bounds: Floats, means: Floats, variances: Floats | float) -> Floats:
+    """The mean of a normal variable that is known to lie above its bound."""
+    scale = np.sqrt(2 * variances)
+    above: Floats = means + scale / np.sqrt(np.pi) / erfcx((bounds - means) / scale)
+    return above

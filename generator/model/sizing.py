@@ -13,8 +13,6 @@ from specs import Floats, Ints
 _DEFAULT_GUESS_SECONDS = 3600
 _GUESS_ERROR = 10
 _FORMULA_ERROR = 2
-# A job that was stopped is at least that long. We learn it as this many times longer.
-_STOPPED_FACTOR = 2
 _MARGIN, _COLD_MARGIN, _RESULTS_TO_HALVE = 15, 100, 20
 # A BOINC client replaces a limit under two minutes by twelve hours, and hosts can be fast.
 _MIN_BOUND_SECONDS = 600
@@ -72,7 +70,8 @@ class LearnedLength(Stateful):
         if self._reported:
             lookup = self._goal.result_lookup(params, cases, values)
             flops = self._spec.flops(self._reported, lookup, len(params))
-        self._model.learn(params, cases, np.where(at_least > 0, _STOPPED_FACTOR * at_least, flops))
+        stopped = at_least > 0
+        self._model.learn(params, cases, np.where(stopped, at_least, flops), stopped)
 
     def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
         """The expected and the upper length, in flops."""
