@@ -12,6 +12,7 @@ _MISSED = 0.05
 _EVIDENCES = np.array([12, 50, 200, 1000, 10**9])
 _ENOUGH_FOR_A_TAIL = 100
 _CHUNK, _CHECKED, _REMEMBERED = 1024, 256, 3000
+_SETTLED, _BETWEEN_CHECKS = 30_000, 4000
 _CORRECTION_PER_MISS, _MOST_CORRECTION = 20, 1.5
 # A length may come from a stranger. One that is absurd must not inflate every mean.
 _LEAST_CAP, _CAP_IN_DEVIATIONS = np.log(30), 4
@@ -66,13 +67,16 @@ class Residuals(Stateful):
         self._errors, self._compared = np.zeros(len(_EVIDENCES)), 0
 
     def _insert(self, unit: Floats, residuals: Floats, *, unseen: bool) -> None:
-        known = self._tree.summary([self._tree.root]).variance[0, _LOG]
+        root = self._tree.summary([self._tree.root])
+        count, known = root.n[0, _LOG], root.variance[0, _LOG]
+        # Once settled, an occasional check is enough to follow a change.
+        due = count < _SETTLED or count % _BETWEEN_CHECKS + len(unit) >= _BETWEEN_CHECKS
         cap = _CAP_IN_DEVIATIONS * np.sqrt(np.var(residuals) if np.isnan(known) else known)
         ratios = np.exp(np.minimum(residuals, max(cap, _LEAST_CAP)))
         values = np.column_stack([residuals, ratios, np.where(residuals > 0, residuals, np.nan)])
         for start in range(0, len(unit), _CHUNK):
             rows, checked = slice(start, start + _CHUNK), slice(start, start + _CHECKED)
-            if len(self._tree) > 1:
+            if due and len(self._tree) > 1:
                 self._compare_depths(unit[checked], ratios[checked])
                 if unseen:
                     self._correct(unit[checked], ratios[checked])
