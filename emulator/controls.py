@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from generator import POLICIES, Knowledge, Policy
+from generator import POLICIES, Knowledge, Policy, Results
 from specs import Floats, Ints
 
 _RESULTS = 5000
@@ -22,7 +22,8 @@ class RepeatBest(Policy):
             return rng.random((len(ids), self.dimensions))
         return np.tile(self._point, (len(ids), 1))
 
-    def learn(self, ids: Ints, params: Floats, losses: Floats) -> None:
+    def learn(self, results: Results) -> None:
+        params, losses = results.params, results.losses
         counted = losses[: max(_RESULTS - self._results, 0)]
         self._results += len(losses)
         if len(counted) and counted.min() < self._loss:

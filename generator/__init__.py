@@ -7,8 +7,9 @@ from generator.local import LocalFleet
 from generator.loop import Loop, Plan, Tick
 from generator.model.best import Best, NoBestError
 from generator.model.sizing import ConstantLength
-from generator.policies import DEFAULT_POLICY, POLICIES, Knowledge, Policy
+from generator.policies import DEFAULT_POLICY, POLICIES, Knowledge, Policy, Results
 from generator.results import UnreadableError, parse_result, read_output
+from generator.stopping import Stop
 from generator.store.database import StoreError, database_url, without_password
 from generator.store.ledger import Ledger, StudyBusyError
 from generator.store.status import Status, read_status
@@ -35,8 +36,10 @@ __all__ = [
     "Plan",
     "Policy",
     "Prediction",
+    "Results",
     "State",
     "Status",
+    "Stop",
     "StoreError",
     "StoredStudy",
     "Study",

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from generator.model.sizing import Sizer
 from generator.policies import Policy
-from generator.policies.samplers import reflect
-from generator.visited import Visited
-from specs import Floats, InputError, Ints, Spec
+from specs import Floats, InputError, Ints
 
 # A candidate's fault. Higher is worse, and within the upper two bands it says by how much.
 _FINE, _REPEAT, _TOO_LONG, _ILLEGAL = 0.0, 1.0, 2.0, 1000.0
@@ -18,8 +15,11 @@ _JOBS_BEFORE_PROBING, _PROBES = 2000, 4
 
 
 class Drawer:
-    def __init__(self, spec: Spec, policy: Policy, sizer: Sizer, visited: Visited) -> None:
-        self._spec, self._policy, self._sizer, self._visited = spec, policy, sizer, visited
+    def __init__(self, policy: Policy) -> None:
+        knowledge = policy.knowledge
+        self._spec = spec = knowledge.spec
+        self._policy, self._sizer, self._visited = policy, knowledge.sizer, knowledge.visited
+        self._ranges = knowledge.ranges
         self.held_back = 0
         self._constraints = [c for c in spec.constraints if not spec.uses_metrics(c)]
 
@@ -78,9 +78,11 @@ class Drawer:
         space, visited = self._spec.space, self._visited
         probes = _PROBES if ids[0] >= _JOBS_BEFORE_PROBING and not visited.repeatable else 0
         rows = np.arange(len(ids))
+        on_purpose = self._policy.repeats(ids) & (not visited.repeatable)
         for turn in range(1, _LAST_ILLEGAL + 1):
             fine = rows[faults[rows] == _FINE]
             seen = fine[~visited.claim(params[fine], cases[fine])]
+            seen = seen[~on_purpose[seen]]
             faults[seen[probes if turn == 1 else 0 :]] = _REPEAT
             worth_another_round = _REPEAT
             if turn > _LAST_REPEAT or visited.used_up:
@@ -105,7 +107,9 @@ class Drawer:
         # A repeat looks ever further for a new neighbour. The others feel their way downhill.
         widening = np.minimum(space.resolution * 1.5 ** min(turn - _MOVE_REPEAT, 99), 1)
         step = np.where(repeat[:, None], widening, 10 ** rng.uniform(-3, 0, (len(ids), 1)))
-        unit = reflect(space.to_unit(params) + step * rng.standard_normal(params.shape))
+        unit = self._ranges.reflect(
+            space.to_unit(params) + step * rng.standard_normal(params.shape)
+        )
         if turn < _MOVE_OTHERS and not repeat.all():
             unit[~repeat] = self._policy.propose(ids[~repeat], rng)
         return unit

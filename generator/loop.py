@@ -2,18 +2,21 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.fleet import Fleet
+from generator.staleness import Staleness
+from generator.stopping import Stop, Stopper
 from generator.store.ledger import Ledger
+from generator.store.status import read_status
 from generator.study import Study
 from generator.supply import Supply
 from generator.sweep import Sweep
-from specs import Floats, InputError
+from specs import Floats, InputError, Ints
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +31,7 @@ class Plan:
     max_deadline: float = math.inf  # seconds
     hold_back_long_jobs: bool = True  # obey the assessment's longest sensible job
     most_per_tick: float = math.inf
+    stop: Stop = field(default_factory=Stop)
 
 
 class Tick(NamedTuple):
@@ -50,11 +54,15 @@ class Loop:
         self._outbox: Jobs | None = None
         self._sweep: Sweep | None = None
         self._searched = 0
-        self._used_up = self._holding_back = False
+        self.used_up = self._holding_back = False
         self.held_back = 0  # jobs that were moved because they would have been too long
         self._canaries_left = plan.canary if plan.canary else None
         # Jobs that other fleets hold are theirs to finish.
         self._open_elsewhere = study.open_jobs
+        self._staleness = Staleness(study)
+        self._stopper = Stopper(plan.stop, study)
+        self.stopped_because: str | None = None
+        self._queue_cleared = False
         if ledger:
             self._resume(ledger)
 
@@ -91,9 +99,10 @@ class Loop:
             losses = self._learn(outcomes)
         submitted = self._submit()
         wanted = self.supply.wanted(self.open_jobs)
-        # Withdrawn jobs would count toward a plan's total without ever running.
-        if wanted < 0 and self._to_search() is None:
-            fleet.withdraw(self._study.newest_open(-wanted))
+        self._check_stop()
+        if len(unwanted := self._unwanted(surplus=-wanted)):
+            fleet.withdraw(unwanted)
+        self._queue_cleared = self.stopped_because is not None
         jobs, purpose = self._next_jobs(max(wanted, 0))
         if len(jobs):
             jobs = self.supply.finish(jobs, self._plan.max_deadline)
@@ -113,11 +122,34 @@ class Loop:
         fleet.resume(in_flight)
         if plan.jobs:
             self._searched = ledger.count(fleet.name, Purpose.SEARCH)
-        if plan.each_case and not self._to_search():
+        if plan.stop.cpu_hours is not None:
+            status = read_status(ledger)
+            ended = status.succeeded + status.failed + status.set_aside
+            self._stopper = Stopper(plan.stop, self._study, status.cpu_hours, ended)
+        self._check_stop()
+        if plan.each_case and self._to_search() == 0:
             self._sweep = Sweep.resumed(self._study, ledger, fleet.name)
         if plan.canary:
             proven = ledger.count(fleet.name, state=State.SUCCEEDED)
             self._canaries_left = None if proven else max(plan.canary - self.open_jobs, 0)
+
+    def _check_stop(self) -> None:
+        if not self.stopped_because and (reason := self._stopper.reason(self._fleet.now())):
+            _log.info("the search ends, since %s; jobs that hosts hold may still finish", reason)
+            self.stopped_because = reason
+
+    def _unwanted(self, surplus: int) -> Ints:
+        """The jobs to withdraw, if no host has them yet."""
+        study = self._study
+        if self.stopped_because and not self._sweep and not self._queue_cleared:
+            return study.newest_open(study.open_jobs)
+        # Withdrawn jobs would count toward a plan's total without ever running.
+        if self._to_search() is None:
+            if surplus > 0:
+                return study.newest_open(surplus)
+            if study.goes_stale:
+                return self._staleness.newly_stale(self._fleet.now())
+        return np.empty(0, np.int64)
 
     def _set_clock(self) -> None:
         now, plan, clock = self._fleet.now(), self._plan, self._study.clock
@@ -130,7 +162,8 @@ class Loop:
         if not len(outcomes):
             return np.empty(0)
         losses = self._study.learn(outcomes)
-        self._used_up = False  # a lost job frees its point, and a repeat may show noise
+        self._stopper.learn(outcomes)
+        self.used_up = False  # a lost job frees its point, and a repeat may show noise
         if self._sweep:
             self._sweep.settle(outcomes)
         if self._canaries_left is not None and State.SUCCEEDED in outcomes.states:
@@ -139,9 +172,11 @@ class Loop:
         return losses
 
     def _to_search(self) -> int | None:
-        if self._used_up or (self._plan.each_case and self._plan.jobs is None):
+        plan = self._plan
+        only_sweeps = plan.each_case and plan.jobs is None and not plan.stop
+        if self.used_up or self.stopped_because or only_sweeps:
             return 0
-        return None if self._plan.jobs is None else max(self._plan.jobs - self._searched, 0)
+        return None if plan.jobs is None else max(plan.jobs - self._searched, 0)
 
     def _next_jobs(self, wanted: int) -> tuple[Jobs, Purpose]:
         canaries = math.inf if self._canaries_left is None else self._canaries_left
@@ -153,9 +188,10 @@ class Loop:
             jobs, purpose = self._sweep.take(wanted), Purpose.EACH_CASE
         else:
             wanted = wanted if to_search is None else min(wanted, to_search)
+            wanted = int(min(wanted, self._stopper.affordable(self.open_jobs)))
             jobs, purpose = self._ask(wanted), Purpose.SEARCH
             self._searched += len(jobs)
-            self._used_up |= len(jobs) < wanted
+            self.used_up |= len(jobs) < wanted
         if self._canaries_left is not None:
             self._canaries_left -= len(jobs)
         return jobs, purpose

@@ -12,14 +12,13 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 class Stateful:
-    """Saves the attributes named in `saved`: arrays, numbers, trees and other stateful parts."""
+    """Saves what `saved` names: arrays, numbers, trees, stateful parts, or lists of those parts."""
 
     saved: ClassVar[tuple[str, ...]] = ()
 
     def state(self) -> dict[str, NDArray[Any]]:
         arrays: dict[str, NDArray[Any]] = {}
-        for name in self.saved:
-            part = getattr(self, name)
+        for name, part in self._parts():
             if isinstance(part, Stateful | KOTree):
                 arrays |= {f"{name}.{key}": array for key, array in part.state().items()}
             else:
@@ -27,14 +26,21 @@ class Stateful:
         return arrays
 
     def restore(self, state: Arrays) -> None:
-        for name in self.saved:
-            part = getattr(self, name)
+        for name, part in self._parts():
             if isinstance(part, Stateful | KOTree):
                 part.restore(_Section(state, f"{name}."))
             elif isinstance(part, np.ndarray):
                 setattr(self, name, state[name].copy())
             else:
                 setattr(self, name, state[name].item())
+
+    def _parts(self) -> Iterator[tuple[str, object]]:
+        for name in self.saved:
+            part = getattr(self, name)
+            if isinstance(part, list):
+                yield from ((f"{name}.{index}", item) for index, item in enumerate(part))
+            else:
+                yield name, part
 
 
 class _Section(Arrays):

@@ -1,28 +1,41 @@
 """A search in memory: ask it for jobs, and tell it what became of them."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from generator.arguments import named_matrix, parameter_matrix
 from generator.batches import Jobs, Outcomes, State
 from generator.book import JobBook
 from generator.drawing import Drawer
-from generator.model.best import Best, recommend
+from generator.model.best import Best, NoBestError, best_of_cells
 from generator.model.evidence import Evidence
-from generator.model.goal import Goal
+from generator.model.goal import INFEASIBLE, Goal
 from generator.model.ranking import Ranking
 from generator.model.sizing import ConstantLength, LearnedLength
-from generator.policies import DEFAULT_POLICY, POLICIES, SAMPLERS, Clock, Knowledge, Policy
+from generator.policies import (
+    DEFAULT_POLICY,
+    POLICIES,
+    SAMPLERS,
+    Clock,
+    Knowledge,
+    Policy,
+    Results,
+    for_goal,
+)
+from generator.ranges import Ranges
 from generator.screening import column_values, reference_seconds, screen
 from generator.stateful import Arrays, Stateful
 from generator.visited import Visited
-from kotree import DEFAULT_MEMORY, REACH
-from specs import NO_CASE, Bools, Floats, InputError, Ints, Spec, suggest
+from kotree import DEFAULT_MEMORY
+from specs import NO_CASE, Bools, Floats, InputError, Ints, Spec, Value, suggest
 
 _SEED_MODULUS = 2**31 - 1
 _LENGTH_SHARE_OF_MEMORY = 0.3
+_log = logging.getLogger(__name__)
 
 
 class Prediction(NamedTuple):
@@ -43,7 +56,7 @@ class Study(Stateful):
     7.0
     """
 
-    saved = ("_book", "_visited", "_evidence", "_sizer", "_policy")
+    saved = ("_book", "_visited", "_evidence", "_sizer", "_ranges", "_policy")
 
     def __init__(
         self,
@@ -57,9 +70,13 @@ class Study(Stateful):
         max_bytes: int = DEFAULT_MEMORY,
     ) -> None:
         check_options(policy if isinstance(policy, str) else DEFAULT_POLICY, sampler, seed)
-        kind = POLICIES[policy] if isinstance(policy, str) else policy
+        kind = for_goal(POLICIES[policy] if isinstance(policy, str) else policy, spec)
         if forecasts:
             raise InputError(f"the spec has no forecast named '{next(iter(forecasts))}'")
+        if sampler and not kind.uses_ranking:
+            _log.warning("only koe and kom take a sampler, so '%s' is not used", sampler)
+        if spec.space.expands and not kind.expands_ranges:
+            _log.warning("only auto expands ranges, so they stay as they are written")
         self.spec, self.seed = spec, seed
         length_bytes = int(_LENGTH_SHARE_OF_MEMORY * max_bytes)
         self._goal = Goal(spec)
@@ -68,11 +85,24 @@ class Study(Stateful):
         self._evidence = Evidence(self._goal, max_bytes - length_bytes)
         self._sizer = constant or LearnedLength(self._goal, self._evidence, length_bytes)
         self._ranking = Ranking(self._evidence, self._goal, optimistic=kind.optimistic)
+        self._ranges = Ranges(spec.space)
         self.clock = Clock()
         self._policy = kind(
-            Knowledge(spec, self._evidence, self._ranking, sampler, seed, self.clock)
+            Knowledge(
+                spec,
+                self._goal,
+                self._book,
+                self._sizer,
+                self._evidence,
+                self._ranking,
+                self._ranges,
+                self._visited,
+                sampler,
+                seed,
+                self.clock,
+            )
         )
-        self._drawer = Drawer(spec, self._policy, self._sizer, self._visited)
+        self._drawer = Drawer(self._policy)
         rng = np.random.default_rng(seed)
         self._case_order = rng.permutation(len(spec.cases)) if spec.cases else np.array([NO_CASE])
         self._seed_stride, self._seed_start = rng.integers(2**20, _SEED_MODULUS - 2**20, 2)
@@ -85,6 +115,20 @@ class Study(Stateful):
     def open_jobs(self) -> int:
         """How many jobs have no outcome yet."""
         return self._book.open
+
+    @property
+    def results(self) -> int:
+        """How many jobs have succeeded or failed."""
+        return self._evidence.count
+
+    @property
+    def results_since_record(self) -> int:
+        return self._evidence.record.age
+
+    @property
+    def goes_stale(self) -> bool:
+        """Whether a job that has waited long is worse than a new one."""
+        return self._policy.goes_stale
 
     @property
     def known_lengths(self) -> float:
@@ -121,7 +165,7 @@ class Study(Stateful):
 
     def assign(self, params: ArrayLike, cases: ArrayLike = NO_CASE) -> Jobs:
         """New jobs at points of the caller's choosing."""
-        params = self._params(params)
+        params = parameter_matrix(params, self.spec.space)
         cases = np.full(len(params), cases, dtype=np.int64)
         if ((cases < NO_CASE) | (cases >= len(self.spec.cases or ()))).any():
             raise InputError(f"cases must be rows of the spec's {len(self.spec.cases or ())} cases")
@@ -154,7 +198,7 @@ class Study(Stateful):
         self._report(
             ids,
             State.SUCCEEDED,
-            metrics=_matrix(metrics, np.size(ids), self.spec.metric_names, "metrics"),
+            metrics=named_matrix(metrics, np.size(ids), self.spec.metric_names, "metrics"),
             cpu_time=cpu_time,
             elapsed=elapsed,
             hosts=host,
@@ -185,8 +229,8 @@ class Study(Stateful):
         elapsed: ArrayLike | None = None,
     ) -> None:
         """Results that we never asked for. Outside the ranges, they expand the tree."""
-        params = self._params(params)
-        metrics = _matrix(metrics, len(params), self.spec.metric_names, "metrics")
+        params = parameter_matrix(params, self.spec.space)
+        metrics = named_matrix(metrics, len(params), self.spec.metric_names, "metrics")
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
         self.tell(self.assign(params, cases).ids, metrics, cpu_time=cpu_time, elapsed=elapsed)
 
@@ -216,8 +260,13 @@ class Study(Stateful):
         evidence = np.column_stack([values, failed])
         telling = slice(None) if news.all() else news
         losses[telling] = self._evidence.learn(params[telling], cases[telling], evidence[telling])
-        self._policy.learn(outcomes.ids[telling], params[telling], losses[telling])
-        cpu_time = np.where(succeeded, reference_seconds(outcomes, self.spec), np.nan)
+        costs = reference_seconds(outcomes, self.spec)
+        self._policy.learn(Results(outcomes.ids, params, losses, values, cases, costs)[telling])
+        if self.spec.space.expands and self._policy.expands_ranges:
+            self._ranges.hold(self.spec.space.to_unit(params[losses < np.inf]))
+            if (leaders := self._policy.leaders()) is not None:
+                self._ranges.grow(leaders)
+        cpu_time = np.where(succeeded, costs, np.nan)
         self._sizer.learn(params, cases, values, cpu_time, outcomes.at_least_flops)
         if self._policy.uses_ranking:
             self._ranking.refresh()
@@ -225,21 +274,48 @@ class Study(Stateful):
 
     def predict(self, params: ArrayLike) -> Prediction:
         """Each declared metric, from the deepest cell with enough results."""
-        summary = self._evidence.at(self._params(params))
+        summary = self._evidence.at(parameter_matrix(params, self.spec.space))
         declared = slice(len(self.spec.metrics))
         count = summary.n[:, 0].astype(np.int64)
         return Prediction(summary.mean[:, declared], np.sqrt(summary.variance[:, declared]), count)
 
     def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
         """The expected and the upper length of jobs at these points, in flops."""
-        params = self._params(params)
+        params = parameter_matrix(params, self.spec.space)
         return self._sizer.lengths(params, np.full(len(params), NO_CASE))
 
     def best(self) -> Best:
         """Raises `NoBestError` while no result keeps the constraints."""
+        if best := self._policy.best():
+            return best
         if not self._policy.uses_ranking:
             self._ranking.refresh()
-        return recommend(self._evidence, self._goal, self._ranking)
+        return best_of_cells(self._evidence, self._goal, self._ranking)
+
+    def has_reached(self, value: float) -> bool:
+        """Whether the goal is that good: by its interval if noise is measured, else by luck too."""
+        goal = self._goal
+        if not goal.needs_cells:
+            if self._evidence.record.loss > goal.sign * value:
+                return False
+            if not self._policy.measures_noise:
+                return True
+        try:
+            interval = self.best().interval
+        except NoBestError:
+            return False
+        return (
+            interval is not None and max(goal.sign * end for end in interval) <= goal.sign * value
+        )
+
+    def pressed_bounds(self) -> dict[str, Value]:
+        """The parameters whose best values lie at an end of their range, each with that end."""
+        record, leaders = self._evidence.record, self._policy.leaders()
+        if self.spec.cover or record.loss >= INFEASIBLE:
+            return {}
+        if leaders is None:
+            leaders = self.spec.space.to_unit(record.params[None])
+        return self._ranges.pressed_ends(leaders)
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
@@ -267,18 +343,6 @@ class Study(Stateful):
             if given[name] is None and name not in self.spec.metric_names:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")
 
-    def _params(self, params: ArrayLike) -> Floats:
-        space = self.spec.space
-        matrix = _matrix(params, None, space.names, "params")
-        for index, parameter in enumerate(space):
-            parameter.check(matrix[:, index])
-        too_far = np.abs(space.to_unit(matrix)) > REACH
-        for row, index in np.argwhere(too_far)[:1]:
-            raise InputError(
-                f"{space.names[index]} = {matrix[row, index]:g} is far out of its range"
-            )
-        return matrix
-
 
 def check_options(policy: str, sampler: str | None, seed: int) -> None:
     if policy not in POLICIES:
@@ -287,19 +351,3 @@ def check_options(policy: str, sampler: str | None, seed: int) -> None:
         raise InputError(f"unknown sampler '{sampler}'{suggest(sampler, SAMPLERS)}")
     if not 0 <= seed < 2**63:
         raise InputError(f"the seed must be from 0 to 2**63 - 1, not {seed}")
-
-
-def _matrix(values: ArrayLike, rows: int | None, names: tuple[str, ...], what: str) -> Floats:
-    """One column a name. A flat list serves where there is one name, or one row."""
-    try:
-        matrix = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be numbers: {error}") from error
-    if matrix.ndim < 2 and (len(names) == 1 or matrix.size in (0, len(names))):
-        matrix = matrix.reshape(matrix.size // len(names) if names else rows or 0, len(names))
-    if matrix.ndim != 2 or matrix.shape[1] != len(names) or rows not in (None, len(matrix)):
-        wanted = f"({'any' if rows is None else rows}, {len(names)})"
-        raise InputError(
-            f"{what} must have the shape {wanted}, for {', '.join(names)}; got {matrix.shape}"
-        )
-    return matrix

@@ -27,8 +27,8 @@ class Visited(Stateful):
         self._shape = (*(spec.space.shape or ()), len(spec.cases) if spec.cases else 1)
         self._has_cases = spec.cases is not None
         size = math.prod(self._shape) if spec.space.shape else 0
-        self._exact = 0 < size <= _MAX_SLOTS
-        self._slots = np.zeros(min(size, _MAX_SLOTS), np.uint32)
+        self._exact = 0 < size <= _MAX_SLOTS and not spec.space.expands
+        self._slots = np.zeros(size if self._exact else _MAX_SLOTS * bool(size), np.uint32)
         self._identical = 0
         self.noisy = False
         self.used_up = False

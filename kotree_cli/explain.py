@@ -26,7 +26,10 @@ def explain(spec: Spec) -> Iterator[str]:
     if spec.metrics:
         yield f"The program reports {counted(len(spec.metrics), 'metric')}:"
         yield aligned(_metric_sources(spec))
-    yield f"The goal is to {'maximize' if spec.maximize else 'minimize'} {spec.goal.text}."
+    if spec.cover:
+        yield f"The goal is to map {spec.goal.text}: jobs go where it is least known."
+    else:
+        yield f"The goal is to {'maximize' if spec.maximize else 'minimize'} {spec.goal.text}."
     used = {(r.statistic or "exp", r.name) for r in spec.goal.references if spec.is_metric(r.name)}
     for statistic, name in sorted(used):
         yield (
@@ -58,7 +61,11 @@ def _domain(parameter: Parameter) -> str:
         return f"one of {', '.join(parameter.choices)}"
     low, high = (number(parameter.value(end)) for end in (parameter.low, parameter.high))
     kind = "a whole number" if parameter.kind == "integer" else "a number"
-    return f"{kind} from {low} to {high}{', on a log scale' if parameter.log else ''}"
+    text = f"{kind} from {low} to {high}{', on a log scale' if parameter.log else ''}"
+    if not parameter.limits:
+        return text
+    least, most = (number(parameter.value(end)) for end in parameter.limits)
+    return f"{text}; the range may expand, within {least} to {most}"
 
 
 def _metric_sources(spec: Spec) -> Iterator[tuple[str, str]]:

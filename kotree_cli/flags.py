@@ -27,12 +27,12 @@ Policy = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="koe (the default), kom, rnd, san, san-slow or de. A study remembers it.",
+        help="auto (the default), koe, kom, rnd, san, san-slow or de. A study remembers it.",
     ),
 ]
 Sampler = Annotated[
     str | None,
-    Option(metavar="NAME", help="Only top, uniform or chebyshev, in place of all three."),
+    Option(metavar="NAME", help="For koe and kom: only top, uniform or chebyshev."),
 ]
 Seed = Annotated[int | None, Option(min=0, help="1 by default. A study remembers it.")]
 EachCase = Annotated[

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from kotree_cli import flags, render
+from kotree_cli import flags, render, stopping
 from kotree_cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -39,6 +39,10 @@ def run(
         Path | None, Option(metavar="DIR", help="Keep each job's files in DIR/<job>.")
     ] = None,
     each_case: flags.EachCase = False,
+    until_goal: stopping.UntilGoal = None,
+    cpu_hours: stopping.CpuHours = None,
+    until: stopping.Until = None,
+    patience: stopping.Patience = None,
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.NewStudy = None,
     policy: flags.Policy = None,
@@ -53,20 +57,21 @@ def run(
 
         spec = load_spec(spec_file)
         workers = workers or flags.core_count()
-        jobs = _DEFAULT_JOBS if jobs is None and not each_case else jobs
+        ending = stopping.read_stop(until_goal, cpu_hours, until, patience)
+        jobs = _DEFAULT_JOBS if jobs is None and not each_case and not ending else jobs
         with (
             closing(LocalFleet(spec, workers, time_limit=time_limit, keep=keep)) as fleet,
             Ledger.claim(db, spec, study, policy=policy, sampler=sampler, seed=seed) as ledger,
         ):
             model = ledger.load()
-            loop = Loop(model, fleet, Plan(workers, jobs, each_case), ledger)
-            if not loop.remaining:
+            loop = Loop(model, fleet, Plan(workers, jobs, each_case, stop=ending), ledger)
+            if loop.remaining == 0 and not loop.stopped_because:
                 _log.info("these jobs have already run; raise --jobs to search on")
             _drive(loop, fleet, stop)
             status = read_status(ledger)
-    if loop.remaining:
+    if loop.remaining != 0:
         raise KotreeError("interrupted; run the same command again to go on")
-    if jobs and status.jobs < jobs:
+    if loop.used_up:
         _log.info("every setting has run, and repeats gave identical results")
     if not json:
         print(render.status_text(status))
@@ -80,6 +85,7 @@ def run(
         render.print_json({**asdict(status), "best": asdict(best)})
     else:
         print(render.best_text(best, spec))
+        print(render.pressed_text(model.pressed_bounds(), spec), end="")
 
 
 def _drive(loop: "Loop", fleet: "LocalFleet", stop: threading.Event) -> None:
@@ -87,11 +93,12 @@ def _drive(loop: "Loop", fleet: "LocalFleet", stop: threading.Event) -> None:
     done = 0
     with render.progress_bar() as progress:
         task = progress.add_task("jobs", total=loop.remaining)
-        while loop.remaining and not stop.is_set():
+        while loop.remaining != 0 and not stop.is_set():
             fleet.wait(0.2)
             outcomes = loop.tick().outcomes
             done += len(outcomes)
-            progress.update(task, completed=done, total=done + (loop.remaining or 0))
+            total = None if loop.remaining is None else done + loop.remaining
+            progress.update(task, completed=done, total=total)
             for job, reason in zip(outcomes.ids, outcomes.reasons, strict=True):
                 if reason and reason not in shown and len(shown) < _REASONS_SHOWN:
                     shown.add(reason)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from kotree_cli import flags, render
+from kotree_cli import flags, render, stopping
 from kotree_cli.signals import stop_on_signals
 
 _INT32 = 2**31 - 1
@@ -53,6 +53,10 @@ def daemon(
     max_deadline: flags.MaxDeadline = None,
     jobs: flags.EndAfter = None,
     each_case: flags.EachCase = False,
+    until_goal: stopping.UntilGoal = None,
+    cpu_hours: stopping.CpuHours = None,
+    until: stopping.Until = None,
+    patience: stopping.Patience = None,
     canary: Annotated[
         int,
         Option(
@@ -81,6 +85,7 @@ def daemon(
         from generator import Ledger, Plan, Study
         from specs import load_spec
 
+        ending = stopping.read_stop(until_goal, cpu_hours, until, patience)
         spec, project = load_spec(spec_file), boinc_bridge.Project(project_dir)
         options = boinc_bridge.Options(
             assimilate == Assimilate.WATCH, name_prefix, batch, priority, archive
@@ -97,7 +102,13 @@ def daemon(
         claim = partial(Ledger.claim, db, spec, study, policy=policy, sampler=sampler, seed=seed)
         longest = flags.seconds_or_ever(max_deadline)
         plan = Plan(
-            unsent, jobs, each_case, canary, max_deadline=longest, most_per_tick=_MOST_JOBS_PER_TICK
+            unsent,
+            jobs,
+            each_case,
+            canary,
+            max_deadline=longest,
+            most_per_tick=_MOST_JOBS_PER_TICK,
+            stop=ending,
         )
         service = boinc_bridge.Daemon(claim, project, options, plan)
         if once:

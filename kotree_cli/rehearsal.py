@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from kotree_cli import flags, render
+from kotree_cli import flags, render, stopping
 
 if TYPE_CHECKING:
     from emulator import Emulation, HostKinds, Settings
@@ -59,6 +59,9 @@ def emulate(
     tick: Annotated[float, Option(metavar="SECONDS", min=1, help="Between ticks.")] = 600,
     jobs: flags.EndAfter = None,
     each_case: flags.EachCase = False,
+    until_goal: stopping.UntilGoal = None,
+    cpu_hours: stopping.CpuHours = None,
+    patience: stopping.Patience = None,
     db: Annotated[
         str | None, Option(metavar="URL", help="Store the study, as <application>-emulated.")
     ] = None,
@@ -100,6 +103,10 @@ def emulate(
         else None
     )
     seconds = 3600 * hours
+    ending = stopping.read_stop(until_goal, cpu_hours, None, patience)
+    plan = Plan(
+        unsent, jobs, each_case, max_deadline=flags.seconds_or_ever(max_deadline), stop=ending
+    )
     with ExitStack() as stack:
         ledger = None
         if db:
@@ -121,7 +128,7 @@ def emulate(
             search,
             fleet,
             seconds,
-            Plan(unsent, jobs, each_case, max_deadline=flags.seconds_or_ever(max_deadline)),
+            plan,
             ledger=ledger,
             tick=tick,
             on_tick=lambda now: progress.update(task, completed=now / 3600),

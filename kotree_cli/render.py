@@ -71,21 +71,36 @@ def aligned(rows: Iterable[tuple[str, object]]) -> str:
 
 
 def best_text(best: "Best", spec: "Spec") -> str:
+    lines = ["Best settings:", aligned(best.params.items())]
+    if best.interval == (best.goal, best.goal) and best.params == best.observed_params:
+        lines.append(f"{spec.goal.text} is {number(best.goal)} there, and no noise has shown.")
+        return "\n".join(lines)
     interval = (
         f"95%: {number(best.interval[0])} to {number(best.interval[1])}; " if best.interval else ""
     )
-    lines = [
-        "Best settings:",
-        aligned(best.params.items()),
+    lines.append(
         f"{spec.goal.text} is about {number(best.goal)} there "
-        f"({interval}{counted(best.count, 'result')} nearby).",
-    ]
+        f"({interval}{counted(best.count, 'result')} nearby)."
+    )
     if best.observed_params:
         lines.append(
             f"The best single result was {number(best.observed_goal)}, "
             f"at {settings(best.observed_params)}."
         )
     return "\n".join(lines)
+
+
+def pressed_text(ends: Mapping[str, object], spec: "Spec") -> str:
+    """A line for each parameter whose best values lie at an end of its range."""
+    lines = []
+    for parameter in spec.space:
+        if parameter.name in ends:
+            advice = "" if parameter.limits else " Widen the range, or write expand after it."
+            lines.append(
+                f"The best values of {parameter.name} press against the edge of its range, "
+                f"at {number(ends[parameter.name])}.{advice}\n"
+            )
+    return "".join(lines)
 
 
 def status_text(status: "Status") -> str:

@@ -25,11 +25,12 @@ def status(
     from generator import StoredStudy, read_status
 
     with StoredStudy.open(db, study) as stored:
-        found = read_status(stored)
+        found, pressed = read_status(stored), stored.load().pressed_bounds()
     if json:
-        render.print_json(asdict(found))
+        render.print_json(asdict(found) | {"pressed_bounds": pressed})
     else:
         print(render.status_text(found))
+        print(render.pressed_text(pressed, stored.spec), end="")
 
 
 def best(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from specs.errors import InputError, Place, SpecError, suggest
-from specs.expression import NOISE, Comparison, Expression, statistic_misuse
+from specs.expression import NOISE, Comparison, Expression, Reference, statistic_misuse
 from specs.model import FAIL, TIME
 from specs.spec import MEASURED, Spec
 from specs.template import Template
@@ -25,6 +25,15 @@ def check_names(spec: Spec) -> None:
             _check_before_run(spec, formula, directive)
     for any_formula in spec.result_formulas:
         _check_formula(spec, any_formula)
+    if spec.cover:
+        first, *others = spec.goal.steps
+        if (
+            others
+            or not isinstance(first, Reference)
+            or not spec.is_metric(first.name)
+            or first.statistic not in (None, "exp")
+        ):
+            raise SpecError("cover takes the name of one metric", spec.goal.place)
     for failure in spec.failures:
         for reference in failure.references:
             if reference.statistic not in (None, "exp"):

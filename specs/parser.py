@@ -9,6 +9,7 @@ from typing import Any
 from specs.cases import Cases
 from specs.checks import check_names
 from specs.cursor import NAME, Cursor
+from specs.domains import parse_choice, parse_range
 from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import Comparison, Expression, parse_comparison, parse_expression
 from specs.inputs import InputFiles
@@ -20,7 +21,6 @@ from specs.text import read_text
 
 _MAX_HEIGHT = 30
 _MAX_QUORUM = 20
-_MAX_INTEGER = 1e15
 _REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input", "model")
 
 
@@ -175,7 +175,9 @@ class _Reader:
             return  # as in a model's own file
         kind = cursor.expect_keyword("real", "integer", "choice")
         self._parameters.append(
-            _choice(cursor, name) if kind == "choice" else _range(cursor, name, kind == "integer")
+            parse_choice(cursor, name)
+            if kind == "choice"
+            else parse_range(cursor, name, kind == "integer")
         )
 
     def _metric(self, cursor: Cursor) -> None:
@@ -188,10 +190,11 @@ class _Reader:
     def _goal(self, cursor: Cursor) -> None:
         directions = ("minimize", "maximize", "minimise", "maximise")
         if cursor.peek(rf"{NAME}\s+[\w.]"):
-            direction: str | None = cursor.expect_keyword(*directions)
+            direction: str | None = cursor.expect_keyword(*directions, "cover")
         else:
             direction = cursor.keyword(*directions)
-        self._set(maximize=direction in directions[1::2], goal=parse_expression(cursor))
+        self._set(maximize=direction in directions[1::2], cover=direction == "cover")
+        self._set(goal=parse_expression(cursor))
 
     def _constraint(self, cursor: Cursor) -> None:
         self._constraints.append(parse_comparison(cursor, ("<=", ">=", "<", ">")))
@@ -229,39 +232,6 @@ class _Reader:
     def _cases_file(self, cursor: Cursor) -> None:
         place = cursor.place
         self._cases = (cursor.word("the path of a table"), place)
-
-
-def _range(cursor: Cursor, name: str, integer: bool) -> Parameter:
-    place = cursor.place
-    cursor.expect(r"\[", "a range, such as [1 10]")
-    low = cursor.number("the lowest value")
-    cursor.take("[,;]")
-    high = cursor.number("the highest value")
-    cursor.expect(r"\]", "']' after the two bounds (write numbers as 1000 and 0.5)")
-    log = cursor.keyword("log") is not None
-    cursor.finish("log")
-    if low > high:
-        raise SpecError(f"the range runs backwards: write [{high:g} {low:g}]", place)
-    if log and low <= 0:
-        raise SpecError("a log range must lie above 0", place)
-    if integer and not (low.is_integer() and high.is_integer()):
-        raise SpecError("an integer's bounds must be whole numbers", place)
-    if max(-low, high) > (limit := _MAX_INTEGER if integer else 1e300):
-        raise SpecError(f"these bounds must lie within ±{limit:g}", place)
-    return Parameter(name, "integer" if integer else "real", low, high, log)
-
-
-def _choice(cursor: Cursor, name: str) -> Parameter:
-    cursor.expect(r"\[", "the choices, such as [fast exact]")
-    choices: list[str] = []
-    while not choices or not cursor.take(r"\]"):
-        place = cursor.place
-        choice = cursor.word("a choice or ']'" if choices else "a choice", stop="],")
-        if choice in choices:
-            raise SpecError(f"the choice '{choice}' is listed twice", place)
-        choices.append(choice)
-        cursor.take(",")
-    return Parameter(name, "choice", 0, len(choices) - 1, choices=tuple(choices))
 
 
 def _marker(cursor: Cursor) -> Marker:

@@ -24,6 +24,7 @@ class Parameter:
     high: float
     log: bool = False
     choices: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None  # how far a range marked `expand` may grow
 
     @property
     def choice_numbers(self) -> Floats | None:
@@ -100,6 +101,13 @@ class Space:
         self._start = self._scale(self.low - margin)
         self._span = self._scale(self.high + margin) - self._start
         self._span[self._span == 0] = 1
+        self.expands = any(parameter.limits for parameter in parameters)
+        limits = np.array([p.limits or (p.low, p.high) for p in parameters], dtype=np.float64).T
+        self._floor, self._ceiling = limits
+        beyond = limits != [self.low, self.high]
+        with np.errstate(over="ignore"):
+            outermost = self._position(limits + np.outer([-0.5, 0.5], self._whole))
+        self.unit_limits = np.where(beyond, outermost, [[0.0], [1.0]])
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -127,9 +135,10 @@ class Space:
         return np.where(self._fixed, 1.0, step)
 
     def contains(self, params: Floats) -> Bools:
+        """Whether each row is within the ranges, or within what they may expand to."""
         # Column by column, since NumPy is slow along a short last axis.
         inside = np.ones(len(params), dtype=bool)
-        for column, low, high in zip(params.T, self.low, self.high, strict=True):
+        for column, low, high in zip(params.T, self._floor, self._ceiling, strict=True):
             inside &= (column >= low) & (column <= high)
         return inside
 
@@ -144,12 +153,12 @@ class Space:
 
     def from_unit(self, unit: Floats) -> Floats:
         """The nearest legal values."""
-        params = self._start + np.clip(unit, 0, 1) * self._span
+        params = self._start + np.clip(unit, *self.unit_limits) * self._span
         if self._has_log:
             params[..., self._log] = np.exp(params[..., self._log])
         if self._has_whole:
             params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
-        return np.clip(params, self.low, self.high)
+        return np.clip(params, self._floor, self._ceiling)
 
     def fit_box(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Cuts boxes to the cube, and moves their sides to the edges of the integers inside."""

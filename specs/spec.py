@@ -58,6 +58,7 @@ class Spec:
     space: Space
     goal: Expression
     maximize: bool = False
+    cover: bool = False  # map the goal's one metric, instead of seeking its optimum
     metrics: tuple[Metric, ...] = ()
     lets: Mapping[str, Expression] = field(default_factory=dict)
     constraints: tuple[Comparison, ...] = ()

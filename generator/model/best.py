@@ -7,6 +7,7 @@ import numpy as np
 from generator.model.evidence import ENOUGH, Evidence
 from generator.model.goal import INFEASIBLE, Goal, uses_spread
 from generator.model.ranking import Ranking
+from kotree import Summary
 from specs import Floats, KotreeError, Space, Value
 
 _Z_95 = 1.96
@@ -18,7 +19,7 @@ class NoBestError(KotreeError, LookupError):
 
 @dataclass(frozen=True)
 class Best:
-    """The best point of the cell with the best means, and the goal that those means give.
+    """The settings with the best estimate, and the goal that can be expected there.
 
     `observed_*` is the single best result, which under noise is partly luck. It is None when the
     goal uses a spread, which one result does not have.
@@ -27,36 +28,54 @@ class Best:
     params: dict[str, Value]
     goal: float
     interval: tuple[float, float] | None  # 95%; None until there are two results
-    count: int  # results in the cell
+    count: int  # the results that the estimate is worth
     observed_params: dict[str, Value] | None
     observed_goal: float | None
 
 
-def recommend(evidence: Evidence, goal: Goal, ranking: Ranking) -> Best:
-    tree, space = evidence.tree, goal.spec.space
+def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking) -> Best:
+    """The best point of the cell with the best means."""
+    tree = evidence.tree
     if not len(ranking.cells):
         raise NoBestError("no result so far gives the goal a value")
     points, own_losses = tree.best(ranking.cells)
-    params = _params(space, points)
     summary = tree.summary(ranking.cells, evidence=ENOUGH)
-    losses = np.where(own_losses < INFEASIBLE, goal.of_cells(params, summary), np.inf)
+    losses = goal.of_cells(goal.spec.space.from_unit(points), summary)
+    losses[own_losses >= INFEASIBLE] = np.inf
     if losses.min() >= INFEASIBLE:
         raise NoBestError("no settings tried so far keep the constraints")
     # The ranking puts cells that mostly fail last, and so does this.
     usable = np.maximum(losses, np.where(ranking.losses < INFEASIBLE, -np.inf, INFEASIBLE / 1.5))
-    row = int(np.lexsort((losses, usable))[0])
-    estimate = goal.sign * float(losses[row])
-    margin = _Z_95 * float(goal.standard_error(params, summary)[row])
-    point, loss = tree.best([tree.root])
-    observed = not uses_spread(goal.spec.goal)
+    return estimated_best(evidence, goal, points, summary, int(np.lexsort((losses, usable))[0]))
+
+
+def estimated_best(
+    evidence: Evidence, goal: Goal, points: Floats, summary: Summary, row: int
+) -> Best:
+    """One row of `points`, with the goal that its statistics give."""
+    space = goal.spec.space
+    params = _params(space, points[[row]])
+    summary = Summary(*(field[[row]] for field in summary))
+    estimate = goal.sign * float(goal.of_cells(params, summary)[0])
+    margin = _Z_95 * float(goal.standard_error(params, summary)[0])
+    observed = not uses_spread(goal.spec.goal) and evidence.record.loss < INFEASIBLE
     return Best(
-        params=space.describe(params[row]),
+        params=space.describe(params[0]),
         goal=estimate,
         interval=(estimate - margin, estimate + margin) if np.isfinite(margin) else None,
-        count=int(summary.n[row, 0]),
-        observed_params=space.describe(_params(space, point)[0]) if observed else None,
-        observed_goal=goal.sign * float(loss[0]) if observed else None,
+        count=max(round(summary.n[0, goal.main_column]), 1),
+        observed_params=space.describe(evidence.record.params) if observed else None,
+        observed_goal=goal.sign * evidence.record.loss if observed else None,
     )
+
+
+def exact_best(evidence: Evidence, goal: Goal) -> Best:
+    """For a program without noise, whose best result needs no second look."""
+    params, value = (
+        goal.spec.space.describe(evidence.record.params),
+        goal.sign * evidence.record.loss,
+    )
+    return Best(params, value, (value, value), 1, params, value)
 
 
 def _params(space: Space, points: Floats) -> Floats:

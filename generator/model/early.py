@@ -6,7 +6,7 @@ from generator.stateful import Stateful
 from specs import Floats, Ints
 
 # They are learned again at each growth by this much, and less often once they are many.
-_GROWTH, _MANY, _LATER_GROWTH = 1.25, 1000, 2
+_GROWTH, _MANY, _LATER_GROWTH = 1.25, 1000, 2.6
 
 
 class EarlyResults(Stateful):

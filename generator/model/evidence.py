@@ -5,6 +5,7 @@ import numpy as np
 from generator.model.early import EarlyResults
 from generator.model.goal import Goal
 from generator.model.levels import CaseLevels
+from generator.model.record import Record
 from generator.stateful import Stateful
 from kotree import KOTree, Summary
 from specs import Floats, Ints
@@ -21,14 +22,14 @@ class Evidence(Stateful):
     A success that replaces a failure counts -1 there, which takes the failure back.
     """
 
-    saved = ("tree", "count", "failures", "_levels", "_early")
+    saved = ("tree", "record", "count", "failures", "_levels", "_early")
 
     def __init__(self, goal: Goal, max_bytes: int) -> None:
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
         self._columns = len(goal.columns) + 1
         self._levels = CaseLevels(len(self._spec.cases or ()), self._columns)
         self._early = EarlyResults(len(self._spec.space), self._columns, _EARLY_RESULTS)
-        self.tree = self._new_tree()
+        self._forget()
         self.count = self.failures = 0
 
     def learn(self, params: Floats, cases: Ints, values: Floats) -> Floats:
@@ -57,7 +58,7 @@ class Evidence(Stateful):
 
     def for_average_case(self, values: Floats, cases: Ints) -> Floats:
         """The goal's columns, with each case's level taken out."""
-        return values - self._levels.of(cases)[:, :FAILED] if self._spec.cases else values
+        return values - self._levels.of_learned(cases)[:, :FAILED] if self._spec.cases else values
 
     def failure_rate(self, unit: Floats) -> Floats:
         if not self.failures:
@@ -65,9 +66,10 @@ class Evidence(Stateful):
         cells = self.tree.locate(unit, column=self._columns - 1)
         return self.tree.summary(cells, evidence=ENOUGH).mean[:, FAILED].clip(0, 1)
 
-    def _new_tree(self) -> KOTree:
+    def _forget(self) -> None:
         space = self._spec.space
-        return KOTree(
+        self.record = Record(len(space))
+        self.tree = KOTree(
             len(space),
             self._columns,
             height=self._spec.height,
@@ -80,6 +82,7 @@ class Evidence(Stateful):
         losses = self._goal.of_results(params, cases, values, levels)
         losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
         self.tree.learn(space.to_unit(params), values - levels, losses)
+        self.record.learn(params, losses)
         return losses
 
     def _residuals(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -98,7 +101,7 @@ class Evidence(Stateful):
         residuals[:, FAILED] = np.nan
         for _ in range(_BACKFITS):
             levels = self._levels.refit(cases, residuals, variances)
-            self.tree = self._new_tree()
+            self._forget()
             losses = self._insert(params, cases, values, levels)
             residuals, variances = self._residuals(params, values)
         self._levels.refit(cases, residuals, variances)

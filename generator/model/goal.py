@@ -1,5 +1,8 @@
 """The goal and the constraints, turned into one loss: lower is better, whatever the spec says."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 
 from kotree import Summary
@@ -26,9 +29,14 @@ class Goal:
         self._cell_constraints = [c for c in spec.constraints if spec.uses_metrics(c)]
         scored = spec.goal.references + [r for c in self._cell_constraints for r in c.references]
         self.uses_parameters = not all(spec.is_metric(reference.name) for reference in scored)
+        # Spreads and extremes belong to a hypercube, and one result cannot stand in for them.
         self.needs_cells = any(r.statistic not in (None, "exp") for r in scored)
         self._goal_columns = sorted(
             {self.columns.index(r.name) for r in spec.goal.references if spec.is_metric(r.name)}
+        )
+        self.main_column = min(self._goal_columns, default=0)
+        self._scored_columns = sorted(
+            {self.columns.index(r.name) for r in scored if spec.is_metric(r.name)}
         )
 
     def result_lookup(self, params: Floats, cases: Ints, values: Floats) -> Lookup:
@@ -68,20 +76,29 @@ class Goal:
 
     def standard_error(self, params: Floats, summary: Summary) -> Floats:
         """Of each cell's goal: how far it moves when each statistic moves by its own error."""
-        rows = len(params)
-        loss = self._signed(self.cell_lookup(params, summary), rows)
-        errors = {
-            "mean": np.sqrt(summary.variance / np.maximum(summary.n, 1)),
-            "variance": summary.variance * np.sqrt(2 / np.maximum(summary.n - 1, 1)),
-        }
-        squares = np.zeros(rows)
-        for statistic, error in errors.items():
-            for column in self._goal_columns:
-                moved = getattr(summary, statistic).copy()
-                moved[:, column] += error[:, column]
-                lookup = self.cell_lookup(params, summary._replace(**{statistic: moved}))
-                squares += (self._signed(lookup, rows) - loss) ** 2
+        loss = self._signed(self.cell_lookup(params, summary), len(params))
+        squares = np.zeros(len(params))
+        for moved in self._moved(summary, self._goal_columns, 1):
+            with np.errstate(all="ignore"):
+                squares += (self._signed(self.cell_lookup(params, moved), len(params)) - loss) ** 2
         return np.sqrt(squares)
+
+    def at_worst(self, params: Floats, summary: Summary) -> Floats:
+        """Each cell's loss if any one statistic is off by twice its error, either way."""
+        moved = [
+            m for errors in (-2, 2) for m in self._moved(summary, self._scored_columns, errors)
+        ]
+        worst: Floats = np.max([self.of_cells(params, each) for each in (summary, *moved)], axis=0)
+        return worst
+
+    def _moved(self, summary: Summary, columns: list[int], errors: float) -> Iterator[Summary]:
+        sizes = {"mean": np.sqrt(summary.variance / np.maximum(summary.n, 1))}
+        if self.needs_cells:
+            sizes["variance"] = summary.variance * np.sqrt(2 / np.maximum(summary.n - 1, 1))
+        for (statistic, size), column in product(sizes.items(), columns):
+            moved = getattr(summary, statistic).copy()
+            moved[:, column] += errors * size[:, column]
+            yield summary._replace(**{statistic: moved})
 
     def _signed(self, lookup: Lookup, rows: int) -> Floats:
         return self.sign * self.spec.goal.evaluate(lookup, rows)

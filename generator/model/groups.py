@@ -22,7 +22,7 @@ def group_means(
     if (spare := len(groups) - used) > noise_samples:
         noise, noise_samples = max(float(values @ values) - between, 0) / spare, spare
     if noise is None or between <= used * noise * fdtri(used, noise_samples, _CONFIDENCE):
-        return np.zeros(size), np.zeros(size)
+        return np.zeros(len(sums)), np.zeros(len(sums))
     signal = (between - used * noise) / len(groups)
     shares = signal / (np.maximum(counts, 1) * signal + noise)
     return shares * sums, shares * noise

@@ -14,7 +14,8 @@ _EARLY_RESULTS = 16_384
 # The variance of a log length before any result: the guess may well be ten times too low.
 _PRIOR_VARIANCE = 2.0
 _BACKFITS, _CENSORED_BACKFITS = 3, 8
-_EARLY_END, _COMMON, _SCORING_STEPS, _LONGEST_STEP = 1.5, 0.02, 3, 1.2
+_EARLY_END, _COMMON, _SKEW = 1.5, 0.02, 0.2
+_SCORING_STEPS, _LONGEST_STEP = 3, 1.2
 _PLAUSIBLE_FLOPS = 1e22
 
 
@@ -44,7 +45,8 @@ class LengthModel(Stateful):
         if relearned := self._early.keep(params, cases, np.column_stack([logs, stopped])):
             self._refit()
         if relearned < len(logs):
-            self._add(*(array[relearned:] for array in (params, cases, logs, stopped)))
+            rest = slice(relearned, None)
+            self._add(params[rest], cases[rest], logs[rest], stopped[rest])
 
     def predict(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
         """The mean length and its 95% quantile, in flops. NaN before any result."""
@@ -99,7 +101,8 @@ class LengthModel(Stateful):
         Where they are common, Fisher scoring moves the trend there. Returns the residuals.
         """
         residuals = logs - self._trend(params)
-        if np.mean(residuals < -_EARLY_END) < _COMMON or np.median(residuals) < residuals.mean():
+        skewed = np.mean(residuals**3) < -_SKEW * np.mean(residuals**2) ** 1.5
+        if not skewed or np.mean(residuals < -_EARLY_END) < _COMMON:
             return residuals
         for _ in range(_SCORING_STEPS):
             steps = np.expm1(np.minimum(residuals, _LONGEST_STEP))

@@ -12,13 +12,13 @@ _SLOPE_RIDGE = 0.01
 _STEPS = 512  # of each parameter's curve
 _FINE_BINS = (64, 512)
 _RESULTS_PER_KNOT, _MOST_KNOTS = 10, 17
-_MOST_PAIRED = 8
+_MOST_PAIRED, _ENOUGH_FOR_EFFECTS = 8, 4000
 _GRID_SIDES, _GRIDDED = (4, 8, 16, 32, 64), 4
 _RIDGES = np.logspace(-6, 2, 17)
 
 
 class Trend(Stateful):
-    """Only the slopes reach beyond the results. The rest is shrunk unless the results bear it out."""
+    """Only the slopes reach beyond the results. The rest counts as far as they bear it out."""
 
     saved = (
         "_slopes",
@@ -33,7 +33,7 @@ class Trend(Stateful):
 
     def __init__(self, space: Space) -> None:
         self._space, self._axes = space, np.arange(len(space))
-        self._slopes = np.zeros(1 + len(space) + sum(len(p.choices) for p in space))
+        self._slopes: Floats = np.zeros(1 + len(space) + sum(len(p.choices) for p in space))
         self._forget_all_but_slopes()
 
     @property
@@ -56,7 +56,7 @@ class Trend(Stateful):
         unit = self._space.to_unit(params)
         steps, linear = self._steps(unit), self._linear_terms(params, unit)
         penalty = np.diag([0.0] + [_SLOPE_RIDGE] * (self.slope_count - 1))
-        self._slopes = np.linalg.solve(linear.T @ linear + penalty, linear.T @ logs)
+        self._slopes[:] = np.linalg.solve(linear.T @ linear + penalty, linear.T @ logs)
         self._forget_all_but_slopes()
         knots = min(len(logs) // (_RESULTS_PER_KNOT * len(self._axes)), _MOST_KNOTS)
         if knots < 3 or not curved:
@@ -65,6 +65,39 @@ class Trend(Stateful):
         left = logs - self(params)
         self._fit_wiggles(steps, left)
         self._fit_grids(steps, left)
+
+    def _forget_all_but_slopes(self) -> None:
+        self._grids: Floats = np.empty((0, _GRID_SIDES[-1], _GRID_SIDES[-1]))
+        self._grid_axes: Ints = np.empty((0, 2), np.int64)
+        self._curves = np.zeros((len(self._axes), _STEPS))
+        self._effects = np.zeros_like(self._curves)
+        self._paired: Ints = np.empty(0, np.int64)
+        self._products, self._product_range = np.zeros((0, 0)), np.zeros(2)
+
+    def _fit_curves(self, steps: Ints, residuals: Floats, knots: int) -> None:
+        """Curves alone first, since the products are of what each parameter does by itself."""
+        positions = (np.arange(_STEPS) + 0.5) / _STEPS
+        hats = np.maximum(1 - np.abs(positions[:, None] * (knots - 1) - np.arange(knots)), 0)
+        design = hats[steps.T % _STEPS].reshape(len(residuals), -1)
+        few = slice(None, None, 1 + len(residuals) // _ENOUGH_FOR_EFFECTS)
+        effects = _ridge(design[few], residuals[few]).reshape(-1, knots) @ hats.T
+        effects += self._slopes[1 : 1 + len(self._axes), None] * positions
+        seen = effects.take(steps)
+        sizes = seen.std(axis=1)
+        self._effects = (effects - seen.mean(axis=1)[:, None]) / (3 * sizes[:, None] + 1e-9)
+        self._paired = np.argsort(-sizes)[: min(_MOST_PAIRED, knots)]
+        factors, count = self._factors(steps), len(self._paired)
+        first, second = np.triu_indices(2 * count, 1)
+        apart = first % count != second % count
+        first, second = first[apart], second[apart]
+        products = (factors[first] * factors[second]).T
+        weights = _ridge(np.hstack([design, products]), residuals)
+        curve_weights, product_weights = np.split(weights, [design.shape[1]])
+        self._curves = curve_weights.reshape(-1, knots) @ hats.T
+        self._products = np.zeros((2 * count, 2 * count))
+        self._products[first, second] = product_weights
+        fitted = products @ product_weights
+        self._product_range = np.array([fitted.min(), fitted.max()])
 
     def _fit_wiggles(self, steps: Ints, left: Floats) -> None:
         """Detail too fine for the knots. It is taken out of `left`."""
@@ -88,38 +121,6 @@ class Trend(Stateful):
             if grid.any():
                 self._grids = np.concatenate([self._grids, [grid]])
                 self._grid_axes = np.vstack([self._grid_axes, axes])
-
-    def _forget_all_but_slopes(self) -> None:
-        self._grids = np.empty((0, _GRID_SIDES[-1], _GRID_SIDES[-1]))
-        self._grid_axes = np.empty((0, 2), np.int64)
-        self._curves = np.zeros((len(self._axes), _STEPS))
-        self._effects = np.zeros_like(self._curves)
-        self._paired = np.empty(0, np.int64)
-        self._products, self._product_range = np.zeros((0, 0)), np.zeros(2)
-
-    def _fit_curves(self, steps: Ints, residuals: Floats, knots: int) -> None:
-        """Curves alone first, since the products are of what each parameter does by itself."""
-        positions = (np.arange(_STEPS) + 0.5) / _STEPS
-        hats = np.maximum(1 - np.abs(positions[:, None] * (knots - 1) - np.arange(knots)), 0)
-        design = hats[steps.T % _STEPS].reshape(len(residuals), -1)
-        effects = _ridge(design, residuals).reshape(-1, knots) @ hats.T
-        effects += self._slopes[1 : 1 + len(self._axes), None] * positions
-        seen = effects.take(steps)
-        sizes = seen.std(axis=1)
-        self._effects = (effects - seen.mean(axis=1)[:, None]) / (3 * sizes[:, None] + 1e-9)
-        self._paired = np.argsort(-sizes)[: min(_MOST_PAIRED, knots)]
-        factors, count = self._factors(steps), len(self._paired)
-        first, second = np.triu_indices(2 * count, 1)
-        apart = first % count != second % count
-        first, second = first[apart], second[apart]
-        products = (factors[first] * factors[second]).T
-        weights = _ridge(np.hstack([design, products]), residuals)
-        curve_weights, product_weights = np.split(weights, [design.shape[1]])
-        self._curves = curve_weights.reshape(-1, knots) @ hats.T
-        self._products = np.zeros((2 * count, 2 * count))
-        self._products[first, second] = product_weights
-        fitted = products @ product_weights
-        self._product_range = np.array([fitted.min(), fitted.max()])
 
     def _factors(self, steps: Ints) -> Floats:
         """[factors, points]: each paired parameter's own effect, and its position."""

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numba import njit
 
-from generator.policies.base import Knowledge, Policy
-from generator.policies.samplers import reflect
+from generator.policies.base import Knowledge, Policy, Results
+from generator.ranges import reflect
 from specs import Floats, Ints
 
 _CHAINS = 4
@@ -61,7 +61,8 @@ class Annealing(Policy):
         points[unstarted] = rng.random((unstarted.sum(), self.dimensions))
         return points
 
-    def learn(self, ids: Ints, params: Floats, losses: Floats) -> None:
+    def learn(self, results: Results) -> None:
+        ids, params, losses = results.ids, results.params, results.losses
         rng = np.random.default_rng([self.knowledge.seed, self._results, 2])
         allowed = self._cooled(_FIRST_TEMPERATURE, _LAST_TEMPERATURE) * rng.exponential(
             size=len(ids)

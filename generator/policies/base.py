@@ -6,10 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from generator.book import JobBook
+from generator.model.best import Best
 from generator.model.evidence import Evidence
+from generator.model.goal import Goal
 from generator.model.ranking import Ranking
+from generator.model.sizing import Sizer
+from generator.ranges import Ranges
 from generator.stateful import Stateful
-from specs import Floats, Ints, Spec
+from generator.visited import Visited
+from specs import Batch, Bools, Floats, Ints, Spec
 
 
 @dataclass
@@ -25,11 +31,28 @@ class Knowledge:
     """What a policy may draw on. The study keeps it up to date."""
 
     spec: Spec
+    goal: Goal
+    book: JobBook
+    sizer: Sizer
     evidence: Evidence
     ranking: Ranking
+    ranges: Ranges
+    visited: Visited
     sampler: str | None
     seed: int
     clock: Clock
+
+
+@dataclass(frozen=True, eq=False)
+class Results(Batch):
+    """Jobs that succeeded or failed."""
+
+    ids: Ints
+    params: Floats
+    losses: Floats  # infinite for a failure
+    values: Floats  # the goal's columns
+    cases: Ints
+    costs: Floats  # seconds on the reference core, or NaN
 
 
 class Policy(Stateful, ABC):
@@ -37,6 +60,9 @@ class Policy(Stateful, ABC):
 
     uses_ranking: ClassVar[bool] = False
     optimistic: ClassVar[bool] = False  # whether cells are ranked by their favourable extremes
+    measures_noise: ClassVar[bool] = False
+    expands_ranges: ClassVar[bool] = False
+    goes_stale: ClassVar[bool] = False  # whether a job that waited long is worse than a new one
 
     def __init__(self, knowledge: Knowledge) -> None:
         self.knowledge = knowledge
@@ -46,5 +72,17 @@ class Policy(Stateful, ABC):
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         """A point for each of these jobs."""
 
-    def learn(self, ids: Ints, params: Floats, losses: Floats) -> None:
-        """For a policy with a memory of its own. A failure's loss is infinite."""
+    def learn(self, results: Results) -> None:
+        """For a policy with a memory of its own."""
+
+    def repeats(self, ids: Ints) -> Bools:
+        """Which of these jobs would repeat a point on purpose."""
+        return np.zeros(len(ids), dtype=bool)
+
+    def leaders(self) -> Floats | None:
+        """The best few points, for a policy that keeps them."""
+        return None
+
+    def best(self) -> Best | None:
+        """For a policy that can tell better than the tree's cells do."""
+        return None

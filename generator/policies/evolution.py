@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from generator.policies.base import Knowledge, Policy
+from generator.policies.base import Knowledge, Policy, Results
 from specs import Floats, Ints
 
 
@@ -36,7 +36,8 @@ class DifferentialEvolution(Policy):
         crossed[np.arange(count), rng.integers(self.dimensions, size=count)] = True
         return np.where(crossed, mutants, self._points[ids % self.population]).clip(0, 1)
 
-    def learn(self, ids: Ints, params: Floats, losses: Floats) -> None:
+    def learn(self, results: Results) -> None:
+        ids, params, losses = results.ids, results.params, results.losses
         best_first = np.argsort(losses, kind="stable")
         slots, firsts = np.unique(ids[best_first] % self.population, return_index=True)
         rows = best_first[firsts]

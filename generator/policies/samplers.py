@@ -4,15 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from generator.ranges import reflect
 from specs import Floats
 
 Sampler = Callable[[Floats, Floats, Floats, np.random.Generator], Floats]
-
-
-def reflect(unit: Floats) -> Floats:
-    """Folds points back into the unit cube. Clipping would pile them up on its faces."""
-    folded: Floats = np.abs(unit - 2 * np.rint(unit / 2))
-    return folded
 
 
 def top(low: Floats, high: Floats, best: Floats, rng: np.random.Generator) -> Floats:

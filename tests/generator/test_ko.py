@@ -66,7 +66,7 @@ def test_kom_is_not_held_at_the_root_by_extremes_from_opposite_corners():
 
 def test_one_sampler_can_be_picked():
     last = {
-        name: search(Study(bowl_spec(), sampler=name), bowl, 2).params.tobytes()
+        name: search(Study(bowl_spec(), "koe", sampler=name), bowl, 2).params.tobytes()
         for name in (None, *SAMPLERS)
     }
     assert len(set(last.values())) == 4
@@ -86,7 +86,7 @@ def test_kom_follows_extremes_and_koe_means(goal):
 
 
 def test_the_ranked_list_equals_a_scan_of_all_cells():
-    study = Study(bowl_spec())
+    study = Study(bowl_spec(), "koe")
     search(study, bowl, 30)
     ranking, cells = study._ranking, np.arange(len(study._evidence.tree))
     assert len(cells) > len(ranking.cells)

@@ -69,7 +69,8 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_job(db, monkeypatch, st
         rows = exported(ledger)
     assert fleet.created == list(range(50))
     assert Counter(row["state"] for row in rows) == {"succeeded": 50}
-    assert len({row["x"] for row in rows}) == 50
+    # Up to two are twins, which measure the noise.
+    assert len({(row["x"], row["y"]) for row in rows}) >= 48
     assert all(
         row["error"] == pytest.approx((row["x"] - 1) ** 2 + (row["y"] + 2) ** 2) for row in rows
     )

@@ -110,10 +110,12 @@ class ScriptedFleet:
 
     name = "scripted"
 
-    def __init__(self):
+    def __init__(self, program=bowl, cpu_time=1.0):
+        self.program, self.cpu_time, self.time = program, cpu_time, 0.0
         self.queue, self.done, self.created = {}, {}, []
 
     def submit(self, jobs):
+        self.last_submitted = jobs
         for row, job in enumerate(jobs.ids.tolist()):
             if job not in self.created:
                 self.created.append(job)
@@ -125,7 +127,9 @@ class ScriptedFleet:
     def work(self, state=State.SUCCEEDED, most=None):
         for job in list(self.queue)[:most]:
             jobs = self.queue.pop(job)
-            self.done[job] = Outcomes.of(job, state, 1, metrics=bowl(jobs.params), cpu_time=1.0)
+            self.done[job] = Outcomes.of(
+                job, state, 1, metrics=self.program(jobs.params), cpu_time=self.cpu_time
+            )
 
     def collect(self):
         return Outcomes.join([Outcomes.of([], State.OPEN, 1), *self.done.values()])
@@ -134,8 +138,13 @@ class ScriptedFleet:
         for job in ids.tolist():
             del self.done[job]
 
+    def withdraw(self, ids):
+        for job in self.queue.keys() & ids.tolist():
+            del self.queue[job]
+            self.done[job] = Outcomes.of(job, State.ABANDONED, 1)
+
     def records(self, since):
         return Records(queue=Queue(len(self.queue), 0.0))
 
     def now(self):
-        return 0.0
+        return self.time

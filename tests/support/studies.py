@@ -37,3 +37,8 @@ def search(study, function, rounds=20, batch=100):
 
 def best_point(study):
     return np.array([list(study.best().params.values())], dtype=float)
+
+
+def cube_spec(dimensions):
+    lines = [f"@parameter x{index} real [-5 5]" for index in range(dimensions)]
+    return parse_spec("\n".join([*lines, "@metric m", "@goal m"]))

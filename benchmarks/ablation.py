@@ -1,0 +1,39 @@
+"""`auto` with one part taken out at a time."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from generator.policies.auto.samplers import MIXES, SAMPLERS
+
+
+def _without(sampler: Any) -> tuple[str, str, object]:
+    """A mix that has nothing else falls back on the leader's."""
+    mixes = {
+        kind: {each: part for each, part in mix.items() if each is not sampler}
+        for kind, mix in MIXES.items()
+    }
+    return "samplers", "MIXES", {kind: mix or mixes["leader"] for kind, mix in mixes.items()}
+
+
+def _scouts_but(kind: str) -> tuple[str, str, object]:
+    return "niches", "_KINDS", dict.fromkeys(sorted({"cell", "hop", "wide"} - {kind}), 0.5)
+
+
+ABLATIONS = {
+    **{f"no {sampler.__name__}": _without(sampler) for sampler in SAMPLERS},
+    **{f"no {kind} scouts": _scouts_but(kind) for kind in ("cell", "hop", "wide")},
+    "no scouts": ("allotment", "MOST_SCOUTS", 0),
+    "fixed shares": ("shares", "_EARNED", 0.0),
+    "no thrift": ("thrift", "_THRIFT", 0.0),
+    "no twins": ("noise", "_PLACE", -1),
+}
+
+
+@contextmanager
+def ablated(name: str) -> Iterator[None]:
+    module, setting, value = ABLATIONS[name]
+    with patch.object(importlib.import_module(f"generator.policies.auto.{module}"), setting, value):
+        yield

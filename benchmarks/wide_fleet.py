@@ -1,0 +1,72 @@
+"""A wide, slow, lossy fleet: many jobs are always out, and they come back late or never."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from specs import Floats, Ints
+
+TICK, DURATION, GIVE_UP, LOST_SHARE = 0.2, 30.0, 7.0, 0.05
+
+
+class Searcher(Protocol):
+    """Ids count the points asked for, from 0. A cost is NaN unless it depends on the point."""
+
+    def ask(self, count: int, share_of_run: float) -> Floats: ...
+
+    def tell(self, ids: Ints, points: Floats, values: Floats, costs: Floats) -> None: ...
+
+    def abandon(self, ids: Ints) -> None: ...
+
+    def recommend(self) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Conditions:
+    in_flight: int = 1000
+    noise: float = 0.0
+    slowness: Callable[[Floats], Floats] | None = None  # scales each point's latency
+
+
+def run(
+    searcher: Searcher, function: Callable[[Floats], Floats], conditions: Conditions, seed: int
+) -> float:
+    """The best value returned or, under noise, the true value of the recommended point."""
+    rng = np.random.default_rng([seed, 7])
+    points = searcher.ask(conditions.in_flight, 0.0)
+    ids, made, best = np.arange(len(points)), len(points), np.inf
+    latencies, lost = _fates(points, conditions, rng)
+    due = latencies.copy()
+    for now in np.arange(1, round(DURATION / TICK) + 1) * TICK:
+        ended = due <= now + 1e-9
+        back = np.flatnonzero(ended & ~lost)
+        back = back[np.argsort(due[back])]
+        if len(back):
+            values = function(points[back])
+            best = min(best, values.min())
+            values += conditions.noise * rng.standard_normal(len(back))
+            costs = latencies[back] if conditions.slowness else np.full(len(back), np.nan)
+            searcher.tell(ids[back], points[back], values, costs)
+        if (ended & lost).any():
+            searcher.abandon(ids[ended & lost])
+        if count := int(ended.sum()):
+            points[ended] = searcher.ask(count, now / DURATION)
+            ids[ended], made = made + np.arange(count), made + count
+            latencies[ended], lost[ended] = _fates(points[ended], conditions, rng)
+            due[ended] = now + latencies[ended]
+    return float(function(searcher.recommend()[None])[0] if conditions.noise else best)
+
+
+def score(gap: float) -> float:
+    """From 0, at 100 above the optimum, to 1, within 1e-8 of it."""
+    return float(2 - np.log10(np.clip(gap, 1e-8, 100))) / 10
+
+
+def _fates(points: Floats, conditions: Conditions, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    latencies = rng.lognormal(0, 1, len(points))
+    if conditions.slowness:
+        latencies *= conditions.slowness(points)
+    lost = rng.random(len(points)) < LOST_SHARE
+    return np.where(lost, GIVE_UP, np.minimum(latencies, GIVE_UP)), lost

@@ -1,0 +1,145 @@
+"""The leading niche, and scouts that look for a better basin."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from generator.policies.auto.judge import Judge
+from generator.policies.auto.niche import Niche
+from generator.policies.base import Knowledge
+from generator.stateful import Stateful
+from specs import Floats, Ints
+
+MOST_SCOUTS = 11
+# A scout starts in a good cell of the tree, or a short hop from the leader, or wide around it.
+_KINDS = {"cell": 0.4, "hop": 0.4, "wide": 0.2}
+_KINDS_UNDER_NOISE = {"cell": 0.8, "hop": 0.2}
+_PROBES, _LAST_DISCOUNT, _CELL_RADIUS = 768, 0.5, 0.1
+_STARTS_REMEMBERED, _STARTS_UNDER_NOISE = 200, 3
+_HOP_RADII, _WIDE_RADII, _WIDE_BREADTH = (0.01, 0.15), (0.05, 0.3), 5
+# A search seldom gains more than a few times its elite's spread before it settles.
+_HOPE = 5
+_SETTLED_SHARE_OF_RADIUS = 0.1
+PATIENCE = 20  # results without a gain, for each member of the elite
+_PATIENCE_UNDER_NOISE = 4
+
+
+class Niches(Stateful):
+    """The first leads. A scout's number is 0 while its place is free."""
+
+    saved = ("_all", "_begun", "_starts")
+
+    def __init__(self, knowledge: Knowledge, judge: Judge) -> None:
+        self._knowledge, self._judge = knowledge, judge
+        space, columns = knowledge.spec.space, len(knowledge.goal.columns) + 1
+        self._all = [Niche(space.resolution, columns) for _ in range(1 + MOST_SCOUTS)]
+        self.leader.number = self._begun = 1
+        self._starts = np.empty((0, len(space)))
+
+    @property
+    def leader(self) -> Niche:
+        return self._all[0]
+
+    @property
+    def scouts(self) -> list[Niche]:
+        return [niche for niche in self._all[1:] if niche.number]
+
+    def send_scouts(self, count: int, rng: np.random.Generator) -> None:
+        free = [niche for niche in self._all[1:] if not niche.number]
+        for scout in free[: max(count - len(self.scouts), 0)]:
+            self._begun += 1
+            kinds = _KINDS_UNDER_NOISE if self.leader.blur else _KINDS
+            kind = rng.choice(list(kinds), p=list(kinds.values()))
+            best = self.leader.points[0]
+            radius = float(
+                np.exp(rng.uniform(*np.log(_HOP_RADII if kind == "hop" else _WIDE_RADII)))
+            )
+            if kind == "cell":
+                scout.begin(self._begun, self._promising_point(rng), _CELL_RADIUS)
+            elif kind == "hop":
+                start = self._knowledge.ranges.reflect(rng.normal(best, radius))
+                scout.begin(self._begun, start, radius)
+            else:
+                scout.begin(self._begun, best, radius, _WIDE_BREADTH)
+
+    def learn(self, numbers: Ints, points: Floats, values: Floats, losses: Floats) -> None:
+        """Scouts hear only of their own jobs, or all would follow the leader. It gets the rest."""
+        unclaimed = np.ones(len(numbers), dtype=bool)
+        heard = []
+        for scout in self.scouts:
+            if len(rows := np.flatnonzero(numbers == scout.number)):
+                scout.take(points[rows], values[rows], losses[rows], self._judge)
+                unclaimed[rows] = False
+                heard.append(scout)
+        self.leader.take(points[unclaimed], values[unclaimed], losses[unclaimed], self._judge)
+        if self.leader.blur and unclaimed.any():
+            self._verify(points[unclaimed], losses[unclaimed])
+        for scout in heard:
+            if scout.formed and scout.best + scout.doubt < self.leader.best:
+                self._promote(scout)
+            elif self._is_spent(scout):
+                scout.begin(0, scout.start, scout.radius)
+
+    def _verify(self, points: Floats, losses: Floats) -> None:
+        """A fine result far from a blurred leader may be a noisier place's luck. A scout checks."""
+        leader, row = self.leader, losses.argmin()
+        free = [niche for niche in self._all[1:] if not niche.number]
+        if not free or not leader.is_beaten_by(losses[row]) or leader.reaches(points[[row]])[0]:
+            return
+        if all(np.abs(scout.start - points[row]).max() > _CELL_RADIUS for scout in self.scouts):
+            self._begun += 1
+            free[0].begin(self._begun, points[row].copy(), float(leader.frame.widths.mean()))
+
+    def _promising_point(self, rng: np.random.Generator) -> Floats:
+        """The best point of one of the tree's good cells."""
+        knowledge = self._knowledge
+        tree = knowledge.evidence.tree
+        cells = np.unique(tree.locate(knowledge.ranges.uniform(_PROBES, rng)))
+        points, losses = tree.best(cells)
+        if self.leader.blur:
+            # Noise hides the basins' outlines, and the best of the means elsewhere is all we have.
+            losses = knowledge.ranking.score(cells, optimistic=False)
+            tried = cdist(points, self._starts[-_STARTS_UNDER_NOISE:]) < _CELL_RADIUS
+            point: Floats = points[
+                np.lexsort((losses, tried.any(axis=1) | self.leader.reaches(points)))[0]
+            ]
+        else:
+            good = points[np.argsort(losses, kind="stable")[: len(cells) // 2 + 1]]
+            point = _most_isolated(good, np.vstack([self._starts, self.leader.points[0]]))
+        self._starts = np.vstack([self._starts, point])[-_STARTS_REMEMBERED:]
+        return point
+
+    def _promote(self, scout: Niche) -> None:
+        place = self._all.index(scout)
+        if scout.breadth == 1:
+            self._all[0], self._all[place] = scout, self.leader
+            return
+        # A wide scout goes on narrowing at its own pace, while the leader follows up its find.
+        leader = self.leader
+        number = leader.number
+        leader.restore(scout.state())
+        leader.number, leader.breadth = number, 1
+        leader.elite = scout.elite if scout.blur else leader.least_elite
+
+    def _is_spent(self, scout: Niche) -> bool:
+        """Whether it has stalled, cannot catch up, or has only found the leader's basin again."""
+        leader = self.leader
+        if scout.idle > PATIENCE * scout.least_elite * (_PATIENCE_UNDER_NOISE if scout.blur else 1):
+            return True
+        if len(scout.losses) < 2 * scout.least_elite:
+            return False
+        hope = scout.doubt + leader.doubt + (0 if scout.blur else _HOPE * scout.spread)
+        if scout.best - leader.best >= hope:
+            return True
+        frame = scout.frame
+        if scout.blur and leader.blur:
+            return bool(leader.frame.distances(frame.centre[None], leader.frame.centre)[0] < 2)
+        settled = np.sqrt(np.square(frame.widths).mean()) < _SETTLED_SHARE_OF_RADIUS * scout.radius
+        return bool(settled and frame.distances(leader.points[:1], frame.centre)[0] < 1)
+
+
+def _most_isolated(ranked: Floats, taken: Floats) -> Floats:
+    """A point that is far from every better one is likely to lie in a basin of its own."""
+    to_better = np.where(np.tri(len(ranked), k=-1), cdist(ranked, ranked), np.inf)
+    isolation = np.minimum(to_better.min(axis=1), cdist(ranked, taken).min(axis=1))
+    point: Floats = ranked[np.argmax(isolation * np.linspace(1, _LAST_DISCOUNT, len(ranked)))]
+    return point
