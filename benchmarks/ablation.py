@@ -25,7 +25,7 @@ def _scouts_but(kind: str) -> tuple[str, str, object]:
 ABLATIONS = {
     **{f"no {sampler.__name__}": _without(sampler) for sampler in SAMPLERS},
     **{f"no {kind} scouts": _scouts_but(kind) for kind in ("cell", "hop", "wide")},
-    "no scouts": ("allotment", "MOST_SCOUTS", 0),
+    "no scouts": ("niches", "MOST_SCOUTS", 0),
     "fixed shares": ("shares", "_EARNED", 0.0),
     "no thrift": ("thrift", "_THRIFT", 0.0),
     "no twins": ("noise", "_PLACE", -1),

@@ -35,7 +35,7 @@ class Goal:
             {self.columns.index(r.name) for r in spec.goal.references if spec.is_metric(r.name)}
         )
         self.main_column = min(self._goal_columns, default=0)
-        self._scored_columns = sorted(
+        self.scored_columns = sorted(
             {self.columns.index(r.name) for r in scored if spec.is_metric(r.name)}
         )
 
@@ -85,9 +85,7 @@ class Goal:
 
     def at_worst(self, params: Floats, summary: Summary) -> Floats:
         """Each cell's loss if any one statistic is off by twice its error, either way."""
-        moved = [
-            m for errors in (-2, 2) for m in self._moved(summary, self._scored_columns, errors)
-        ]
+        moved = [m for errors in (-2, 2) for m in self._moved(summary, self.scored_columns, errors)]
         worst: Floats = np.max([self.of_cells(params, each) for each in (summary, *moved)], axis=0)
         return worst
 

@@ -18,18 +18,19 @@ class Cover(Policy):
 
     def __init__(self, knowledge: Knowledge) -> None:
         super().__init__(knowledge)
-        # Powers of the generalised golden ratio (Roberts, 2018) need no state to go on from.
+        # Multiples of the generalised golden ratio's powers need no state to go on from.
         size = self.dimensions
         ratio = brentq(lambda x: x ** (size + 1) - x - 1, 1, 2)
         self._stride = ratio ** -np.arange(1.0, size + 1)
         self._shift = np.random.default_rng([knowledge.seed, 3]).random(size)
+        self._latest = -1
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         tree, column = self.knowledge.evidence.tree, self.knowledge.goal.main_column
         if not tree.summary([tree.root]).variance[0, column] > 0:
             # An id comes again when its point was refused, and must then get another.
-            again = (ids < self.knowledge.book.next_id) | (ids <= self._latest)
-            self._latest = int(ids.max())
+            again = ids <= self._latest
+            self._latest = max(self._latest, int(ids.max()))
             return self._sequence(np.where(again, rng.integers(2**31, size=len(ids)), ids))
         candidates = self._sequence(rng.integers(2**31) + np.arange(_CANDIDATES * len(ids)))
         variances = tree.summary(tree.locate(candidates, evidence=ENOUGH, column=column)).variance
@@ -44,8 +45,6 @@ class Cover(Policy):
         greed = _GREED * known / (known + len(ids) + self.knowledge.book.open)
         keys = greed * worth + rng.gumbel(size=len(worth))
         return candidates[np.argpartition(-keys, len(ids) - 1)[: len(ids)]]
-
-    _latest = -1
 
     def _sequence(self, numbers: Ints) -> Floats:
         points: Floats = (self._shift + numbers[:, None] * self._stride) % 1

@@ -120,3 +120,10 @@ def test_a_replay_of_the_store_still_knows_the_noise(db):
         replayed = ledger.load()
     assert bowl(best_point(replayed)) < 0.05
     assert replayed.best().goal == pytest.approx(0, abs=0.2)
+
+
+def test_noise_in_a_metric_that_the_goal_ignores_is_ignored():
+    study, rng = Study(bowl_spec("@metric seconds")), np.random.default_rng(0)
+    search(study, lambda x: np.column_stack([bowl(x), rng.random(len(x))]), 10)
+    assert study.best().interval == (study.best().observed_goal,) * 2
+    assert len(np.unique(study.ask(1000).params, axis=0)) >= 995

@@ -105,9 +105,8 @@ class Niche(Stateful):
     def reaches(self, points: Floats) -> Bools:
         """Results from further off would bend a blurred niche's fit, and may be far noisier."""
         if self._extent is None:
-            self._extent = Frame.of(
-                self.points[: len(self.losses)], (_WHOLE_REACH * self._resolution) ** 2
-            )
+            padding = (_WHOLE_REACH * self._resolution) ** 2
+            self._extent = Frame.of(self.points[: len(self.losses)], padding)
         distances = self._extent.distances(points, self._extent.centre)
         return distances < _REACH + _REACH_IN_ONE / self.dimensions
 
@@ -167,6 +166,7 @@ class Niche(Stateful):
         row = int(losses.argmin())
         if (best := losses[row]) == np.inf:
             self.points, self.values, self.losses = self.points[:0], self.values[:0], losses[:0]
+            self.blur = 0.0
             return
         self.blur = judge.blur(self.points[row], summary.mean[row])
         self.doubt = judge.tie(summary, self.blur)

@@ -50,9 +50,8 @@ class Niches(Stateful):
             kinds = _KINDS_UNDER_NOISE if self.leader.blur else _KINDS
             kind = rng.choice(list(kinds), p=list(kinds.values()))
             best = self.leader.points[0]
-            radius = float(
-                np.exp(rng.uniform(*np.log(_HOP_RADII if kind == "hop" else _WIDE_RADII)))
-            )
+            radii = _HOP_RADII if kind == "hop" else _WIDE_RADII
+            radius = float(np.exp(rng.uniform(*np.log(radii))))
             if kind == "cell":
                 scout.begin(self._begun, self._promising_point(rng), _CELL_RADIUS)
             elif kind == "hop":
@@ -99,9 +98,8 @@ class Niches(Stateful):
             # Noise hides the basins' outlines, and the best of the means elsewhere is all we have.
             losses = knowledge.ranking.score(cells, optimistic=False)
             tried = cdist(points, self._starts[-_STARTS_UNDER_NOISE:]) < _CELL_RADIUS
-            point: Floats = points[
-                np.lexsort((losses, tried.any(axis=1) | self.leader.reaches(points)))[0]
-            ]
+            known = tried.any(axis=1) | self.leader.reaches(points)
+            point: Floats = points[np.lexsort((losses, known))[0]]
         else:
             good = points[np.argsort(losses, kind="stable")[: len(cells) // 2 + 1]]
             point = _most_isolated(good, np.vstack([self._starts, self.leader.points[0]]))

@@ -39,7 +39,9 @@ class Auto(Policy):
 
     def __init__(self, knowledge: Knowledge) -> None:
         super().__init__(knowledge)
-        self._noise = Noise(self.dimensions, len(knowledge.goal.columns))
+        goal = knowledge.goal
+        self._scored = np.isin(np.arange(len(goal.columns)), goal.scored_columns)
+        self._noise = Noise(self.dimensions, len(goal.columns))
         self._judge = Judge(knowledge, self._noise)
         self._niches = Niches(knowledge, self._judge)
         self._origins, self._shares = Origins(), Shares()
@@ -79,13 +81,15 @@ class Auto(Policy):
 
     def learn(self, results: Results) -> None:
         points = self.knowledge.spec.space.to_unit(results.params)
-        average = self.knowledge.evidence.for_average_case(results.values, results.cases)
-        self._noise.learn(results.ids, points, average)
+        # Noise in a metric that neither the goal nor a constraint uses is none of our concern.
+        values = np.where(self._scored, results.values, 0)
+        average = self.knowledge.evidence.for_average_case(values, results.cases)
+        self._noise.learn(results.ids, points, average * self._scored)
         niches, samplers = self._origins.of(results.ids)
         own = niches == self._niches.leader.number
         self._shares.learn(self._niches.leader, samplers[own], results[own])
         self._shares.count_failures(samplers[niches > 0], results.losses[niches > 0])
-        values = np.column_stack([results.values, results.cases])
+        values = np.column_stack([values, results.cases])
         self._niches.learn(niches, points, values, results.losses)
 
     def leaders(self) -> Floats | None:
