@@ -25,7 +25,7 @@ COMMAND = "@command sweep " + " ".join(f"--{name} {{{name}}}" for name in SPEC.s
 def measure(project: FakeProject, address: str, count: int) -> None:
     spec, boinc = parse_spec(SPEC.text + COMMAND), Project(project.directory)
     with ExitStack() as stack:
-        ledger = stack.enter_context(Ledger.claim(address, spec))
+        ledger = stack.enter_context(Ledger.claim(address, spec, policy="koe"))
         fleet = stack.enter_context(
             closing(BoincFleet(spec, boinc, Options(), Names("b", ledger.token)))
         )

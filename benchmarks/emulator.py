@@ -75,7 +75,7 @@ def cost_per_result(hosts: int, hours: float, *, quiet: bool = False) -> float:
     started = time.process_time()
     volunteers = Population(hosts).draw(hours * HOUR, 1)
     fleet = EmulatedFleet(SPEC, load_application(SPEC), volunteers, Settings(), 1)
-    results = emulate(Study(SPEC), fleet, hours * HOUR, Plan()).totals.validated_jobs
+    results = emulate(Study(SPEC, "koe"), fleet, hours * HOUR, Plan()).totals.validated_jobs
     cost = 1e6 * (time.process_time() - started) / results
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     if not quiet:

@@ -1,4 +1,4 @@
-"""The tree and `koe` against river and Nevergrad, with 6 parameters and 3 metrics."""
+"""The tree, `koe` and `auto` against river and Nevergrad, with 6 parameters and 3 metrics."""
 
 import argparse
 import resource
@@ -108,16 +108,18 @@ def main() -> None:
     parser.add_argument("--results", type=int, default=10**7)
     results = parser.parse_args().results
     run_study(Study(SPEC), 2 * BATCH)  # compiles the kernels
+    history("auto", results)
     history("koe", results)
     history("rnd", results)  # results everywhere: the worst case for memory
     compare(
         "tree against river, 200,000 rows", lambda: tree_rate(200_000), lambda: river_rate(200_000)
     )
-    compare(
-        "koe against TwoPointsDE",
-        lambda: run_study(Study(SPEC), 200_000),
-        lambda: nevergrad_rate(10_000),
-    )
+    for policy in ("koe", "auto"):
+        compare(
+            f"{policy} against TwoPointsDE",
+            lambda policy=policy: run_study(Study(SPEC, policy), 200_000),
+            lambda: nevergrad_rate(10_000),
+        )
 
 
 if __name__ == "__main__":

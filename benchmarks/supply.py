@@ -42,7 +42,9 @@ def main() -> None:
                 volunteers = Population(count, kinds).draw(seconds, seed)
                 fleet = EmulatedFleet(SPEC, application, volunteers, Settings(), seed)
                 plan = Plan(unsent, max_deadline=3600 * arguments.max_deadline)
-                result = emulate(Study(SPEC, seed=seed), fleet, seconds, plan, tick=arguments.tick)
+                result = emulate(
+                    Study(SPEC, "koe", seed), fleet, seconds, plan, tick=arguments.tick
+                )
                 results.append(
                     (result.starved_share, result.queue_hours, result.totals.useful_cpu_hours)
                 )

@@ -86,3 +86,40 @@ def test_each_case_gets_its_own_length():
         seconds = 2 ** jobs.params[:, 0] * np.where(jobs.cases, 1000, 10)
         study.tell(jobs.ids, bowl(jobs.params), cpu_time=seconds)
     assert jobs.expected_flops == pytest.approx(seconds * SPEED, rel=0.1)
+
+
+def learned(hours, count=6000):
+    """A study that has seen `hours(params, rng)`, and as many unseen jobs with their flops."""
+    study, rng = Study(bowl_spec(), "rnd"), np.random.default_rng(0)
+    for _ in range(count // 500):
+        jobs = study.ask(500)
+        study.tell(jobs.ids, bowl(jobs.params), cpu_time=3600 * hours(jobs.params, rng))
+    jobs = study.ask(count)
+    return jobs, 3600 * SPEED * hours(jobs.params, rng)
+
+
+def test_the_estimate_follows_a_slanting_edge():
+    jobs, flops = learned(lambda x, rng: np.where(x.sum(axis=1) > 1, 8, 1) * 1.2 ** x[:, 0])
+    assert np.median(np.abs(np.log(jobs.expected_flops / flops))) < 0.05
+
+
+def test_where_some_jobs_end_early_the_mean_and_the_quantile_still_hold():
+    def hours(params, rng):
+        early = (params[:, 0] > 0) & (rng.random(len(params)) < 0.4)
+        return np.where(early, 0.01, 1) * rng.lognormal(0, 0.2, len(params))
+
+    jobs, flops = learned(hours)
+    for side in (jobs.params[:, 0] < 0, jobs.params[:, 0] > 0):
+        assert jobs.expected_flops[side].mean() == pytest.approx(flops[side].mean(), rel=0.06)
+        assert 0.91 < np.mean(flops[side] < jobs.upper_flops[side]) < 0.985
+
+
+def test_stopped_jobs_are_lower_bounds_and_not_lengths():
+    study, rng = Study(bowl_spec(), "rnd"), np.random.default_rng(0)
+    jobs = study.ask(2000)
+    seconds = 1000 * 2 ** jobs.params[:, 0] * rng.lognormal(0, 0.2, 2000)
+    done = seconds < 4000
+    study.tell(jobs.ids[done], bowl(jobs.params[done]), cpu_time=seconds[done])
+    study.fail(jobs.ids[~done], at_least_flops=4000 * SPEED)
+    expected = study.lengths([[0, 0], [4.5, 0]])[0] / SPEED
+    assert expected == pytest.approx([1020, 23_000], rel=0.25)

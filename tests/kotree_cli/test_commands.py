@@ -89,7 +89,8 @@ def test_an_interrupted_run_resumes(spec, how):
     assert ("interrupted" in Path("log").read_text()) == (how == signal.SIGINT)
     total = kotree_json("status")["jobs"] + 5
     assert kotree_json("run", spec, "--jobs", total)["succeeded"] == total
-    assert len({row["x"] for row in kotree_json("export")}) == total
+    # One job may be a twin, which measures the noise.
+    assert len({(row["x"], row["y"]) for row in kotree_json("export")}) >= total - 1
 
 
 def test_a_run_in_which_nothing_is_readable_says_why():
@@ -163,3 +164,38 @@ def test_bad_input_exits_2_with_one_message(spec, arguments, message):
     finished = kotree(*arguments.split())
     assert (finished.code, finished.out, finished.err.startswith("kotree: ")) == (2, "", True)
     assert message in finished.err
+
+
+def test_a_run_stops_at_its_goal_and_stays_stopped(spec, caplog):
+    first = kotree_json("run", spec, "--until-goal", 0.01)
+    assert first["best"]["goal"] <= 0.01
+    assert first["open"] == 0
+    assert "the goal has reached 0.01" in caplog.text
+    assert kotree_json("run", spec, "--until-goal", 0.01)["jobs"] == first["jobs"]
+
+
+def test_a_date_in_the_past_runs_nothing_more(spec):
+    kotree("run", spec, "--jobs", 3)
+    assert kotree_json("run", spec, "--until", "2020-01-31 18:00")["jobs"] == 3
+
+
+@pytest.mark.parametrize(("flag", "value"), [("--until", "Friday"), ("--until-goal", "nan")])
+def test_a_bad_way_to_stop_is_named(spec, flag, value):
+    finished = kotree("run", spec, flag, value)
+    assert finished.code == 2
+    assert flag in finished.err
+
+
+def test_status_says_when_the_best_values_press_against_an_edge():
+    Path("s.kotree").write_text("@parameter x real [0 4]\n@metric m\n@goal maximize m")
+    Path("t.csv").write_text("x,m\n" + "".join(f"{n / 200},{n}\n" for n in range(801)))
+    kotree("import", "t.csv", "--spec", "s.kotree")
+    assert kotree_json("status")["pressed_bounds"] == {"x": 4}
+    assert "x press against the edge of its range, at 4. Widen" in kotree("status").out
+
+
+def test_check_explains_cover_and_expand():
+    Path("s.kotree").write_text("@parameter x real [0 4] expand [0 9]\n@metric m\n@goal cover m")
+    explained = kotree("check", "s.kotree").out
+    assert "may expand, within 0 to 9" in explained
+    assert "The goal is to map m" in explained

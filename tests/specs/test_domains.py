@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from specs import SpecError, parse_spec
+
+
+def parsed(domain="real [0 1]", goal="m"):
+    return parse_spec(f"@parameter x {domain}\n@metric m\n@metric cover\n@goal {goal}")
+
+
+@pytest.mark.parametrize(
+    ("domain", "limits"),
+    [
+        ("real [0 1]", None),
+        ("real [0 1] expand", (-1e300, 1e300)),
+        ("real [0 1] EXPAND [-2, 5]", (-2, 5)),
+        ("integer [1 8] expand [1 inf]", (1, 1e15)),
+        ("integer [2 8] log expand", (1, 1e15)),
+        ("real [1 8] expand [0 100] log", (1e-300, 100)),
+    ],
+)
+def test_limits(domain, limits):
+    space = parsed(domain).space
+    assert space.parameters[0].limits == limits
+    ends = space.from_unit(np.array([[-1e305], [1e305]]))[:, 0]
+    assert ends == pytest.approx(limits or (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("domain", "column", "message"),
+    [
+        ("real [0 1] expand [0.5 2]", 32, "must hold the range"),
+        ("real [1 2] log expand [-1 9]", 36, "above 0"),
+        ("integer [1 2] expand [0.5 9]", 35, "whole numbers"),
+        ("real [2 2] expand", 19, "one value"),
+        ("real [0 inf] expand", 22, "the highest value"),
+        ("real [0 1] expnd", 25, "did you mean 'expand'"),
+    ],
+)
+def test_bad_limits(domain, column, message):
+    with pytest.raises(SpecError, match=message) as raised:
+        parsed(domain)
+    assert (raised.value.line, raised.value.column) == (1, column)
+
+
+@pytest.mark.parametrize(
+    ("goal", "covers"),
+    [("cover m", True), ("cover cover", True), ("cover", False), ("cover*m", False)],
+)
+def test_cover_is_a_keyword_only_before_a_name(goal, covers):
+    assert parsed(goal=goal).cover == covers
+
+
+@pytest.mark.parametrize("goal", ["cover x", "cover m + 1", "cover var(m)", "cover 3"])
+def test_cover_takes_one_metric(goal):
+    with pytest.raises(SpecError, match="one metric"):
+        parsed(goal=goal)
