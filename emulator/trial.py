@@ -15,7 +15,7 @@ from emulator.emulation import Emulation, emulate, mean_flops, true_goal
 from emulator.fleet import EmulatedFleet
 from emulator.state import Settings
 from emulator.volunteers import Population, Volunteers
-from generator import ConstantLength, NoBestError, Plan, Study
+from generator import INFEASIBLE, ConstantLength, NoBestError, Plan, Study
 from specs import Floats, Spec
 
 PERCENTILES = np.arange(0.5, 100)
@@ -55,6 +55,7 @@ def run_trial(trial: Trial) -> dict[str, Rows]:
         tables["runs"].append(
             labels
             | {"method": name, "recommended_goal": _recommended_goal(trial, study)}
+            | {"mean_goal": sign * _finite_mean(losses[name])}
             | emulation.summary()
             | {"wall_seconds": time.perf_counter() - started}
         )
@@ -106,6 +107,11 @@ def _recommended_goal(trial: Trial, study: Study) -> float:
         return true_goal(trial.spec, trial.application, study.best().params)
     except NoBestError:
         return math.nan
+
+
+def _finite_mean(losses: Floats) -> float:
+    usable = losses[np.abs(losses) < INFEASIBLE]
+    return float(usable.mean()) if len(usable) else math.nan
 
 
 def _percentiles(ordered: Floats) -> Floats:

@@ -6,6 +6,7 @@ from generator.job_files import JOB_FILE, Invocation, invocations, parse_job_fil
 from generator.local import LocalFleet
 from generator.loop import Loop, Plan, Tick
 from generator.model.best import Best, NoBestError
+from generator.model.goal import INFEASIBLE
 from generator.model.sizing import ConstantLength
 from generator.policies import DEFAULT_POLICY, POLICIES, Knowledge, Policy, Results
 from generator.results import UnreadableError, parse_result, read_output
@@ -19,6 +20,7 @@ from generator.study import Prediction, Study
 
 __all__ = [
     "DEFAULT_POLICY",
+    "INFEASIBLE",
     "JOB_FILE",
     "POLICIES",
     "Best",

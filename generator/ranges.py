@@ -6,11 +6,10 @@ from itertools import compress
 import numpy as np
 
 from generator.stateful import Stateful
-from specs import Bools, Floats, Space, Value
+from specs import Bools, Floats, Parameter, Space, Value
 
 _EDGE = 0.02
 _FURTHEST = 1e6
-# A parameter with fewer values than this is at an end of its range about as often as not.
 _FEWEST_VALUES = 4
 _log = logging.getLogger(__name__)
 
@@ -24,9 +23,7 @@ class Ranges(Stateful):
         self._space = space
         self.low, self.high = np.zeros(len(space)), np.ones(len(space))
         self._floor, self._ceiling = np.clip(space.unit_limits, -_FURTHEST, _FURTHEST)
-        self._has_edges = np.array([p.kind != "choice" and p.high > p.low for p in space]) & (
-            (space.resolution <= 1.001 / _FEWEST_VALUES) | [p.limits is not None for p in space]
-        )
+        self._has_edges = np.array([_has_edges(parameter) for parameter in space])
 
     def uniform(self, count: int, rng: np.random.Generator) -> Floats:
         return self.low + (self.high - self.low) * rng.random((count, len(self.low)))
@@ -34,9 +31,8 @@ class Ranges(Stateful):
     def reflect(self, points: Floats) -> Floats:
         if not self._space.expands:
             return reflect(points)
-        return self.low + (self.high - self.low) * reflect(
-            (points - self.low) / (self.high - self.low)
-        )
+        sides = self.high - self.low
+        return self.low + sides * reflect((points - self.low) / sides)
 
     def pressed_ends(self, leaders: Floats) -> dict[str, Value]:
         low, high = self._pressed(leaders)
@@ -60,13 +56,20 @@ class Ranges(Stateful):
 
     def _pressed(self, leaders: Floats) -> tuple[Bools, Bools]:
         """The low and the high edges that most of these points lie at."""
-        space = self._space
         near = _EDGE * (self.high - self.low)
-        inner_low, inner_high = space.to_unit(
-            space.from_unit(np.array([self.low + near, self.high - near]))
-        )
+        inner = self._space.from_unit(np.array([self.low + near, self.high - near]))
+        inner_low, inner_high = self._space.to_unit(inner)
         at_edge = (leaders <= inner_low).mean(axis=0), (leaders >= inner_high).mean(axis=0)
         return self._has_edges & (at_edge[0] > 0.5), self._has_edges & (at_edge[1] > 0.5)
+
+
+def _has_edges(parameter: Parameter) -> bool:
+    """An integer with very few values is at an end of its range about as often as not."""
+    least_span = _FEWEST_VALUES - 1 if parameter.kind == "integer" else 0
+    span = parameter.high - parameter.low
+    return bool(parameter.limits) or (
+        parameter.kind != "choice" and span > 0 and span >= least_span
+    )
 
 
 def reflect(unit: Floats) -> Floats:

@@ -158,6 +158,9 @@ class Space:
             params[..., self._log] = np.exp(params[..., self._log])
         if self._has_whole:
             params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
+        if self.expands:
+            # The cube's face belongs to the last value inside it.
+            params = np.where((unit >= 0) & (unit <= 1), params.clip(self.low, self.high), params)
         return np.clip(params, self._floor, self._ceiling)
 
     def fit_box(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:

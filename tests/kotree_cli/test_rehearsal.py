@@ -104,7 +104,7 @@ def test_a_campaign_on_a_cluster_outlives_a_killed_worker():
 
 
 @pytest.mark.parametrize(
-    ("name", "runs"), [("campaign", 15 * 3 * 5 * 7), ("quick", 60), ("lengths", 15)]
+    ("name", "runs"), [("campaign", 15 * 3 * 5 * 8), ("quick", 72), ("lengths", 15)]
 )
 def test_the_shipped_campaigns_are_valid(name, runs):
     kotree("init", "--example", "campaign")

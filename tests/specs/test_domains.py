@@ -24,6 +24,8 @@ def test_limits(domain, limits):
     assert space.parameters[0].limits == limits
     ends = space.from_unit(np.array([[-1e305], [1e305]]))[:, 0]
     assert ends == pytest.approx(limits or (0, 1))
+    faces = space.from_unit(np.array([[0.0], [1.0]]))[:, 0]
+    assert faces == pytest.approx([*space.low, *space.high])
 
 
 @pytest.mark.parametrize(
