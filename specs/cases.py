@@ -6,7 +6,7 @@ import numpy as np
 
 from specs.arrays import Floats, Ints
 from specs.errors import InputError
-from specs.table import parse_table
+from specs.tables import parse_table
 
 
 class Cases:
@@ -24,6 +24,7 @@ class Cases:
         return len(self.table)
 
     def text(self, name: str, cases: Ints) -> list[str]:
+        """A column that is read as numbers too is spelled as a program would read it."""
         if name not in self._text:
             self._text[name] = self.table.plain_text(name)
         column = self._text[name]
@@ -32,5 +33,7 @@ class Cases:
     def numbers(self, name: str, cases: Ints) -> Floats:
         if name not in self._numbers:
             column = self.table.numbers(name)
-            self._numbers[name] = np.append(column, column.mean())
+            self._text[name] = self.table.number_text(name)
+            with np.errstate(all="ignore"):
+                self._numbers[name] = np.append(column, column.mean())
         return self._numbers[name][cases]

@@ -1,8 +1,12 @@
 """Whether each name in a spec exists, and may be used where it stands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
+import numpy as np
+
+from specs import limits
 from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import NOISE, Comparison, Expression, Reference, statistic_misuse
 from specs.model import FAIL, TIME
@@ -14,17 +18,22 @@ def check_names(spec: Spec) -> None:
     earlier: set[str] = set()
     for name, expression in spec.lets.items():
         _check_before_run(spec, expression, "@let")
+        _refuse_forecasts(spec, expression, "@let")
         for reference in expression.references:
             if reference.name in spec.lets and reference.name not in earlier:
                 raise SpecError(f"'{reference.name}' is used before its @let", reference.place)
         earlier.add(name)
+    _check_chains(
+        {name: {r.name for r in let.references} & earlier for name, let in spec.lets.items()},
+        {name: let.place for name, let in spec.lets.items()},
+    )
     guess = spec.initial_length.expression if spec.initial_length else None
     before_run = {"@memory": spec.memory, "@disk": spec.disk, "@initial_length": guess}
     for directive, formula in before_run.items():
         if formula:
             _check_before_run(spec, formula, directive)
     for any_formula in spec.result_formulas:
-        _check_formula(spec, any_formula)
+        _check_formula(spec, any_formula, takes_live=any_formula not in spec.failures)
     if spec.cover:
         first, *others = spec.goal.steps
         if (
@@ -35,6 +44,7 @@ def check_names(spec: Spec) -> None:
         ):
             raise SpecError("cover takes the name of one metric", spec.goal.place)
     for failure in spec.failures:
+        _refuse_forecasts(spec, failure, "@fail")
         for reference in failure.references:
             if reference.statistic not in (None, "exp"):
                 reason = f"@fail looks at one result, which has no {reference.statistic}()"
@@ -50,7 +60,7 @@ def check_names(spec: Spec) -> None:
 
 
 def check_template(spec: Spec, template: Template) -> None:
-    for field in template.fields:
+    for field in dict.fromkeys(template.fields):
         if spec.is_metric(field.name) and not _is_case_column(spec, field.name):
             reason = f"'{field.name}' is a metric, which is not known before the job runs"
             raise SpecError(reason, field.place)
@@ -71,16 +81,28 @@ def _check_model(spec: Spec) -> None:
             raise SpecError(reason, formula.place)
         if formula.target not in uses:
             raise SpecError(f"there is no ${formula.target}= for this to scale", formula.place)
-        for reference in formula.expression.references:
+        for reference in dict.fromkeys(formula.expression.references):
             if reference.name in uses:
                 uses[formula.target].add(reference.name)
             elif reference.name != NOISE:
                 _check_known(spec, reference.name, reference.place, uses)
                 _check_numeric(spec, reference.name, reference.place)
-        try:
-            TopologicalSorter(uses).prepare()
-        except CycleError:
-            raise SpecError(f"${formula.target} depends on itself", formula.place) from None
+    _check_chains(uses, {formula.target: formula.place for formula in spec.model})
+
+
+def _check_chains(uses: Mapping[str, set[str]], places: Mapping[str, Place]) -> None:
+    """Values are computed by recursion, which must end, and within Python's stack."""
+    try:
+        order = list(TopologicalSorter(uses).static_order())
+    except CycleError as error:
+        name = max(error.args[1], key=lambda name: places[name].line)
+        raise SpecError(f"${name} depends on itself", places[name]) from None
+    lengths: dict[str, int] = {}
+    for name in order:
+        lengths[name] = 1 + max((lengths[used] for used in uses[name]), default=0)
+        if lengths[name] > limits.CHAIN:
+            reason = f"the limit is a chain of {limits.CHAIN} values that each use the one before"
+            raise SpecError(reason, places[name])
 
 
 def _check_before_run(spec: Spec, expression: Expression, directive: str) -> None:
@@ -91,11 +113,26 @@ def _check_before_run(spec: Spec, expression: Expression, directive: str) -> Non
     _check_formula(spec, expression)
 
 
-def _check_formula(spec: Spec, formula: Expression | Comparison) -> None:
+def _refuse_forecasts(spec: Spec, formula: Expression | Comparison, directive: str) -> None:
     for reference in formula.references:
+        if reference.name in spec.forecast_names:
+            reason = f"'{reference.name}' is a forecast, which {directive} cannot use"
+            raise SpecError(reason, reference.place)
+
+
+def _check_formula(
+    spec: Spec, formula: Expression | Comparison, *, takes_live: bool = False
+) -> None:
+    for reference in dict.fromkeys(formula.references):
         if spec.is_metric(reference.name):
             continue
-        _check_known(spec, reference.name, reference.place, [*spec.metric_names, *MEASURED])
+        if takes_live and reference.name in spec.forecast_names:
+            # A forecast is an expected value already, so exp() around it is harmless.
+            if reference.statistic not in (None, "exp"):
+                raise SpecError(statistic_misuse(reference.statistic), reference.place)
+            continue
+        others = chain(spec.metric_names, MEASURED, spec.forecast_names)
+        _check_known(spec, reference.name, reference.place, others)
         if reference.statistic:
             raise SpecError(statistic_misuse(reference.statistic), reference.place)
         _check_numeric(spec, reference.name, reference.place)
@@ -103,12 +140,15 @@ def _check_formula(spec: Spec, formula: Expression | Comparison) -> None:
 
 def _is_case_column(spec: Spec, name: str) -> bool:
     """The spec's own names come before the table's."""
-    declared = name in spec.space.names or name in spec.lets or name == "seed"
+    declared = name in (*spec.space.names, *spec.lets, *spec.forecast_names, "seed")
     return not declared and spec.cases is not None and spec.cases.table.find(name) is not None
 
 
 def _check_known(spec: Spec, name: str, place: Place, also: Iterable[str], hint: str = "") -> None:
-    if name in spec.space.names or name in spec.lets or _is_case_column(spec, name):
+    if any(forecast.name == name and forecast.follow for forecast in spec.forecasts):
+        reason = f"'{name}' moves with time, so it serves in @goal, @constraint and @predict only"
+        raise SpecError(reason, place)
+    if name in (*spec.space.names, *spec.lets, *spec.forecast_names) or _is_case_column(spec, name):
         return
     columns = spec.cases.table.columns if spec.cases else ()
     near = suggest(name, [*spec.space.names, *spec.lets, *columns, *also])
@@ -119,7 +159,7 @@ def _check_known(spec: Spec, name: str, place: Place, also: Iterable[str], hint:
 def _check_numeric(spec: Spec, name: str, place: Place) -> None:
     if spec.cases and _is_case_column(spec, name):
         try:
-            spec.cases.table.numbers(name)
+            spec.cases.numbers(name, np.empty(0, np.int64))
         except InputError as error:
             raise SpecError(f"a number is needed here, but in {error}", place) from error
     elif any(p.name == name and p.choice_numbers is None for p in spec.space):

@@ -5,20 +5,18 @@ import re
 from collections.abc import Collection
 
 from specs.errors import Place, SpecError, suggest
-from specs.text import NUMBER, to_float
+from specs.text import NUMBER, as_typed, to_float
 
 NAME = r"[^\W\d]\w*"
-# What word processors put in place of what was typed. One character for one keeps the columns.
-_AS_TYPED = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u2212\u2013\u00a0", '"""\'\'-- ')
-_BEFORE_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*""")
-_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"'{stop}])+"""
+_BEFORE_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*+""")
+_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"'{stop}])++"""
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 
 
 class Cursor:
     def __init__(self, file: str, line: int, text: str) -> None:
         self._start = Place(file, line, 1, text)
-        code = _BEFORE_COMMENT.match(text.translate(_AS_TYPED))
+        code = _BEFORE_COMMENT.match(as_typed(text))
         self._text = code[0].rstrip() if code else ""
         self._position = 0
         self._skip_spaces()

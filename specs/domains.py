@@ -1,9 +1,12 @@
-"""What follows a parameter's type: its range or its choices."""
+"""What follows a parameter's type: its range or its choices, and its former value."""
 
+import re
+from dataclasses import replace
 from typing import Literal
 
 from specs.cursor import Cursor
-from specs.errors import Place, SpecError
+from specs.errors import InputError, Place, SpecError, quoted
+from specs.limits import CHOICES
 from specs.space import Parameter
 
 _MAX_INTEGER, _MAX_REAL = 1e15, 1e300
@@ -20,7 +23,8 @@ def parse_range(cursor: Cursor, name: str, integer: bool) -> Parameter:
     if limited := expands and cursor.peek(r"\["):
         limits = _bounds(cursor, "limits, such as [0 inf]", unlimited=widest)
     log = log or (expands and cursor.keyword("log") is not None)
-    cursor.finish("log", "expand")
+    if not cursor.peek(r"was\b"):
+        cursor.finish("log", "expand", "was")
     _check_bounds(low, high, place, integer=integer, log=log)
     if log and (not limited or limits[0] == 0):
         limits = (1.0 if integer else 1 / _MAX_REAL, limits[1])
@@ -32,6 +36,17 @@ def parse_range(cursor: Cursor, name: str, integer: bool) -> Parameter:
             raise SpecError(f"the limits must hold the range, [{low:g} {high:g}]", limits_place)
     kind: Literal["integer", "real"] = "integer" if integer else "real"
     return Parameter(name, kind, low, high, log, limits=limits if expands else None)
+
+
+def parse_was(cursor: Cursor, parameter: Parameter) -> Parameter:
+    if not cursor.keyword("was"):
+        return parameter
+    place = cursor.place
+    text = cursor.word(f"the value that {parameter.name} used to have")
+    try:
+        return replace(parameter, was=parameter.number(text))
+    except InputError as error:
+        raise SpecError(str(error), place) from None
 
 
 def _bounds(cursor: Cursor, what: str, unlimited: float | None = None) -> tuple[float, float]:
@@ -60,13 +75,25 @@ def _check_bounds(low: float, high: float, place: Place, *, integer: bool, log: 
 
 
 def parse_choice(cursor: Cursor, name: str) -> Parameter:
+    start = cursor.place
     cursor.expect(r"\[", "the choices, such as [fast exact]")
-    choices: list[str] = []
+    choices: dict[str, None] = {}
+    if listed := cursor.peek(r"[-+0-9.,;eE\s]+\]"):
+        _refuse_decimal_commas(listed, start)
     while not choices or not cursor.take(r"\]"):
         place = cursor.place
-        choice = cursor.word("a choice or ']'" if choices else "a choice", stop="],")
+        choice = cursor.word("a choice or ']'" if choices else "a choice", stop="],;")
         if choice in choices:
-            raise SpecError(f"the choice '{choice}' is listed twice", place)
-        choices.append(choice)
-        cursor.take(",")
+            raise SpecError(f"the choice {quoted(choice)} is listed twice", place)
+        if len(choices) == CHOICES:
+            raise SpecError(f"the limit is {CHOICES:,} choices; for data items, use @cases", place)
+        choices[choice] = None
+        cursor.take("[,;]")
     return Parameter(name, "choice", 0, len(choices) - 1, choices=tuple(choices))
+
+
+def _refuse_decimal_commas(listed: str, place: Place) -> None:
+    """[0,5 1,25] means two numbers, and [1,2,4] three."""
+    if re.search(r"[0-9],[0-9]", listed) and re.search(r"[0-9](?:\s+[-+.0-9]|\s*;)", listed):
+        reason = "these commas could mark decimals or separate choices; write them as [0.5 1000]"
+        raise SpecError(reason, place)

@@ -3,10 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import islice
+
+_MOST_QUOTED, _MOST_COMPARED = 80, 10_000
 
 
 class KotreeError(Exception):
     """A problem that its message explains, so that no traceback is needed."""
+
+    def __str__(self) -> str:
+        # Messages quote files, whose control characters must not reach a terminal.
+        return "\n".join(map(printable, super().__str__().split("\n")))
 
 
 class InputError(KotreeError, ValueError):
@@ -35,23 +42,43 @@ class SpecError(InputError):
         self.file = place.file
         self.line = place.line
         self.column = place.column
-        self._text = place.text.replace("\t", " ")
+        self._text = place.text
 
     def __str__(self) -> str:
-        heading = f"{self.file}, line {self.line}, column {self.column}: {self.reason}"
+        heading = printable(f"{self.file}, line {self.line}, column {self.column}: {self.reason}")
         if not self._text.strip():
             return heading
         start = max(0, self.column - 80)
-        excerpt = self._text[start : start + 120]
+        # One character for one keeps the caret in its column.
+        excerpt = "".join(
+            c if c.isprintable() else " " if c.isspace() else "?"
+            for c in self._text[start : start + 120]
+        )
         return f"{heading}\n    {excerpt}\n    {'^':>{self.column - start}}"
+
+
+def printable(text: str) -> str:
+    """The text with its control characters, line ends included, written as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quoted(text: str) -> str:
+    """The start of a file's text, for a message."""
+    return repr(_shortened(text))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MOST_QUOTED else f"{text[:_MOST_QUOTED]}..."
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the near name, or else the few there are."""
-    by_folded = {other.casefold(): other for other in known}
-    near = get_close_matches(name.casefold(), by_folded, n=1)
+    by_folded = {
+        other.casefold(): other for other in map(_shortened, islice(known, _MOST_COMPARED))
+    }
+    near = get_close_matches(_shortened(name).casefold(), by_folded, n=1)
     if near:
-        return f"; did you mean '{by_folded[near[0]]}'?"
+        return f"; did you mean '{printable(by_folded[near[0]])}'?"
     if 0 < len(by_folded) <= 20:
-        return f"; expected one of: {', '.join(by_folded.values())}"
+        return f"; expected one of: {printable(', '.join(by_folded.values()))}"
     return ""

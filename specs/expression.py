@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from specs import limits
 from specs.arrays import Bools, Floats
 from specs.cursor import NAME, Cursor
 from specs.errors import Place, SpecError, suggest
@@ -27,7 +28,6 @@ _COMPARISONS: dict[str, np.ufunc] = {
     "<": np.less,
     ">": np.greater,
 }
-_MAX_NESTING = 50
 # A model's formulas have no statistics, so there exp is the exponential.
 _MODEL_FUNCTIONS: dict[str, np.ufunc] = {"exp": np.exp, "sin": np.sin, "cos": np.cos, "tan": np.tan}
 _NOISE_TERMS = ("normal", "lognormal")
@@ -144,8 +144,8 @@ class _Compiler:
 
     def _factor(self) -> None:
         self._depth += 1
-        if self._depth > _MAX_NESTING:
-            raise SpecError(f"this is nested more than {_MAX_NESTING} deep", self._cursor.place)
+        if self._depth > limits.NESTING:
+            raise SpecError(f"this is nested more than {limits.NESTING} deep", self._cursor.place)
         if sign := self._cursor.take("[-+]"):
             self._factor()
             self.steps.append(np.negative if sign == "-" else np.positive)
@@ -179,14 +179,20 @@ class _Compiler:
             self.sum()
             self.steps.append(_ONE_ARGUMENT[function])
         elif function in _MANY_ARGUMENTS:
-            self.sum()
+            self._one_of_many()
             while self._cursor.take(","):
-                self.sum()
+                self._one_of_many()
                 self.steps.append(_MANY_ARGUMENTS[function])
         else:
             known = [*self.other_functions, *_ONE_ARGUMENT, *_MANY_ARGUMENTS]
             meant = "exp" if function in ("mean", "avg") else function
             raise SpecError(f"unknown function '{function}'{suggest(meant, known)}", place)
+
+    def _one_of_many(self) -> None:
+        if self._cursor.peek(r"[-+]?[0-9]+,[0-9]+\s*[,)]"):
+            reason = "write one number as 0.5 or 1000, or put a space between two"
+            raise SpecError(reason, self._cursor.place)
+        self.sum()
 
     def _other_function(self, function: str, place: Place) -> None:
         name_place = self._cursor.place

@@ -1,16 +1,19 @@
 """The files that a spec's `@input` lines name."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from specs import limits
 from specs.checks import check_template
 from specs.errors import SpecError
+from specs.files import read_bytes
 from specs.space import Value
 from specs.spec import Input, Spec
 from specs.template import Template, parse_template_file
-from specs.text import decode, read_bytes
+from specs.text import decode
 
 
 class InputFiles:
@@ -21,7 +24,7 @@ class InputFiles:
         self._templates: dict[Path, Template] = {}
         for item in spec.inputs:
             for path in self._paths(item):
-                if not path.is_file():
+                if not os.path.isfile(path):  # Path.is_file raises for too long a name
                     raise SpecError(f"there is no file {path}", item.place)
                 if item.is_template:
                     self._templates[path] = self._load(path)
@@ -49,6 +52,6 @@ class InputFiles:
         return [spec.directory / item.path.fill(dict(zip(columns, r, strict=True))) for r in rows]
 
     def _load(self, path: Path) -> Template:
-        template = parse_template_file(decode(read_bytes(path)), str(path))
+        template = parse_template_file(decode(read_bytes(path, limits.TEMPLATE_BYTES)), str(path))
         check_template(self._spec, template)
         return template

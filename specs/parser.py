@@ -1,34 +1,49 @@
 """The directives of the spec language, one method each."""
 
+import math
+import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from specs import limits
 from specs.cases import Cases
 from specs.checks import check_names
 from specs.cursor import NAME, Cursor
-from specs.domains import parse_choice, parse_range
+from specs.domains import parse_choice, parse_range, parse_was
 from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import Comparison, Expression, parse_comparison, parse_expression
+from specs.files import read_bytes, read_text
 from specs.inputs import InputFiles
 from specs.model import Formula, parse_formulas
 from specs.space import Parameter, Space
-from specs.spec import MEASURED, Input, Length, Marker, Metric, Spec
+from specs.spec import MEASURED, Forecast, Input, Length, Marker, Metric, Spec, Tolerance
 from specs.template import Template, parse_template
-from specs.text import read_text
 
 _MAX_HEIGHT = 30
 _MAX_QUORUM = 20
-_REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input", "model")
+_REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input", "model", "forecast")
 
 
 def load_spec(path: Path | str) -> Spec:
     """Reads a spec file, and checks the files that it names."""
-    spec = parse_spec(read_text(Path(path)), path=Path(path))
+    spec = parse_spec(read_text(Path(path), limits.SETTINGS_BYTES), path=Path(path))
     InputFiles(spec)
-    return spec
+    return with_forecast_files(spec)
+
+
+def with_forecast_files(spec: Spec) -> Spec:
+    """Reads the model files that are there, so that retraining changes no study under way."""
+    forecasts = (
+        replace(forecast, content=read_bytes(path))
+        if forecast.content is None and os.path.isfile(path := spec.directory / forecast.file)
+        else forecast
+        for forecast in spec.forecasts
+    )
+    return replace(spec, forecasts=tuple(forecasts))
 
 
 def parse_spec(text: str, *, path: Path | None = None, cases: str | None = None) -> Spec:
@@ -56,6 +71,9 @@ def with_model(spec: Spec, text: str, file: str) -> Spec:
 
 class _Reader:
     def __init__(self, text: str, file: str) -> None:
+        if len(text) > limits.SETTINGS_BYTES:
+            raise limits.too_large(file, limits.SETTINGS_BYTES)
+        self._counts: Counter[str] = Counter()
         self.formulas: list[Formula] = []
         self.parameter_places: dict[str, Place] = {}
         self._formulas_under: str | None = None
@@ -65,6 +83,7 @@ class _Reader:
         self._constraints: list[Comparison] = []
         self._failures: list[Comparison] = []
         self._inputs: list[Input] = []
+        self._forecasts: list[Forecast] = []
         self._cases: tuple[str, Place] | None = None
         self._settings: dict[str, Any] = {}
         self._declared: dict[str, Place] = {}
@@ -86,6 +105,7 @@ class _Reader:
             "memory": lambda cursor: self._set(memory=parse_expression(cursor)),
             "disk": lambda cursor: self._set(disk=parse_expression(cursor)),
             "cases": self._cases_file,
+            "forecast": self._forecast,
             "model": lambda cursor: None,
         }
         lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
@@ -100,6 +120,8 @@ class _Reader:
             if self._formulas_under not in ("parameter", "model"):
                 raise SpecError("a formula belongs under a @parameter or under @model", place)
             self.formulas += parse_formulas(cursor, may_scale=self._formulas_under == "model")
+            if len(self.formulas) > limits.FORMULAS:
+                raise SpecError(f"the limit is {limits.FORMULAS:,} formulas", place)
             return
         written = cursor.take(rf"@{NAME}")
         known = [f"@{name}" for name in self._directives]
@@ -110,6 +132,9 @@ class _Reader:
             raise SpecError(f"unknown directive '{written}'{suggest(written, known)}", place)
         if name not in _REPEATABLE:
             self._declare(f"@{name}", place)
+        self._counts[name] += 1
+        if self._counts[name] > limits.DIRECTIVES:
+            raise SpecError(f"the limit is {limits.DIRECTIVES:,} @{name} lines", place)
         self._formulas_under = name
         self._directives[name](cursor)
         cursor.finish()
@@ -134,6 +159,7 @@ class _Reader:
             failures=tuple(self._failures),
             inputs=tuple(self._inputs),
             model=tuple(self.formulas),
+            forecasts=tuple(self._forecasts),
             cases=self._load_cases(path.parent if path else Path(), text, cases),
             **self._settings,
         )
@@ -174,18 +200,20 @@ class _Reader:
         if cursor.at_end:
             return  # as in a model's own file
         kind = cursor.expect_keyword("real", "integer", "choice")
-        self._parameters.append(
+        parameter = (
             parse_choice(cursor, name)
             if kind == "choice"
             else parse_range(cursor, name, kind == "integer")
         )
+        self._parameters.append(parse_was(cursor, parameter))
 
     def _metric(self, cursor: Cursor) -> None:
         name = self._new_name(cursor, is_metric=True)
         integer = cursor.keyword("real", "integer") == "integer"
         marker = _marker(cursor) if cursor.keyword("from") else None
-        cursor.finish("real", "integer", "from")
-        self._metrics.append(Metric(name, integer, marker))
+        tolerance = _tolerance(cursor) if cursor.keyword("within") else None
+        cursor.finish("real", "integer", "from", "within")
+        self._metrics.append(Metric(name, integer, marker, tolerance))
 
     def _goal(self, cursor: Cursor) -> None:
         directions = ("minimize", "maximize", "minimise", "maximise")
@@ -212,6 +240,8 @@ class _Reader:
             place = cursor.place
             if cursor.peek(r"(?:[0-9]?>>?|<|\|\|?|&&|;)(?!\S)"):
                 raise SpecError("no shell runs this command; quote this if it is meant", place)
+            if re.match(r"[\u2013\u2014][^\W\d]", place.text[place.column - 1 : place.column + 1]):
+                raise SpecError("this long dash could stand for - or --; type it again", place)
             words.append(parse_template(cursor.word("the program to run"), place))
         self._set(command=tuple(words))
 
@@ -229,6 +259,18 @@ class _Reader:
         path = parse_template(cursor.word("a path"), place)
         self._inputs.append(Input(name, path, is_template, place))
 
+    def _forecast(self, cursor: Cursor) -> None:
+        name = self._new_name(cursor)
+        place = cursor.place
+        file = cursor.word("the path of a model file")
+        follow = (
+            cursor.word("the path of live telemetry or a live queue")
+            if cursor.keyword("follow")
+            else None
+        )
+        cursor.finish("follow")
+        self._forecasts.append(Forecast(name, file, follow, place))
+
     def _cases_file(self, cursor: Cursor) -> None:
         place = cursor.place
         self._cases = (cursor.word("the path of a table"), place)
@@ -245,6 +287,14 @@ def _marker(cursor: Cursor) -> Marker:
     if not text.strip():
         raise SpecError("the text before the number is empty", place)
     return Marker(source, text, first)
+
+
+def _tolerance(cursor: Cursor) -> Tolerance:
+    place = cursor.place
+    size = math.inf if cursor.keyword("any") else cursor.number("a tolerance: 0.01, 5% or any")
+    if size < 0:
+        raise SpecError("a tolerance cannot be below 0", place)
+    return Tolerance(0.0, size / 100) if cursor.take("%") else Tolerance(size, 0.0)
 
 
 def _job_file_name(cursor: Cursor, what: str) -> str:

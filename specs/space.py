@@ -1,14 +1,16 @@
 """Parameters, and the one transform between their values and the unit cube."""
 
 import math
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from specs.arrays import Bools, Floats
-from specs.errors import InputError, suggest
+from specs.errors import InputError, quoted, suggest
 from specs.text import to_float
 
 Value = int | float | str
@@ -25,8 +27,9 @@ class Parameter:
     log: bool = False
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None  # how far a range marked `expand` may grow
+    was: float | None = None  # its value in the jobs that were made before it was a parameter
 
-    @property
+    @cached_property
     def choice_numbers(self) -> Floats | None:
         """The choices as numbers, if all of them are."""
         try:
@@ -47,12 +50,20 @@ class Parameter:
         try:
             number = to_float(text)
         except ValueError:
-            raise InputError(f"{self.name} must be a number, not '{text}'") from None
+            raise InputError(f"{self.name} must be a number, not {quoted(text)}") from None
         self.check(np.array([number]))
         return number
 
+    def allows(self, numbers: Floats) -> bool:
+        return all(kept.all() for _, kept in self._rules(numbers))
+
     def check(self, numbers: Floats) -> None:
         """Refuses values that have no place on this parameter's scale, however wide."""
+        for rule, kept in self._rules(numbers):
+            if not kept.all():
+                raise InputError(f"{self.name} must be {rule}, not {numbers[~kept][0]:g}")
+
+    def _rules(self, numbers: Floats) -> list[tuple[str, Bools]]:
         rules = [("a finite number", np.isfinite(numbers))]
         if self.kind != "real":
             rules.append(("a whole number", numbers == np.rint(numbers)))
@@ -60,9 +71,7 @@ class Parameter:
             rules.append(("the index of a choice", (numbers >= 0) & (numbers <= self.high)))
         if self.log:
             rules.append(("above 0, since its scale is logarithmic", numbers > 0))
-        for rule, kept in rules:
-            if not kept.all():
-                raise InputError(f"{self.name} must be {rule}, not {numbers[~kept][0]:g}")
+        return rules
 
     def _choice_index(self, text: str) -> int:
         if text in self.choices:
@@ -70,7 +79,9 @@ class Parameter:
         # A spreadsheet writes the choice 0.50 as 0.5, and true as TRUE.
         alike = [i for i, choice in enumerate(self.choices) if _plain(choice) == _plain(text)]
         if len(alike) != 1:
-            raise InputError(f"{self.name} has no choice {text!r}{suggest(text, self.choices)}")
+            raise InputError(
+                f"{self.name} has no choice {quoted(text)}{suggest(text, self.choices)}"
+            )
         return alike[0]
 
 
@@ -78,7 +89,7 @@ def _plain(text: str) -> float | str:
     try:
         return to_float(text)
     except ValueError:
-        return text.casefold()
+        return unicodedata.normalize("NFC", text).casefold()
 
 
 class Space:

@@ -1,7 +1,8 @@
 """A parsed spec, and the values of its names for a batch of jobs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,19 @@ class Marker:
 
 
 @dataclass(frozen=True)
+class Tolerance:
+    """Two runs of one job agree if they differ by no more than either of these."""
+
+    absolute: float = 0.0
+    relative: float = 1e-6  # of the larger value
+
+
+@dataclass(frozen=True)
 class Metric:
     name: str
     integer: bool = False
     marker: Marker | None = None
+    tolerance: Tolerance | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,15 @@ class Input:
     path: Template
     is_template: bool
     place: Place = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    name: str
+    file: str
+    follow: str | None  # live telemetry, or a live queue
+    place: Place = field(compare=False)
+    content: bytes | None = field(default=None, repr=False)  # of the file, once it has been read
 
 
 @dataclass(frozen=True)
@@ -74,15 +93,22 @@ class Spec:
     disk: Expression | None = None
     cases: Cases | None = None
     model: tuple[Formula, ...] = ()
+    forecasts: tuple[Forecast, ...] = ()
+    # Of parameters and cases. A study fills these in.
+    forecast_values: Mapping[str, Callable[[Floats, Ints], Floats]] = field(default_factory=dict)
 
     @property
     def directory(self) -> Path:
         """What the spec's paths are relative to."""
         return self.path.parent if self.path else Path()
 
-    @property
+    @cached_property
     def metric_names(self) -> tuple[str, ...]:
         return tuple(metric.name for metric in self.metrics)
+
+    @property
+    def forecast_names(self) -> tuple[str, ...]:
+        return tuple(forecast.name for forecast in self.forecasts)
 
     @property
     def result_formulas(self) -> list[Expression | Comparison]:
@@ -95,6 +121,9 @@ class Spec:
 
     def uses_metrics(self, formula: Expression | Comparison) -> bool:
         return any(self.is_metric(reference.name) for reference in formula.references)
+
+    def uses_forecasts(self, formula: Expression | Comparison) -> bool:
+        return any(reference.name in self.forecast_names for reference in formula.references)
 
     def flops(self, length: Length, lookup: Lookup, rows: int) -> Floats:
         scale = self.reference_speed if length.in_seconds else 1
@@ -113,6 +142,8 @@ class Spec:
             return known[name]
 
         def compute(name: str) -> Floats:
+            if name in self.forecast_values:
+                return self.forecast_values[name](params, cases)
             if name in self.lets:
                 return self.lets[name].evaluate(value, len(params))
             if self.cases and name not in self.space.names:
@@ -134,8 +165,8 @@ class Spec:
         for index, parameter in enumerate(self.space):
             columns[parameter.name] = [parameter.value(x) for x in params[:, index].tolist()]
         for name in names - columns.keys():
-            if name in self.lets:
-                numbers = self.lets[name].evaluate(lookup, len(params)).tolist()
+            if name in self.lets or name in self.forecast_names:
+                numbers = lookup(Reference(name, None, self.goal.place)).tolist()
                 columns[name] = [int(x) if x.is_integer() and abs(x) < 1e15 else x for x in numbers]
             elif self.cases:
                 columns[name] = [*self.cases.text(name, cases)]

@@ -1,11 +1,13 @@
 """Text with `{name}` and `{name:.6e}` to fill in for each job."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from specs import limits
 from specs.cursor import NAME
-from specs.errors import Place, SpecError
+from specs.errors import Place, SpecError, quoted
 from specs.space import Value
 from specs.text import to_float
 
@@ -31,6 +33,8 @@ class Field:
         if not self.needs_number:
             return format(str(value) if self.format.endswith("s") else value, self.format)
         number = to_float(value) if isinstance(value, str) else float(value)
+        if not math.isfinite(number):
+            return str(number)
         return format(round(number) if self.format.endswith("d") else number, self.format)
 
 
@@ -50,28 +54,41 @@ class Template:
 
 
 def parse_template(text: str, start: Place) -> Template:
+    return _parse(text, lambda position: start.shifted(position + 1))
+
+
+def parse_template_file(text: str, file: str) -> Template:
+    place, line_start, line_end = Place(file, 1, 1, ""), 0, -1
+
+    def place_of(position: int) -> Place:
+        """Positions come in order, so the text is passed over only once."""
+        nonlocal place, line_start, line_end
+        if position > line_end:
+            line = place.line + text.count("\n", line_start, position)
+            line_start = text.rfind("\n", 0, position) + 1
+            line_end = end if (end := text.find("\n", position)) >= 0 else len(text)
+            place = Place(file, line, 1, text[line_start:line_end].rstrip())
+        return place.shifted(position - line_start + 1)
+
+    return _parse(text, place_of)
+
+
+def _parse(text: str, place_of: Callable[[int], Place]) -> Template:
     parts: list[str | Field] = []
     position = 0
-    for match in _PLACEHOLDER.finditer(text):
+    for count, match in enumerate(_PLACEHOLDER.finditer(text), start=1):
+        place = place_of(match.start())
+        if count > limits.TEMPLATE_FIELDS:
+            raise SpecError(f"the limit is {limits.TEMPLATE_FIELDS:,} fields", place)
         parts.append(text[position : match.start()])
         position = match.end()
         if match["escaped"]:
             parts.append(match["escaped"])
             continue
-        place = start.shifted(match.start() + 1)
         style = match["format"] or ""
         if not _FORMAT.fullmatch(style) or re.fullmatch(r".*[-+].*s", style):
-            raise SpecError(f"'{style}' is not a format; examples are .6e, .3f and 04d", place)
+            raise SpecError(
+                f"{quoted(style)} is not a format; examples are .6e, .3f and 04d", place
+            )
         parts.append(Field(match["name"], style, place))
     return Template(text, (*parts, text[position:]))
-
-
-def parse_template_file(text: str, file: str) -> Template:
-    parts: list[str | Field] = []
-    for number, line in enumerate(text.splitlines(keepends=True), start=1):
-        for part in parse_template(line, Place(file, number, 1, line.rstrip())).parts:
-            if isinstance(part, str) and parts and isinstance(parts[-1], str):
-                parts[-1] += part
-            else:
-                parts.append(part)
-    return Template(text, tuple(parts))

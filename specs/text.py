@@ -1,15 +1,13 @@
 """Text and numbers, however they were saved."""
 
 import codecs
-import gzip
-import zlib
-from pathlib import Path
-
-from specs.errors import InputError
 
 # Includes Fortran's 1.0D+03.
-NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eEdD][-+]?[0-9]+)?"
+NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eEdD][-+]?[0-9]+)?"
 _FORTRAN_EXPONENT = str.maketrans("dD", "ee")
+_AS_TYPED = str.maketrans(
+    "\u201c\u201d\u201e\u2018\u2019\u2212\u2013\u00a0\u202f\u200b\ufeff", '"""\'\'--    '
+)
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -22,34 +20,21 @@ def to_float(text: str) -> float:
     return float(text.translate(_FORTRAN_EXPONENT))
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's content, unpacked if it is gzipped."""
-    try:
-        data = path.read_bytes()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"cannot read {path}: the gzip file is damaged ({error})") from error
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
-def read_text(path: Path) -> str:
-    text = decode(read_bytes(path))
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file; if it is a workbook, save it as CSV")
-    return text
+def as_typed(text: str) -> str:
+    """Undoes a word processor's quotes, dashes and spaces, one character for one."""
+    return text.translate(_AS_TYPED)
 
 
 def decode(data: bytes) -> str:
     """Text with Unix line ends, from UTF-8, UTF-16, UTF-32 or Windows' Latin-1."""
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError:
         text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding

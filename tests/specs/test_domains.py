@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from specs import SpecError, parse_spec
+from specs.spec import Tolerance
 
 
 def parsed(domain="real [0 1]", goal="m"):
@@ -57,3 +58,31 @@ def test_cover_is_a_keyword_only_before_a_name(goal, covers):
 def test_cover_takes_one_metric(goal):
     with pytest.raises(SpecError, match="one metric"):
         parsed(goal=goal)
+
+
+@pytest.mark.parametrize(
+    ("domain", "was"),
+    [("real [1 9] log was 20", 20), ("integer [1 9] expand was 3", 3), ("choice [a b] WAS b", 1)],
+)
+def test_a_parameter_can_say_what_it_used_to_be(domain, was):
+    (parameter,) = parse_spec(f"@parameter x {domain}\n@goal cpu_time").space
+    assert parameter.was == was
+
+
+@pytest.mark.parametrize(
+    "domain", ["integer [1 9] was 2.5", "choice [a b] was c", "real [1 9] was"]
+)
+def test_a_former_value_must_fit_the_type(domain):
+    with pytest.raises(SpecError, match="line 1"):
+        parse_spec(f"@parameter x {domain}\n@goal cpu_time")
+
+
+@pytest.mark.parametrize(
+    ("words", "tolerance"),
+    [("0.5", Tolerance(0.5, 0)), ("5 %", Tolerance(0, 0.05)), ("any", Tolerance(float("inf"), 0))],
+)
+def test_a_metric_can_say_how_closely_replicas_agree(words, tolerance):
+    spec = parse_spec(
+        f'@parameter x real [0 1]\n@metric m from out after "m" within {words}\n@goal m'
+    )
+    assert spec.metrics[0].tolerance == tolerance

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from specs import SpecError, parse_spec, simulate, with_model
+from specs import SpecError, parse_spec
+from specs.model import simulate
+from specs.parser import with_model
 
 HEAD = "@metric error\n@goal error\n@parameter x real [0 9]\n"
 SLIDES = """@application replica_exchange

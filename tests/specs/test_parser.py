@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specs import InputError, InputFiles, Marker, SpecError, load_spec, parse_spec
+from specs import InputError, SpecError, load_spec, parse_spec
+from specs.inputs import InputFiles
+from specs.spec import Marker
 
 SLIDES = """@application replica_exchange
 @parameter num_replicas integer [512 1024]

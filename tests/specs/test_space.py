@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specs import Parameter, Space
+from specs.space import Parameter, Space
 
 EVEN = (np.arange(120_000)[:, None] + 0.5) / 120_000
 

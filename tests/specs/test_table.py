@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from specs import InputError, read_table
+from specs import InputError, parse_spec, read_table
+from specs.space import Parameter
 
 CLEAN = "name,mass,atoms\nwater,18.02,3\nbenzène,78.11,12\nurea,1060.5,8\n"
 
@@ -18,7 +19,7 @@ def read(content, **options):
     "content",
     [
         CLEAN,
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
@@ -42,6 +43,12 @@ def read(content, **options):
         CLEAN + ",,\n\nCompletion time: noon\n",
         CLEAN.replace("urea", "name,mass,atoms\nurea"),
         CLEAN.replace("name,mass", "Name, MASS"),
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("urea", "\ufeffname,mass,atoms\nurea"),
+        CLEAN + "Total,1156.63,23\n",
+        CLEAN.replace("water", "\u201cwater\u201d"),
+        CLEAN.replace("urea", '# the 5,"inch one\nurea'),
+        CLEAN.replace(",", "|").replace("water", "---|---:|---\nwater"),
         ",name,mass,atoms\n0,water,18.02,3\n1,benzène,78.11,12\n2,urea,1060.5,8",
     ],
 )
@@ -60,11 +67,37 @@ def test_however_it_was_saved(content):
         ("a;b\n0.5;4.000\n1;12\n", [4, 12]),
         ("a;b\n0,5;4.000\n1;0.125\n", [4, 0.125]),
         ("a,b\n1,4.000\n2,12\n", [4, 12]),
+        ("a\tb\n0,5\t4.000\n1\t12\n", [4000, 12]),
+        ("a;b\n0.5;4,000\n1;12\n", [4000, 12]),
+        ('a,b\n"0,5","4,000"\n1,12\n', [4, 12]),
     ],
 )
-def test_other_cells_say_whether_a_point_marks_thousands(content, expected):
+def test_other_cells_say_whether_a_mark_is_for_thousands(content, expected):
     assert read(content).numbers("b").tolist() == expected
     assert read(content).times("b").tolist() == expected
+
+
+def test_a_last_case_may_be_called_total():
+    assert read("name,n\nmean,1\nmedian,2\ntotal,4\n").text("name")[-1] == "total"
+
+
+def test_a_program_is_given_a_spreadsheets_numbers_with_points():
+    table = read("a;b;c\n1.060,5;007;1,2-diol\n2,5;012;x\n")
+    assert [table.plain_text(name)[0] for name in "abc"] == ["1060.5", "007", "1,2-diol"]
+
+
+@pytest.mark.parametrize("cases", ['a,w\nx,"1,060.5"', "a\tw\nx\t1060,5", "a;w\nx;1\u00a0060.5"])
+def test_a_case_column_that_serves_as_a_number_reaches_the_program_as_one(cases):
+    text = "@cases c\n@parameter x real [0 1]\n@command run {w:.2f} {w}\n@goal x"
+    spec = parse_spec(text, cases=cases)
+    (values,) = spec.job_values(np.zeros((1, 1)), np.array([0]), np.array([1]), {"w"})
+    assert [word.fill(values) for word in spec.command] == ["run", "1060.50", "1060.5"]
+
+
+def test_accents_match_however_they_are_stored():
+    table = read("cafe\u0301,n\nrose\u0301,1\n")
+    wine = Parameter("café", "choice", 0, 1, choices=("red", "rosé"))
+    assert table.values_of(wine).tolist() == [1]
 
 
 def test_one_column_may_hold_spaces_and_commas():
@@ -96,11 +129,30 @@ def test_missing_cells_are_nan_only_if_allowed():
         ("a,b\n1,2\n1,2,5\n3,4\n", "line 3: cell 3 has no name"),
         ("a\tb\n1\t1,234\n", "decimals or thousands"),
         ("a;b\n1;7\n2;1.234\n", "line 3, column b: the point in '1.234' could mark decimals"),
-        ('a,b\n1,2\n3,4\n5,"6\n', "never closed"),
+        ('a,b\n1,2\n3,4\n5,"6\n', "line 4: a quotation mark is never closed"),
+        ("a;b\n1;1,5\n2;2.5\n3;1.234\n", "line 4, column b: .* write 1.2340 or 1234"),
+        ("a,b\n1,1_000\n", "'1_000' is not a number"),
+        ("a,b\n1,\u0131nf\n", "is not a number"),
         (b"PK\x03\x04\x00\x00abc", "save it as CSV"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
     ],
 )
 def test_errors_name_the_cause(content, message):
     with pytest.raises(InputError, match=message):
         read(content).numbers("b")
+
+
+@pytest.mark.parametrize("title", ["", '"Runs,\nin May"\n\n', '# about 5, "or so\n'])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("header", ['"Power\n(W)",n,m', 'n,"Power\n(W)",m', 'n,"m\n","Power\n(W)"'])
+def test_a_header_may_wrap_inside_quotation_marks(title, separator, header):
+    table = read(title + f"{header}\n1,1,1\n2,2,2\n3,3,x\n".replace(",", separator))
+    assert sorted(table.columns) == ["Power\n(W)", "m", "n"]
+    assert table.text("power_w")[:2] == ["1", "2"]
+    last_line = (title + header).count("\n") + 4
+    with pytest.raises(InputError, match=f"line {last_line}, "):
+        table.numbers(table.columns[-1])
+
+
+def test_the_only_row_may_hold_a_cell_of_many_lines():
+    assert read('a,b\n1,"x\ny\nz\nw"\n').text("b") == ["x\ny\nz\nw"]

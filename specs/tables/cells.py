@@ -1,0 +1,29 @@
+"""What the readers of a table's layout, numbers and dates share."""
+
+import re
+import unicodedata
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specs.errors import InputError
+from specs.text import NUMBER
+
+Cells = NDArray[np.object_]
+
+MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "\\n"))
+SIGNED_NUMBER = re.compile(rf"[-+]?(?:{NUMBER}|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
+TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum):?", re.IGNORECASE)
+
+
+class CellError(InputError):
+    """A cell that cannot be read. The table knows its line."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(reason)
+        self.row = row
+
+
+def fold(name: str) -> str:
+    """A column's name, whatever its case and spacing."""
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFC", name).casefold()).strip("_")
