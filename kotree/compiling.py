@@ -1,9 +1,9 @@
 """How the small functions inside a Numba kernel are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
-from numba import njit
+from kotree.caching import cached_njit
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -14,5 +14,4 @@ def compiled_helper(function: _Function) -> _Function:
     Counting references to every array that it is handed would make them four times slower, and
     `_nrt=False` is how Numba's own library avoids that.
     """
-    options: dict[str, Any] = {"forceinline": True, "error_model": "numpy", "_nrt": False}
-    return cast("_Function", njit(cache=True, **options)(function))
+    return cached_njit(forceinline=True, error_model="numpy", _nrt=False)(function)

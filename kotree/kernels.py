@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from kotree.caching import cached_njit
 from kotree.compiling import compiled_helper
 
 Floats = NDArray[np.float64]
@@ -131,7 +131,7 @@ def _add(nodes: Nodes, node: int, point: Floats, values: Floats, loss: float) ->
     _flag(nodes, node)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def learn(nodes: Nodes, grid: Grid, points: Floats, values: Floats, losses: Floats) -> int:
     """Adds rows until the arrays might run out, and returns how many it added."""
     coordinates = np.empty(points.shape[1], np.int64)
@@ -165,7 +165,7 @@ def learn(nodes: Nodes, grid: Grid, points: Floats, values: Floats, losses: Floa
     return len(points)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def locate(nodes: Nodes, grid: Grid, points: Floats, column: int, evidence: int) -> Ints:
     """The deepest node around each point with `evidence` values in `column`, or else the root."""
     found = np.empty(len(points), np.int64)
@@ -186,7 +186,7 @@ def locate(nodes: Nodes, grid: Grid, points: Floats, column: int, evidence: int)
     return found
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def summarise(nodes: Nodes, cells: Ints, evidence: int) -> Floats:
     """[5, cells, columns], with the variance in place of SQUARES, and NaN for what is unknown.
 
@@ -222,13 +222,13 @@ def summarise(nodes: Nodes, cells: Ints, evidence: int) -> Floats:
     return out
 
 
-@njit(cache=True)
+@cached_njit()
 def flag(nodes: Nodes, cells: Ints) -> None:
     for cell in cells:
         _flag(nodes, cell)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def index(nodes: Nodes) -> None:
     """Fills the slots afresh."""
     nodes.slots[:] = NONE
