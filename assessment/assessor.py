@@ -10,6 +10,7 @@ import numpy as np
 
 from assessment.records import Records
 from assessment.window import FadingCounts, MovingSample, MovingSums
+from specs import Spec
 
 HOUR = 3600.0
 DEFAULT_WINDOW = 24 * HOUR
@@ -180,7 +181,9 @@ def _mean_assigned(totals: list[float]) -> float | None:
     return (totals[_ASSIGNED_FLOPS] + totals[_JOBS_OF_UNKNOWN_SIZE] * mean_job) / totals[_SATISFIED]
 
 
-def assess_all(records: Records, reference_speed: float, window: float | None = None) -> Assessment:
+def assess(
+    records: Records, reference_speed: float = Spec.reference_speed, window: float | None = None
+) -> Assessment:
     """As of the last event, over `window` seconds or else over everything."""
     times = records.times if len(records.times) else np.zeros(1)
     window = window or max(float(np.ptp(times)), HOUR)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from specs import Batch, Floats
+from specs.arrays import Batch, Floats
 
 
 @dataclass(frozen=True, eq=False)

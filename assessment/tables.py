@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from assessment.records import Distributed, Records, Requests, TimeOuts
-from specs import Bools, Floats, Table, read_table
+from specs import Table, read_table
+from specs.arrays import Floats
 
 # Each column's usual names, in the slides' order. A table with no header has that order.
 _ID = ("id", "job", "job_id", "timed_out_job_id")
@@ -31,39 +32,42 @@ _TIME_OUTS = (
     _SENT,
     ("deadline", "bound", "time_out_bound", "timeout_bound", "timeout", "delay_bound"),
 )
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _TEN_YEARS = 3650 * 86400
 
 
-def read_logs(requests: Path, jobs: Path, timeouts: Path) -> Records:
+def read_logs(requests: Path | str, jobs: Path | str, timeouts: Path | str) -> Records:
     table, (time, requested, assigned) = _open(requests, _REQUESTS)
     asked = Requests(
-        _times(table, time),
+        table.times(time),
         _flops(table, requested, allow_missing=True),
         _flops(table, assigned),
         np.full(len(table), np.nan),
     )
 
     table, (job, flops, cpu_time, sent, collected) = _open(jobs, _JOBS)
-    names = np.array(_ids(table, job), dtype=str)
+    names = _ids(table, job)
+    cpu_times = table.numbers(cpu_time, allow_missing=True)
+    table.refuse(cpu_time, np.isinf(cpu_times) | (cpu_times < 0), "is not a CPU time")
     distributed = Distributed(
         np.arange(len(table), dtype=np.float64),
         _flops(table, flops),
-        table.numbers(cpu_time, allow_missing=True),
-        _times(table, sent),
-        _times(table, collected, allow_missing=True),
+        cpu_times,
+        table.times(sent),
+        table.times(collected, allow_missing=True),
     )
 
     table, (job, flops, sent, bound) = _open(timeouts, _TIME_OUTS)
-    left, due = _times(table, sent), _times(table, bound)
+    left, due = table.times(sent), table.times(bound)
     # The bound may be a time, or seconds after the job was sent.
     if (due <= left).any():
         if (due > _TEN_YEARS).any():
-            _refuse(table, bound, due <= left, "is not after the job was sent")
+            table.refuse(bound, due <= left, "is not after the job was sent")
         due = left + due
     late = TimeOuts(np.arange(len(table), dtype=np.float64), _flops(table, flops), left, due)
 
-    on_time = (distributed.collected >= distributed.sent) & ~np.isin(names, _ids(table, job))
+    late_names = set(_ids(table, job))
+    is_late = np.array([name in late_names for name in names], dtype=bool)
+    on_time = (distributed.collected >= distributed.sent) & ~is_late
     return Records(asked, distributed, distributed[on_time], late)
 
 
@@ -74,27 +78,14 @@ def _ids(table: Table, name: str) -> list[str]:
 
 def _flops(table: Table, name: str, *, allow_missing: bool = False) -> Floats:
     flops = table.numbers(name, allow_missing=allow_missing)
-    _refuse(table, name, np.isinf(flops) | (flops < 0), "is not an amount of work")
+    table.refuse(name, np.isinf(flops) | (flops < 0), "is not an amount of work")
     return flops
 
 
-def _times(table: Table, name: str, *, allow_missing: bool = False) -> Floats:
-    times = table.times(name, allow_missing=allow_missing)
-    _refuse(table, name, np.isinf(times), "is not a time")
-    return times
-
-
-def _refuse(table: Table, name: str, wrong: Bools, reason: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise table.error(row, name, f"{table.text(name)[row]!r} {reason}")
-
-
-def _open(path: Path, columns: Sequence[Sequence[str]]) -> tuple[Table, list[str]]:
+def _open(path: Path | str, columns: Sequence[Sequence[str]]) -> tuple[Table, list[str]]:
     every_name = [name for names in columns for name in names]
     table = read_table(path, expect=every_name, unnamed=[names[0] for names in columns])
-    labels = table.text(table.columns[0])
-    table = table.where(np.array([not _TOTAL.fullmatch(label) for label in labels], dtype=bool))
+    table = table.without_totals()
     found = [table.find(*names) for names in columns]
     in_place = len(table.columns) == len(columns) and all(
         name in (None, column) for name, column in zip(found, table.columns, strict=False)

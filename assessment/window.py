@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from specs import Bools, Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 
 _BUCKET_SECONDS = 60
 _MOST_BUCKETS = 100_000

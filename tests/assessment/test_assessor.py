@@ -4,16 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from assessment import (
-    Assessor,
-    Distributed,
-    Queue,
-    Records,
-    Requests,
-    TimeOuts,
-    assess_all,
-    read_logs,
-)
+from assessment import Distributed, Queue, Records, Requests, TimeOuts, assess, read_logs
+from assessment.assessor import Assessor
 from specs import InputError
 
 HOUR, SPEED = 3600, 1e9
@@ -51,7 +43,7 @@ def test_nothing_known():
 
 
 def test_percentiles_are_by_nearest_rank():
-    found = assess_all(hour_of(HOUR, range(1, 21), late=range(1, 8)), SPEED)
+    found = assess(hour_of(HOUR, range(1, 21), late=range(1, 8)), SPEED)
     assert (found.p85_distributed_flops, found.p85_timed_out_flops) == (17, 6)
 
 
@@ -68,7 +60,7 @@ def test_unsatisfied_requests_count_only_if_the_queue_ran_dry():
 
 
 def test_a_host_that_only_reports_is_not_unsatisfied():
-    found = assess_all(
+    found = assess(
         Records(Requests.of([(0, 0, 0, 0), (0, 5, 0, 0), (0, NAN, 0, 0), (0, NAN, NAN, 2)])), SPEED
     )
     assert (found.requests, found.unsatisfied_requests, found.inferred_unsatisfied_requests) == (
@@ -125,7 +117,7 @@ def test_the_three_tables(texts):
     paths = [Path(name) for name in "rjt"]
     for path, text in zip(paths, texts, strict=True):
         path.write_text(text)
-    found = assess_all(read_logs(*paths), 1)
+    found = assess(read_logs(*paths), 1)
     assert (found.requests, found.unsatisfied_requests, found.mean_assigned_flops) == (2, 1, 4)
     assert (found.distributed, found.returned, found.timed_out, found.p85_timed_out_flops) == (
         2,
@@ -160,5 +152,7 @@ def test_an_infinite_time_is_refused():
 
 def test_an_ambiguous_date_is_refused():
     Path("r").write_text("time,requested,assigned\n01/02/2026 10:00,9,4\n")
-    with pytest.raises(InputError, match="line 2, column time: write '01/02/2026 10:00' as"):
+    with pytest.raises(
+        InputError, match="line 2, column time: '01/02/2026 10:00' could have its day"
+    ):
         read_logs(Path("r"), Path("j"), Path("t"))

@@ -1,0 +1,96 @@
+"""A saved model on a new table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from assessment.forecast.columns import read_inputs
+from assessment.forecast.cores.examples import Examples, Reading
+from assessment.forecast.cores.model import CoresModel
+from assessment.forecast.cores.reader import read_any_examples
+from assessment.forecast.cores.scaling_runs import ScalingRuns
+from assessment.forecast.cores.scores import Score, score
+from specs import InputError, Table
+from specs.arrays import Floats
+from specs.tables import fold
+
+
+@dataclass(frozen=True, eq=False)
+class Advice:
+    columns: dict[str, list[str]]  # what tells the rows apart, as text
+    predicted: Floats
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    examples: Examples
+    predicted: Floats
+    score: Score
+
+
+def advise(model: CoresModel, table: Table) -> Advice:
+    """A count for each row or, where the rows are probe runs, for each configuration."""
+    names, reading = model.card.inputs, model.reading
+    absent = [name for name in names if not table.find(name)]
+    if not reading.probes or not absent or set(absent) & set(model.settings):
+        inputs = read_inputs(table, names, model.levels)
+        return Advice({name: table.plain_text(name) for name in names}, model.predict(inputs))
+    measure = reading.time or reading.speedup
+    if not table.find(str(measure)):
+        raise InputError(
+            f"{table.source} has no column '{absent[0]}'. Give it, or the {measure} of runs on "
+            f"{', '.join(map(str, reading.probes))} cores, one to a row"
+        )
+    runs = _probe_runs(model, table)
+    probed = runs.curves.probe(reading.probes, has_times=bool(reading.time))
+    columns = {name: runs.table.plain_text(name) for name in runs.settings}
+    warnings = list(runs.warnings)
+    for name in absent:
+        if name not in probed or np.isnan(probed[name]).all():
+            raise InputError(f"{table.source} lacks the probe runs that give {name}")
+        columns[name] = ["" if np.isnan(value) else f"{value:.6g}" for value in probed[name]]
+        if lacking := columns[name].count(""):
+            warnings.append(f"Configurations without the probe runs that give {name}: {lacking:,}.")
+    return Advice(columns, model.predict(_inputs(model, runs.table, probed)), warnings)
+
+
+def _probe_runs(model: CoresModel, table: Table) -> ScalingRuns:
+    known = [found for name in model.settings if (found := table.find(name))]
+    runs = ScalingRuns(table, model.reading, known)
+    if not runs.has_repeats():
+        return runs
+    # What look like repeats may be different jobs, told apart by a column that is new to the model.
+    own = ScalingRuns(table, model.reading).settings
+    return ScalingRuns(table, model.reading, list(dict.fromkeys(known + own)))
+
+
+def try_out(model: CoresModel, table: Table, reading: Reading) -> Trial:
+    """Scores the model on all of a table, which is read as its own was unless `reading` differs."""
+    if reading.features or reading.probes is not None:
+        raise InputError(
+            "a saved model has its inputs, so --features and --probes do not go with it"
+        )
+    own = (
+        replace(model.reading, time=None, speedup=None)
+        if reading.time or reading.speedup
+        else model.reading
+    )
+    given = {name: value for name, value in vars(reading).items() if value is not None}
+    examples = read_any_examples(table, replace(own, features=model.card.inputs, **given))
+    table = examples.table
+    probed = {n: examples.inputs[:, at] for at, n in enumerate(examples.names) if not table.find(n)}
+    predicted = model.predict(_inputs(model, table, probed))
+    taken = set(map(fold, model.card.inputs))
+    examples = examples.only([name for name in examples.names if fold(name) in taken])
+    return Trial(examples, predicted, score(examples, predicted))
+
+
+def _inputs(model: CoresModel, table: Table, probed: Mapping[str, Floats]) -> Floats:
+    return np.column_stack(
+        [
+            probed[name] if name in probed else read_inputs(table, [name], model.levels)[:, 0]
+            for name in model.card.inputs
+        ]
+    )

@@ -1,0 +1,161 @@
+"""A trained model: a linear map, and perhaps networks that correct it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from assessment.forecast.extra import require
+from assessment.forecast.model_file import Arrays, Card, write_model_file
+from assessment.forecast.models import Outlook, SeriesModel, TooLittleTelemetryError
+from assessment.forecast.series.baselines import Linear
+from assessment.forecast.series.intervals import margins, memory
+from assessment.forecast.series.task import Series, Task
+from assessment.forecast.series.windows import (
+    Scaler,
+    labelled_ends,
+    labels_at,
+    window_ends,
+    windows_at,
+)
+from specs import InputError, Table
+from specs.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from assessment.forecast.series.networks import Corrector
+
+BASELINES = ("persistence", "linear", "ridge")
+NETWORKS = {"lstm": ["lstm"], "transformer": ["transformer"], "ensemble": ["lstm", "transformer"]}
+_CELLS_AT_ONCE = 50_000
+_FEWEST_WAITS = 8  # between rows, to tell another step from jitter
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    scaler: Scaler
+    linear: Linear
+    correctors: Mapping[str, "Corrector"]
+    floor: float  # 0 for a target that was never negative
+
+    def __call__(self, series: Series, ends: Ints) -> Floats:
+        """[ends, steps], from the windows that end at these entries."""
+        window, width, _ = self.linear.weights.shape
+        batches = np.array_split(ends, 1 + len(ends) * window * width // _CELLS_AT_ONCE)
+        values = [self._from(windows_at(series.inputs, batch, window)) for batch in batches]
+        return np.maximum(np.concatenate(values), self.floor)
+
+    def _from(self, windows: Floats) -> Floats:
+        scaled = self.scaler.scaled(windows)
+        values = self.linear(scaled)
+        for corrector in self.correctors.values() if len(windows) else ():
+            values += corrector.corrections(scaled) / len(self.correctors)
+        return values
+
+
+class WindowModel(SeriesModel):
+    def __init__(self, card: Card, predictor: Predictor, starting_margins: Floats) -> None:
+        self.card = card
+        self.task = Task(**card.settings["task"])
+        self.step = float(card.settings["step"])
+        self.window = self.task.window
+        self.usual = float(card.settings["usual"])
+        self.predictor = predictor
+        self.starting_margins = starting_margins
+
+    def for_table(self, *, time: str | None, where: dict[str, str] | None) -> "WindowModel":
+        """The same model, for a table with another time column or for another of its series."""
+        task = replace(self.task, where=where or self.task.where)
+        changed = {"time": time or self.card.settings["time"], "task": asdict(task)}
+        card = replace(self.card, settings=self.card.settings | changed)
+        return WindowModel(card, self.predictor, self.starting_margins)
+
+    def read(self, table: Table) -> Series:
+        time = table.find(self.card.settings["time"])
+        series = self.task.read(table, time, None, self.step)
+        waits = np.diff(series.telemetry.times)
+        is_a_step = np.abs(waits - self.step) <= self.step / 5
+        # A logger whose rate was changed to the model's will do, whatever its history.
+        newest = is_a_step[-max(self.window - 1, _FEWEST_WAITS) :]
+        if len(waits) >= _FEWEST_WAITS and max(is_a_step.mean(), newest.mean()) < 1 / 4:
+            raise InputError(
+                f"{table.source} has a row every {np.median(waits):g} seconds, "
+                f"but the model learned from one every {self.step:g}"
+            )
+        return series
+
+    def outlook(self, telemetry: Table) -> Outlook:
+        series = self.read(telemetry)
+        count = len(series.target)
+        newest = window_ends(series, self.task)[-1:]
+        if newest.tolist() != [count - 1]:
+            raise TooLittleTelemetryError(
+                f"{telemetry.source} must end in {self.window} rows, {self.step:g} seconds apart, "
+                f"with no gap and with values for {', '.join(self.card.inputs)}",
+                rows=count,
+            )
+        past = labelled_ends(series, self.task, 0, count)[-memory(self.task.steps) :]
+        mean, low, high = self.forecasts(series, np.union1d(past, newest), len(past))
+        times = series.telemetry.times[-1] + self.step * np.array(self.task.leads)
+        self.last_row = float(series.telemetry.times[-1]), float(series.target[-1])
+        return Outlook(times, mean[-1], low[-1], high[-1])
+
+    def forecasts(self, series: Series, ends: Ints, labelled: int) -> tuple[Floats, Floats, Floats]:
+        """Mean, low and high, each [ends, steps]. The first `labelled` teach later intervals."""
+        mean = self.predictor(series, ends)
+        errors = mean[:labelled] - labels_at(series, self.task, ends[:labelled])
+        # An estimate's error is of use from the next entry on.
+        waits = np.maximum(self.task.leads, 1)
+        margin = margins(self.starting_margins, errors, ends, waits)
+        return mean, np.maximum(mean - margin, self.predictor.floor), mean + margin
+
+    def save(self, path: Path | str) -> None:
+        predictor = self.predictor
+        arrays = {
+            **predictor.scaler._asdict(),
+            **predictor.linear._asdict(),
+            "floor": np.array(predictor.floor),
+            "starting_margins": self.starting_margins,
+        }
+        for name, corrector in predictor.correctors.items():
+            arrays |= {f"{name}.{key}": array for key, array in corrector.arrays().items()}
+        write_model_file(Path(path), self.card, arrays)
+
+
+def restore(card: Card, arrays: Arrays) -> WindowModel:
+    task = Task(**card.settings["task"])
+    if (task.target, task.columns) != (card.target, card.inputs):
+        raise ValueError("its task does not fit its card")
+    if not (isinstance(task.where, dict) and isinstance(task.estimate, bool)):
+        raise TypeError("its task is of the wrong form")
+    shapes = {
+        "centre": (task.width,),
+        "spread": (task.width,),
+        "weights": (task.window, task.width, task.steps),
+        "bias": (task.steps,),
+        "starting_margins": (task.steps,),
+    }
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape or np.isnan(arrays[name]).any():
+            raise ValueError(f"its array '{name}' does not fit its card")
+    if not (card.settings["step"] > 0 and isinstance(card.settings["time"], str)):
+        raise ValueError("its card has no clock")
+    predictor = Predictor(
+        Scaler(arrays["centre"], arrays["spread"]),
+        Linear(arrays["weights"], arrays["bias"]),
+        {} if card.method in BASELINES else _restore_correctors(card.method, task, arrays),
+        float(arrays["floor"]),
+    )
+    return WindowModel(card, predictor, arrays["starting_margins"])
+
+
+def _restore_correctors(method: str, task: Task, arrays: Arrays) -> dict[str, "Corrector"]:
+    names = NETWORKS[method]
+    require("torch")
+    from assessment.forecast.series.networks import Corrector
+
+    def own(prefix: str) -> Arrays:
+        return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+    return {name: Corrector.restore(name, task, own(f"{name}.")) for name in names}

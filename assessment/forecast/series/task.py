@@ -1,0 +1,108 @@
+"""What is forecast, from what, and how a table becomes those numbers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from assessment.forecast.telemetry import Telemetry, read_telemetry
+from specs import InputError, Table
+from specs.arrays import Bools, Floats
+from specs.errors import suggest
+
+MOST_STEPS, MOST_WINDOW = 100, 512
+_MOST_INPUTS = 4000
+_ROWS_CARRIED = 2
+_DAY = 86400
+
+
+class Series(NamedTuple):
+    """A table's entries, oldest first, as one task needs them."""
+
+    telemetry: Telemetry
+    follows: Bools
+    inputs: Floats  # [entries, task.width]
+    target: Floats  # as measured, with NaN where it is missing
+
+
+@dataclass(frozen=True)
+class Task:
+    target: str
+    features: list[str]
+    steps: int  # 1 for an estimate
+    estimate: bool
+    window: int
+    daily: bool  # whether the time of day is an input
+    where: dict[str, str]  # the cells that mark this series' rows, in a table of several
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.steps <= MOST_STEPS:
+            raise InputError(f"--steps must be from 1 to {MOST_STEPS}, not {self.steps}")
+        if not 1 <= self.window <= MOST_WINDOW:
+            raise InputError(f"--window must be from 1 to {MOST_WINDOW}, not {self.window}")
+        if self.estimate and not self.features:
+            raise InputError("--estimate needs --features: the columns that measure the load")
+        if self.estimate and self.target in self.features:
+            raise InputError(f"'{self.target}' is the target, so it cannot be an estimate's input")
+        if self.window * self.width > _MOST_INPUTS:
+            raise InputError(
+                f"{self.window} rows of {self.width} columns are over {_MOST_INPUTS:,} inputs; "
+                "give fewer --features or a shorter --window"
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs. A prediction's first is the target's own history."""
+        return self.features if self.estimate else [self.target, *self.features]
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) + 2 * self.daily
+
+    @property
+    def leads(self) -> range:
+        """How many entries after a window's last each output lies."""
+        return range(1) if self.estimate else range(1, self.steps + 1)
+
+    def read(self, table: Table, time: str | None, unit: str | None, step: float | None) -> Series:
+        telemetry = read_telemetry(self._own_rows(table), time, unit=unit, step=step)
+        follows = telemetry.follows()
+        # An estimate is for where there is no meter.
+        is_absent = self.estimate and not table.find(self.target)
+        target = np.full(len(telemetry), np.nan) if is_absent else telemetry.column(self.target)
+        _refuse_mixed_series(telemetry, self.features[0] if is_absent else self.target)
+        inputs = [_carried_forward(telemetry.column(name), follows) for name in self.columns]
+        if self.daily:
+            angle = 2 * np.pi * (telemetry.times % _DAY) / _DAY
+            inputs += [np.sin(angle), np.cos(angle)]
+        return Series(telemetry, follows, np.column_stack(inputs), target)
+
+    def _own_rows(self, table: Table) -> Table:
+        for name, wanted in self.where.items():
+            cells = table.text(name)
+            if cells and wanted not in cells:
+                known = suggest(wanted, dict.fromkeys(cells))
+                raise InputError(f"{table.source} has no row whose {name} is '{wanted}'{known}")
+            table = table.where(np.array([cell == wanted for cell in cells], dtype=bool))
+        return table
+
+
+def _refuse_mixed_series(telemetry: Telemetry, name: str) -> None:
+    """A few repeated times are averaged. Many, with differing values, are several machines."""
+    if len(telemetry) == len(telemetry.table):
+        return
+    values = telemetry.table.numbers(name, allow_missing=True)
+    differs = ~np.isclose(values, telemetry.column(name)[telemetry.entries]) & ~np.isnan(values)
+    if differs.sum() > len(values) / 5:
+        reason = (
+            f"has several values of '{name}', as many times do; "
+            "choose one series with --where COLUMN=VALUE, or write the times in full"
+        )
+        telemetry.table.refuse(telemetry.time_column, differs, reason)
+
+
+def _carried_forward(values: Floats, follows: Bools) -> Floats:
+    """A missing cell takes the one before. Interpolating would let the future in."""
+    for _ in range(_ROWS_CARRIED):
+        values = np.where(np.isnan(values) & follows, np.roll(values, 1), values)
+    return values
