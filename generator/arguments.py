@@ -1,10 +1,25 @@
 """What callers pass to a study, as checked arrays."""
 
+import reprlib
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kotree import REACH
-from specs import Floats, InputError, Space
+from kotree.tree import REACH
+from specs import InputError
+from specs.arrays import Floats, Ints
+from specs.space import Space
+
+
+def job_ids(ids: ArrayLike) -> Ints:
+    """Casting alone would take a mask for the jobs 0 and 1, and 2.7 for job 2."""
+    given = np.atleast_1d(np.asarray(ids))
+    if given.dtype == object:  # as a column of a mixed data frame is
+        given = np.array(given.tolist())
+    is_numeric = given.ndim == 1 and given.dtype.kind in "iuf"
+    if not is_numeric or not (np.isfinite(given) & (given == np.rint(given))).all():
+        raise InputError(f"ids must be a list of whole numbers, not {reprlib.repr(ids)}")
+    return given.astype(np.int64, copy=False)
 
 
 def parameter_matrix(params: ArrayLike, space: Space) -> Floats:

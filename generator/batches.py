@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from specs import Batch, Bools, Floats, InputError, Ints
+from specs import InputError
+from specs.arrays import Batch, Bools, Floats, Ints
 
 NO_HOST = -1
 
@@ -20,11 +21,13 @@ class State(IntEnum):
     SET_ASIDE = 2  # something came back that we cannot use
     FAILED = 3  # evidence against its parameters
     SUCCEEDED = 4
+    CHECKED = 5  # it repeated another job, and its result only went into judging that one
 
 
 class Purpose(StrEnum):
     SEARCH = "search"
     EACH_CASE = "each_case"
+    CHECK = "check"
     IMPORT = "import"
 
 
@@ -39,6 +42,14 @@ class Jobs(Batch):
     bound_flops: Floats  # past this, the job is stopped
     deadlines: Floats  # seconds from when a host gets it
     quorums: Ints
+    urgent: Bools  # to be sent before the others, since the search waits for them
+
+    @classmethod
+    def candidates(cls, params: Floats, cases: Ints) -> "Jobs":
+        """Points that are only being weighed. They have no ids, seeds or sizes."""
+        none, unknown = np.full(len(params), -1), np.full(len(params), np.nan)
+        sizes = (unknown, unknown, unknown, unknown)
+        return cls(none, params, none, cases, *sizes, none, np.zeros(len(params), dtype=bool))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +60,7 @@ class Outcomes(Batch):
     cpu_time: Floats  # as measured on the host
     elapsed: Floats
     hosts: Ints
+    users: Ints  # who own those hosts
     host_speeds: Floats
     at_least_flops: Floats  # of a job that was stopped at its bound
     reasons: NDArray[np.object_]  # str: why it did not succeed
@@ -62,6 +74,7 @@ class Outcomes(Batch):
             "states": np.full(len(ids), state, dtype=np.int64),
             "metrics": np.full((len(ids), metric_count), np.nan),
             "hosts": np.full(len(ids), NO_HOST, dtype=np.int64),
+            "users": np.full(len(ids), NO_HOST, dtype=np.int64),
             "reasons": np.full(len(ids), "", dtype=object),
             "echoes": np.full(len(ids), None, dtype=object),
         }

@@ -4,13 +4,19 @@ import numpy as np
 
 from generator.batches import State
 from generator.stateful import Stateful
-from specs import Floats, Ints
+from specs.arrays import Bools, Floats, Ints
+
+# BOINC purges a job long before so many newer ones have ended.
+_LATE_RESULTS_WITHIN = 1_000_000
 
 
 class JobBook(Stateful):
-    """Rows in order of id. A job that succeeded is forgotten: its absence says so."""
+    """Rows in order of id. A job that succeeded is forgotten: its absence says so.
 
-    saved = ("ids", "params", "cases", "states", "size", "next_id", "open")
+    So is one that ended otherwise long ago, or memory would grow with every failure.
+    """
+
+    saved = ("ids", "params", "cases", "states", "size", "next_id", "open", "_horizon")
 
     def __init__(self, parameters: int) -> None:
         self.ids = np.zeros(1, np.int64)
@@ -20,6 +26,7 @@ class JobBook(Stateful):
         self.size = 0
         self.next_id = 0
         self.open = 0
+        self._horizon = 0  # below this id, only open jobs are remembered
 
     def add(self, ids: Ints, params: Floats, cases: Ints) -> None:
         if not len(ids):
@@ -39,7 +46,7 @@ class JobBook(Stateful):
         rows = np.maximum(self.size - self.next_id + ids, 0).clip(None, max(self.size - 1, 0))
         older = np.flatnonzero(self.ids[rows] != ids)
         rows[older] = np.searchsorted(self.ids[: max(self.size - 1, 0)], ids[older])
-        present = (self.ids[rows] == ids) & (self.size > 0)
+        present = (self.ids[rows] == ids) & (self.size > 0) & self._remembered(rows)
         return rows, np.where(present, self.states[rows], State.SUCCEEDED).astype(np.int64)
 
     def newest_open(self, count: int) -> Ints:
@@ -47,10 +54,18 @@ class JobBook(Stateful):
 
     def settle(self, rows: Ints, states: Ints) -> None:
         self.open -= int(np.count_nonzero(self.states[rows] == State.OPEN))
-        self.states[rows] = states
+        self.states[rows] = np.minimum(states, State.SUCCEEDED)
+        self._horizon = max(
+            self._horizon, int(self.ids[rows].max(initial=0)) - _LATE_RESULTS_WITHIN
+        )
+
+    def _remembered(self, rows: Ints | slice) -> Bools:
+        remembered: Bools = (self.ids[rows] >= self._horizon) | (self.states[rows] == State.OPEN)
+        return remembered
 
     def _make_room(self, extra: int) -> None:
-        kept = np.flatnonzero(self.states[: self.size] != State.SUCCEEDED)
+        used = slice(self.size)
+        kept = np.flatnonzero((self.states[used] != State.SUCCEEDED) & self._remembered(used))
         self.size = len(kept)
         for name in ("ids", "params", "cases", "states"):
             old = getattr(self, name)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from generator.policies import Policy
-from specs import Floats, InputError, Ints
+from specs import InputError
+from specs.arrays import Floats, Ints
 
 # A candidate's fault. Higher is worse, and within the upper two bands it says by how much.
 _FINE, _REPEAT, _TOO_LONG, _ILLEGAL = 0.0, 1.0, 2.0, 1000.0
@@ -21,7 +22,10 @@ class Drawer:
         self._policy, self._sizer, self._visited = policy, knowledge.sizer, knowledge.visited
         self._ranges = knowledge.ranges
         self.held_back = 0
-        self._constraints = [c for c in spec.constraints if not spec.uses_metrics(c)]
+        before_run = [c for c in spec.constraints if not spec.uses_metrics(c)]
+        self._constraints = [c for c in before_run if not spec.uses_forecasts(c)]
+        # A forecast may put these out of reach, so they are kept as a limit on length is.
+        self._wishes = [c for c in before_run if spec.uses_forecasts(c)]
 
     def draw(
         self, ids: Ints, cases: Ints, max_flops: float | None, rng: np.random.Generator
@@ -30,7 +34,8 @@ class Drawer:
         space = self._spec.space
         params = space.from_unit(self._policy.propose(ids, rng))
         faults = self._faults(params, cases, max_flops)
-        self.held_back = int(np.count_nonzero((faults >= _TOO_LONG) & (faults < _ILLEGAL)))
+        moved = (faults >= _TOO_LONG) & (faults < _ILLEGAL)
+        self.held_back = int(np.count_nonzero(self._excess(params[moved], cases[moved], max_flops)))
         if not faults.any() and not self._visited.matters:
             return params, cases
         self._improve(ids, params, cases, faults, max_flops, rng)
@@ -115,14 +120,19 @@ class Drawer:
         return unit
 
     def _faults(self, params: Floats, cases: Ints, max_flops: float | None) -> Floats:
-        faults = np.zeros(len(params))
-        if max_flops is not None:
-            excess = np.log(self._sizer.lengths(params, cases)[0] / max_flops)
-            faults = np.where(excess > 0, _TOO_LONG + excess, _FINE)
+        excess = self._excess(params, cases, max_flops)
+        for wish in self._wishes:
+            excess += np.log1p(wish.violation(self._spec.lookup(params, cases), len(params)))
+        faults = np.where(excess > 0, np.minimum(_TOO_LONG + excess, _ILLEGAL - 1), _FINE)
         if not self._constraints and not self._spec.lets:
             return faults
         violation = self.violation(params, cases)
         return np.where(violation > 0, _ILLEGAL * (1 + violation), faults)
+
+    def _excess(self, params: Floats, cases: Ints, max_flops: float | None) -> Floats:
+        if max_flops is None or not len(params):
+            return np.zeros(len(params))
+        return np.log(self._sizer.lengths(params, cases)[0] / max_flops).clip(min=0)
 
     def _infeasible(self, params: Floats, case: int) -> InputError:
         spec = self._spec

@@ -1,14 +1,20 @@
 """What the loop needs from whatever runs its jobs."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from assessment import Records
 from generator.batches import Jobs, Outcomes
-from specs import Ints, KotreeError
+from specs import KotreeError
+from specs.arrays import Ints
 
 
 class FleetError(KotreeError):
     """The fleet cannot be reached just now. Nothing is lost, and the call can be made again."""
+
+
+class Conditions(NamedTuple):
+    several_users: bool = False  # whether one user's result can be checked by another
+    version: str | None = None  # of the program that hosts get
 
 
 class Fleet(Protocol):
@@ -31,6 +37,9 @@ class Fleet(Protocol):
 
     def records(self, since: float) -> Records:
         """The queue, and what has happened since then that an earlier call has not returned."""
+
+    def conditions(self) -> Conditions:
+        """Asked at every tick."""
 
     def now(self) -> float:
         """The fleet's clock, in seconds."""

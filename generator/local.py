@@ -13,10 +13,14 @@ from pathlib import Path
 
 from assessment import Queue, Records
 from generator.batches import Jobs, Outcomes, State
-from generator.fleet import FleetError
+from generator.fleet import Conditions, FleetError
+from generator.forecasts.loading import with_job_forecasts
 from generator.job_files import JOB_FILE, Invocation, invocations
-from generator.results import UnreadableError, parse_result, read_output
-from specs import InputError, InputFiles, Ints, Spec
+from generator.outputs import UnreadableError, read_output
+from generator.results import parse_result
+from specs import InputError, Spec
+from specs.arrays import Ints
+from specs.inputs import InputFiles
 
 RESULT_SOURCES = ("out", "stdout", "stderr")
 _SCRIPTS = (".py", ".sh", ".r", ".jl", ".pl", ".rb", ".js", ".m", ".jar")
@@ -35,14 +39,15 @@ class LocalFleet:
     ) -> None:
         if not spec.command:
             raise InputError("the spec has no @command, so there is nothing to run")
-        self._spec, self._time_limit, self._keep = spec, time_limit, keep
-        self._inputs = InputFiles(spec)
+        self._inputs, self._time_limit, self._keep = InputFiles(spec), time_limit, keep
+        self._spec = with_job_forecasts(spec, self._inputs.names_used)
         if not spec.command[0].fields:
             self._find_program(spec.command[0].fill({}))
         self._pool = ThreadPoolExecutor(workers)
         self._futures: dict[int, Future[Outcomes]] = {}
         self._flops: dict[int, float] = {}
         self._acknowledged: set[int] = set()
+        self._withdrawn_early: set[int] = set()  # before they were resumed
         self._running: set[int] = set()
         self._closed = False
         self._lock = threading.Lock()
@@ -59,8 +64,13 @@ class LocalFleet:
     def submit(self, jobs: Jobs) -> None:
         calls = invocations(self._spec, self._inputs, jobs)
         for row, (job, call) in enumerate(zip(jobs.ids.tolist(), calls, strict=True)):
-            if job not in self._futures and job not in self._acknowledged:
-                self._flops[job] = jobs.expected_flops[row]
+            if job in self._futures or job in self._acknowledged:
+                continue
+            self._flops[job] = jobs.expected_flops[row]
+            if job in self._withdrawn_early:
+                self._futures[job] = Future()
+                self._futures[job].set_result(self._withdrawn(job))
+            else:
                 limit = jobs.bound_flops[row] / self._spec.reference_speed
                 seconds = min(self._time_limit or limit, threading.TIMEOUT_MAX)
                 self._futures[job] = self._pool.submit(self._run, job, call, seconds)
@@ -72,7 +82,7 @@ class LocalFleet:
         batches = [self._outcome([], State.OPEN)]
         for job, future in self._futures.items():
             if future.cancelled():
-                batches.append(self._outcome([job], State.ABANDONED, reasons="withdrawn"))
+                batches.append(self._withdrawn(job))
             elif future.done():
                 batches.append(future.result())
         return Outcomes.join(batches)
@@ -84,23 +94,35 @@ class LocalFleet:
             self._acknowledged.add(job)
 
     def withdraw(self, ids: Ints) -> None:
-        for job in self._futures.keys() & ids.tolist():
-            self._futures[job].cancel()
+        for job in ids.tolist():
+            if job in self._futures:
+                self._futures[job].cancel()
+            else:
+                self._withdrawn_early.add(job)
 
     def records(self, since: float) -> Records:
         """Only the queue: the workers are known, so there is nothing to assess."""
         waiting = [job for job, f in self._futures.items() if not f.running() and not f.done()]
         return Records(queue=Queue(len(waiting), sum(self._flops[job] for job in waiting)))
 
+    def conditions(self) -> Conditions:
+        return Conditions()
+
     def now(self) -> float:
         return time.time()
 
     def wait(self, seconds: float) -> None:
         """Returns when there is something to collect, or after this long."""
-        wait(self._futures.values(), seconds, FIRST_COMPLETED)
+        if self._futures:
+            wait(self._futures.values(), seconds, FIRST_COMPLETED)
+        else:
+            time.sleep(seconds)
 
     def _outcome(self, ids: list[int], state: State, **known: object) -> Outcomes:
         return Outcomes.of(ids, state, len(self._spec.metrics), **known)
+
+    def _withdrawn(self, job: int) -> Outcomes:
+        return self._outcome([job], State.ABANDONED, reasons="withdrawn")
 
     def _find_program(self, word: str) -> str:
         beside = self._spec.directory / word

@@ -6,7 +6,8 @@ from itertools import compress
 import numpy as np
 
 from generator.stateful import Stateful
-from specs import Bools, Floats, Parameter, Space, Value
+from specs.arrays import Bools, Floats
+from specs.space import Parameter, Space, Value
 
 _EDGE = 0.02
 _FURTHEST = 1e6

@@ -8,11 +8,17 @@ import numpy as np
 from generator.batches import Outcomes, State
 from generator.book import JobBook
 from generator.model.goal import Goal
-from specs import MEASURED, Floats, InputError, Parameter, Spec
+from generator.revisions import Revisions
+from specs import InputError, Spec
+from specs.arrays import Floats
+from specs.space import Parameter
+from specs.spec import MEASURED
 
 # Squares of larger values would overflow the variance.
 _LARGEST_METRIC = 1e150
 _ECHO_TOLERANCE = 1e-6
+_LONGEST_SECONDS = 1e10
+FAIL_REASON = "@fail "
 
 
 def reference_seconds(outcomes: Outcomes, spec: Spec) -> Floats:
@@ -33,32 +39,56 @@ def column_values(outcomes: Outcomes, goal: Goal) -> Floats:
     return values
 
 
-def screen(outcomes: Outcomes, book: JobBook, goal: Goal) -> Outcomes:
-    """Drops what is not news, and marks results that are failures or belong to other parameters."""
+def screen(
+    outcomes: Outcomes, book: JobBook, goal: Goal, revisions: Revisions, *, accepted: bool = False
+) -> Outcomes:
+    """Drops what is not news, and marks results that are failures or belong to other parameters.
+
+    Successes that were `accepted` before lack a metric only if it was not asked of them then.
+    """
     spec = goal.spec
     rows, before = book.find(outcomes.ids)
-    outcomes = replace(outcomes, states=outcomes.states.copy(), reasons=outcomes.reasons.copy())
+    outcomes = replace(
+        outcomes,
+        states=outcomes.states.copy(),
+        reasons=outcomes.reasons.copy(),
+        cpu_time=plausible_seconds(outcomes.cpu_time),
+        elapsed=plausible_seconds(outcomes.elapsed),
+    )
     if not (news := before < outcomes.states).all():
         outcomes, rows, before = outcomes[news], rows[news], before[news]
     params, cases = book.params[rows], book.cases[rows]
     for row in np.flatnonzero(outcomes.echoes).tolist():
         if mismatch := _echo_mismatch(spec, outcomes.echoes[row], params[row]):
             outcomes.mark(row, State.SET_ASIDE, mismatch)
+    unreported = revisions.unreported(outcomes.ids)
+    if revisions.changed:
+        # The store has no place for these, and the model must stay what a replay would give.
+        outcomes = replace(outcomes, metrics=np.where(unreported, np.nan, outcomes.metrics))
     values = column_values(outcomes, goal)
+    if accepted:
+        unreported |= np.isnan(values[:, : len(spec.metrics)])
     for index, name in enumerate(spec.metric_names):
-        unusable = ~(np.abs(values[:, index]) < _LARGEST_METRIC)
+        unusable = ~(np.abs(values[:, index]) < _LARGEST_METRIC) & ~unreported[:, index]
         succeeded = outcomes.states == State.SUCCEEDED
         outcomes.mark(succeeded & unusable, State.FAILED, f"{name} is not a finite number")
     lookup = goal.result_lookup(params, cases, values)
     for failure in spec.failures:
         failed = (outcomes.states == State.SUCCEEDED) & failure.holds(lookup, len(outcomes))
-        outcomes.mark(failed, State.FAILED, f"@fail {failure.text}")
+        used = np.isin(spec.metric_names, [reference.name for reference in failure.references])
+        failed &= ~unreported[:, used].any(axis=1)
+        outcomes.mark(failed, State.FAILED, f"{FAIL_REASON}{failure.text}")
     # Of several outcomes for one job, the highest counts.
     kept = before < outcomes.states
     if not np.diff(np.sort(outcomes.ids)).all():
         order = np.lexsort((-outcomes.states, outcomes.ids))
         kept[order[1:][np.diff(outcomes.ids[order]) == 0]] = False
     return outcomes if kept.all() else outcomes[kept]
+
+
+def plausible_seconds(seconds: Floats) -> Floats:
+    """Hosts report their own times, and one absurd figure would spend a whole CPU budget."""
+    return np.where((seconds >= 0) & (seconds < _LONGEST_SECONDS), seconds, np.nan)
 
 
 def _echo_mismatch(spec: Spec, echo: dict[str, str], params: Floats) -> str | None:

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from generator.study import Study
-from specs import Ints
+from generator.engine import StudyEngine
+from specs.arrays import Ints
 
 _STALE_SECONDS, _CHECK_SECONDS = 24 * 3600, 3600
 
@@ -13,7 +13,7 @@ _STALE_SECONDS, _CHECK_SECONDS = 24 * 3600, 3600
 class Staleness:
     """A job is stale after a day, if results have come that a new one could draw on."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: StudyEngine) -> None:
         self._study = study
         self._marks: deque[tuple[float, int, int]] = deque()  # time, next id, results
         self._checked = 0  # ids below this were named before

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generator.batches import Outcomes
-from generator.study import Study
+from generator.engine import StudyEngine
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,13 @@ class Stop:
 
 
 class Stopper:
-    def __init__(self, stop: Stop, study: Study, cpu_hours: float = 0.0, jobs: int = 0) -> None:
-        """So many `jobs` have taken `cpu_hours` already."""
-        self._stop, self._study, self._cpu_hours, self._jobs = stop, study, cpu_hours, jobs
+    def __init__(self, stop: Stop, study: StudyEngine) -> None:
+        self._stop, self._study = stop, study
+        self._cpu_hours, self._jobs = 0.0, 0
 
-    def learn(self, outcomes: Outcomes) -> None:
-        timed = outcomes.cpu_time[outcomes.cpu_time > 0]
-        self._cpu_hours += float(timed.sum()) / 3600
-        self._jobs += len(timed)
+    def spend(self, cpu_seconds: float, jobs: int) -> None:
+        self._cpu_hours += cpu_seconds / 3600
+        self._jobs += jobs
 
     def reason(self, now: float) -> str | None:
         stop, study = self._stop, self._study

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generator.stateful import Stateful
-from specs import Bools, Floats, Ints, Spec
+from specs import Spec
+from specs.arrays import Bools, Floats, Ints
 
 _MAX_SLOTS = 2**22
 _UNSEEN, _ISSUED = 0, 1

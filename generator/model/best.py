@@ -8,7 +8,9 @@ from generator.model.evidence import ENOUGH, Evidence
 from generator.model.goal import INFEASIBLE, Goal, uses_spread
 from generator.model.ranking import Ranking
 from kotree import Summary
-from specs import Floats, KotreeError, Space, Value
+from specs import KotreeError
+from specs.arrays import Floats
+from specs.space import Space, Value
 
 _Z_95 = 1.96
 
@@ -41,7 +43,7 @@ def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking) -> Best:
     points, own_losses = tree.best(ranking.cells)
     summary = tree.summary(ranking.cells, evidence=ENOUGH)
     losses = goal.of_cells(goal.spec.space.from_unit(points), summary)
-    losses[own_losses >= INFEASIBLE] = np.inf
+    losses[own_losses >= goal.hopeless] = np.inf
     if losses.min() >= INFEASIBLE:
         raise NoBestError("no settings tried so far keep the constraints")
     # The ranking puts cells that mostly fail last, and so does this.

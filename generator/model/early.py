@@ -3,7 +3,7 @@
 import numpy as np
 
 from generator.stateful import Stateful
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 # They are learned again at each growth by this much, and less often once they are many.
 _GROWTH, _MANY, _LATER_GROWTH = 1.25, 1000, 2.6

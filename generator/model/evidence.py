@@ -8,12 +8,13 @@ from generator.model.levels import CaseLevels
 from generator.model.record import Record
 from generator.stateful import Stateful
 from kotree import KOTree, Summary
-from specs import Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 
 # A cell with fewer results than this borrows from its ancestors.
 ENOUGH = 5
 FAILED = -1
 _EARLY_RESULTS, _BACKFITS = 4096, 3
+_RESULTS_TO_TELL_WILD, _WILD_DEVIATIONS, _WILD_SPANS = 20, 6, 20
 
 
 class Evidence(Stateful):
@@ -50,6 +51,36 @@ class Evidence(Stateful):
         """From the deepest cell with enough results, for the average case."""
         return self.tree.predict(self._spec.space.to_unit(params), evidence=ENOUGH)
 
+    def appraise(self, params: Floats, cases: Ints, values: Floats) -> tuple[Floats, Bools]:
+        """The loss that each row of the goal's columns would have, and whether it is wild.
+
+        That is beyond all that its cell has seen, and far from the mean. Before there are cells to
+        go by, it is far from the rest of these rows.
+        """
+        space, levels = self._spec.space, self._levels.of(cases)[:, :FAILED]
+        losses = self._goal.of_results(params, cases, values, levels)
+        losses[~space.contains(params)] = np.inf
+        values = values - levels
+        if self.count < _RESULTS_TO_TELL_WILD <= len(values):
+            low, high = np.quantile(np.nan_to_num(values), [0.1, 0.9], axis=0)
+            reach = _WILD_SPANS * (high - low)
+            return losses, np.any((values < low - reach) | (values > high + reach), axis=1)
+        cells = self.tree.locate(
+            space.to_unit(params), evidence=_RESULTS_TO_TELL_WILD, column=self._goal.main_column
+        )
+        n, mean, variance, low, high = (field[:, :FAILED] for field in self.tree.summary(cells))
+        far = np.abs(values - mean) > _WILD_DEVIATIONS * np.sqrt(variance)
+        wild = far & ((values < low) | (values > high)) & (n >= _RESULTS_TO_TELL_WILD)
+        return losses, np.any(wild, axis=1)
+
+    def rescore(self) -> None:
+        """After a forecast has moved. The cells keep their best points."""
+        record = self.record
+        if record.loss < np.inf:
+            record.rescore(
+                float(self._goal.of_average(record.params[None], record.values[None])[0])
+            )
+
     def for_cases(self, params: Floats, cases: Ints) -> Summary:
         summary, levels = self.at(params), self._levels.of(cases)
         return summary._replace(
@@ -68,7 +99,7 @@ class Evidence(Stateful):
 
     def _forget(self) -> None:
         space = self._spec.space
-        self.record = Record(len(space))
+        self.record = Record(len(space), len(self._goal.columns))
         self.tree = KOTree(
             len(space),
             self._columns,
@@ -81,8 +112,9 @@ class Evidence(Stateful):
         space = self._spec.space
         losses = self._goal.of_results(params, cases, values, levels)
         losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
-        self.tree.learn(space.to_unit(params), values - levels, losses)
-        self.record.learn(params, losses)
+        average = values - levels
+        self.tree.learn(space.to_unit(params), average, losses)
+        self.record.learn(params, average[:, :FAILED], losses)
         return losses
 
     def _residuals(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,10 @@ from itertools import product
 import numpy as np
 
 from kotree import Summary
-from specs import MEASURED, NO_CASE, Comparison, Expression, Floats, Ints, Lookup, Reference, Spec
+from specs import Spec
+from specs.arrays import Floats, Ints
+from specs.expression import Comparison, Expression, Lookup, Reference
+from specs.spec import MEASURED, NO_CASE
 
 # Losses from here up break a constraint. They still rank by how badly.
 INFEASIBLE = 1e150
@@ -26,7 +29,12 @@ class Goal:
         measured = [name for name in MEASURED if name in used and name not in spec.metric_names]
         self.columns = (*spec.metric_names, *measured)
         self.sign = -1.0 if spec.maximize else 1.0
-        self._cell_constraints = [c for c in spec.constraints if spec.uses_metrics(c)]
+        self._cell_constraints = [
+            c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
+        ]
+        # From here up, a cell's best result rules it out. One that broke a constraint on a
+        # forecast may keep it by now.
+        self.hopeless = np.inf if any(map(spec.uses_forecasts, spec.constraints)) else INFEASIBLE
         scored = spec.goal.references + [r for c in self._cell_constraints for r in c.references]
         self.uses_parameters = not all(spec.is_metric(reference.name) for reference in scored)
         # Spreads and extremes belong to a hypercube, and one result cannot stand in for them.
@@ -67,6 +75,10 @@ class Goal:
         loss = self._signed(self.result_lookup(params, average_case, values - levels), len(params))
         constraints = [c for c in self.spec.constraints if not uses_spread(c)]
         return _constrained(loss, constraints, self.result_lookup(params, cases, values))
+
+    def of_average(self, params: Floats, values: Floats) -> Floats:
+        """Of results whose case's level has been taken out."""
+        return self.of_results(params, np.full(len(params), NO_CASE), values, np.zeros_like(values))
 
     def of_cells(self, params: Floats, summary: Summary, *, optimistic: bool = False) -> Floats:
         """`optimistic` puts the favourable extreme in place of each mean in the goal."""

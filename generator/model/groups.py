@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtri
 
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 # Differences count only when an F test is this sure of them.
 _CONFIDENCE = 0.998

@@ -8,7 +8,8 @@ from generator.model.levels import CaseLevels
 from generator.model.residuals import Residuals
 from generator.model.trend import Trend
 from generator.stateful import Stateful
-from specs import Bools, Floats, Ints, Spec
+from specs import Spec
+from specs.arrays import Bools, Floats, Ints
 
 _EARLY_RESULTS = 16_384
 # The variance of a log length before any result: the guess may well be ten times too low.

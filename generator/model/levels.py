@@ -3,7 +3,7 @@
 import numpy as np
 
 from generator.stateful import Stateful
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 
 class CaseLevels(Stateful):

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 _RIDGE = 1e-11
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from generator.model.evidence import ENOUGH, FAILED, Evidence
 from generator.model.goal import INFEASIBLE, Goal
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 _KEPT = 256
 _SWEPT = 128
@@ -43,6 +43,11 @@ class Ranking:
         self.cells, self.losses = cells[order], losses[order]
         tree.flag(self.cells)
 
+    def widen(self) -> None:
+        """Has the next `refresh` score the older, coarser cells too, since the goal has moved."""
+        tree = self._evidence.tree
+        tree.flag(np.arange(min(len(tree), _CHUNK)))
+
     def score(self, cells: Ints, *, optimistic: bool) -> Floats:
         """The goal on each cell's statistics, with the parameters at its centre."""
         tree, goal = self._evidence.tree, self._goal
@@ -50,7 +55,7 @@ class Ranking:
         losses = goal.of_cells(self._centres(cells), summary, optimistic=optimistic)
         own_best = tree.best(cells)[1]
         # Borrowed statistics must not lift a cell that has no acceptable result of its own.
-        losses = np.where(own_best >= INFEASIBLE, np.maximum(losses, own_best), losses)
+        losses = np.where(own_best >= goal.hopeless, np.maximum(losses, own_best), losses)
         failure_rate = summary.mean[:, FAILED]
         failing = np.where(failure_rate > _MOSTLY_FAILS, INFEASIBLE * (1 + failure_rate), -np.inf)
         return np.maximum(losses, failing)

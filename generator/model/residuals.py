@@ -5,7 +5,8 @@ from scipy.special import ndtri
 
 from generator.stateful import Stateful
 from kotree import KOTree
-from specs import Floats, Spec
+from specs import Spec
+from specs.arrays import Floats
 
 _MISSED = 0.05
 # The results that a cell needs in order to answer. New results show which of these predicts best.

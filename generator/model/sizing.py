@@ -8,7 +8,7 @@ from generator.model.evidence import Evidence
 from generator.model.goal import Goal
 from generator.model.length import LengthModel
 from generator.stateful import Stateful
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 _DEFAULT_GUESS_SECONDS = 3600
 _GUESS_ERROR = 10

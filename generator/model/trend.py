@@ -6,7 +6,8 @@ import numpy as np
 
 from generator.model.groups import group_means
 from generator.stateful import Stateful
-from specs import Floats, Ints, Space
+from specs.arrays import Floats, Ints
+from specs.space import Space
 
 _SLOPE_RIDGE = 0.01
 _STEPS = 512  # of each parameter's curve

@@ -4,18 +4,18 @@ import math
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 
 from generator.policies.base import Knowledge, Policy, Results
 from generator.ranges import reflect
-from specs import Floats, Ints
+from kotree.caching import cached_njit
+from specs.arrays import Floats, Ints
 
 _CHAINS = 4
 _FIRST_STEP, _LAST_STEP = 0.2, 0.002
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 0.1, 0.01
 
 
-@njit(cache=True)
+@cached_njit()
 def worsening(new: float, old: float) -> float:
     """The change in the goal's logarithm. Across zero, where that has none, the relative change."""
     if new > 0 and old > 0:
@@ -25,7 +25,7 @@ def worsening(new: float, old: float) -> float:
     return (new - old) / (max(abs(new), abs(old)) or 1.0)
 
 
-@njit(cache=True)
+@cached_njit()
 def _walk(current: Floats, chains: Ints, losses: Floats, slacks: Floats) -> Ints:
     """Updates each chain's `current` loss, and returns the row that it ends at, or -1."""
     rows = np.full(len(current), -1)

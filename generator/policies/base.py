@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from generator.model.sizing import Sizer
 from generator.ranges import Ranges
 from generator.stateful import Stateful
 from generator.visited import Visited
-from specs import Batch, Bools, Floats, Ints, Spec
+from specs import Spec
+from specs.arrays import Batch, Bools, Floats, Ints
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Results(Batch):
     values: Floats  # the goal's columns
     cases: Ints
     costs: Floats  # seconds on the reference core, or NaN
+    hosts: Ints
 
 
 class Policy(Stateful, ABC):
@@ -68,12 +70,29 @@ class Policy(Stateful, ABC):
         self.knowledge = knowledge
         self.dimensions = len(knowledge.spec.space)
 
+    @property
+    def takes_leaders_as_exact(self) -> bool:
+        """Whether one false value among the best results would mislead it."""
+        return False
+
     @abstractmethod
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         """A point for each of these jobs."""
 
+    def adopt(self, params: Floats) -> None:
+        """Jobs that it did not propose, or did in an earlier life."""
+
     def learn(self, results: Results) -> None:
         """For a policy with a memory of its own."""
+
+    def rescore(self) -> None:
+        """A forecast has moved, so the losses that it remembers are out of date."""
+
+    def take_over(self, earlier: Self, withdrawn: Floats) -> None:
+        """After a replay, takes from the policy that made the jobs what results do not tell.
+
+        The results at the `withdrawn` points no longer count.
+        """
 
     def repeats(self, ids: Ints) -> Bools:
         """Which of these jobs would repeat a point on purpose."""

@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 
 from generator.model.evidence import ENOUGH
 from generator.policies.base import Knowledge, Policy
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 _CANDIDATES = 16
 # Detail that no result has touched yet shows no variance, so every place keeps a claim.

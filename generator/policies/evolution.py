@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from generator.policies.base import Knowledge, Policy, Results
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 
 class DifferentialEvolution(Policy):

@@ -5,7 +5,7 @@ import numpy as np
 from generator.model.goal import INFEASIBLE
 from generator.policies.base import Policy
 from generator.policies.samplers import SAMPLERS
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 # The list shortens as results firm up the ranking. It has halved after this many a dimension.
 _MOST_CELLS, _FEWEST_CELLS, _RESULTS_TO_HALVE = 32, 1, 300

@@ -3,7 +3,7 @@
 import numpy as np
 
 from generator.policies.base import Policy
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 
 class Random(Policy):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from generator.ranges import reflect
-from specs import Floats
+from specs.arrays import Floats
 
 Sampler = Callable[[Floats, Floats, Floats, np.random.Generator], Floats]
 

@@ -2,6 +2,8 @@
 
 import fcntl
 import hashlib
+import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,7 +15,8 @@ from specs import InputError
 
 REVISION = "0001"
 _SQLITE_WAIT_SECONDS = 60
-_CONNECT_SECONDS = 10
+# Without the last two, a server that vanishes from the network is waited for for hours.
+_POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 60, "tcp_user_timeout": 120_000}
 
 
 class StoreError(InputError):
@@ -22,11 +25,18 @@ class StoreError(InputError):
 
 def database_url(text: str) -> sa.URL:
     """A full URL. A bare path means a SQLite file."""
+    # The text itself may hold a password, so no message quotes it.
+    unclear = InputError(
+        "the database address is not a URL, such as sqlite:///kotree.db or "
+        "postgresql://user@host/name; in a password, write @ as %40"
+    )
     try:
         url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text)
     except (sa.exc.ArgumentError, ValueError):
-        # The text itself may hold a password.
-        raise InputError("the database address is not a URL, such as sqlite:///kotree.db") from None
+        raise unclear from None
+    misplaced = "://" not in text or "@" in f"{url.host}{url.database}"
+    if misplaced and not text.startswith("sqlite") and re.search(r":.*@|password=", text):
+        raise unclear
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
         return url.set(drivername="postgresql+psycopg")
@@ -34,33 +44,38 @@ def database_url(text: str) -> sa.URL:
         raise InputError(f"kotree keeps its studies in SQLite or PostgreSQL, not in {backend}")
     if url.host or url.database in (None, "", ":memory:"):
         raise InputError("name a SQLite file as sqlite:///relative.db or sqlite:////absolute.db")
-    return url.set(database=str(Path(url.database or "").expanduser().resolve()))
+    return sa.URL.create("sqlite", database=str(Path(url.database or "").expanduser().resolve()))
 
 
 def without_password(url: sa.URL) -> sa.URL:
     return url.difference_update_query(["password"])._replace(password=None)
 
 
-def printable(url: sa.URL) -> str:
-    return url.database or "" if url.drivername == "sqlite" else str(without_password(url))
+def shown_url(url: sa.URL) -> str:
+    if url.drivername == "sqlite":
+        return url.database or ""
+    return str(without_password(url).difference_update_query(["sslpassword"]))
 
 
 class Database:
     """Locks are held by the same connection that writes, so losing one cannot go unnoticed."""
 
-    def __init__(self, address: str, *, create: bool) -> None:
+    def __init__(self, address: str, *, create: bool, read_only: bool = False) -> None:
         self.url = database_url(address)
+        self._read_only = read_only
         self._file = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         if self._file and not create and not self._file.exists():
             raise InputError(f"there is no database {self._file}; name one with --db")
         if self._file and not self._file.parent.is_dir():
             raise InputError(f"cannot create {self._file}: its folder does not exist")
+        self._file_status: os.stat_result | None = None
         with ExitStack() as resources, self._explained():
             engine = self._engine()
             resources.callback(engine.dispose)
             self._connection = resources.enter_context(engine.connect())
             self._migrate(create)
             self._resources = resources.pop_all()
+        self._file_status = self._file.stat() if self._file else None
 
     def close(self) -> None:
         with suppress(sa.exc.SQLAlchemyError):
@@ -69,7 +84,9 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
         if self._connection.invalidated:
-            raise StoreError(f"the connection to {printable(self.url)} was lost")
+            raise StoreError(f"the connection to {shown_url(self.url)} was lost")
+        if write and not self._is_in_place():
+            raise StoreError(f"the database {self._file} was moved, deleted or replaced")
         with self._explained(), self._connection.begin():
             if self._file:
                 # A reader that later writes would fail at once, without waiting its turn.
@@ -92,18 +109,41 @@ class Database:
             raise StoreError(f"cannot lock {path}: {error.strerror}") from error
         return True
 
+    def _is_in_place(self) -> bool:
+        """SQLite would go on writing to a file that is gone."""
+        if not self._file or not self._file_status:
+            return True
+        try:
+            return os.path.samestat(self._file_status, self._file.stat())
+        except OSError:
+            return False
+
     def _engine(self) -> sa.Engine:
         if self._file:
             options = {"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None}
+            is_archived = _is_archived(self._file)
+            if self._read_only or is_archived:
+                uri = f"{self._file.as_uri()}?mode=ro{'&immutable=1' * is_archived}"
+                return sa.create_engine(
+                    self.url,
+                    creator=lambda: sqlite3.connect(
+                        uri, timeout=_SQLITE_WAIT_SECONDS, isolation_level=None, uri=True
+                    ),
+                )
             engine = sa.create_engine(self.url, connect_args=options)
             sa.event.listen(engine, "connect", _configure_sqlite)
             return engine
         try:
-            return sa.create_engine(self.url, connect_args={"connect_timeout": _CONNECT_SECONDS})
+            mode = {"postgresql_readonly": True} if self._read_only else {}
+            return sa.create_engine(
+                self.url, connect_args=_POSTGRES_OPTIONS, execution_options=mode
+            )
         except ImportError as error:
             raise InputError(
                 "PostgreSQL needs psycopg: install kotree's 'postgres' extra"
             ) from error
+        except sa.exc.ArgumentError as error:
+            raise InputError(f"cannot use the address {shown_url(self.url)}: {error}") from error
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -111,7 +151,7 @@ class Database:
             yield
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
-            raise StoreError(f"cannot use the database {printable(self.url)}: {cause}") from error
+            raise StoreError(f"cannot use the database {shown_url(self.url)}: {cause}") from error
 
     def _migrate(self, create: bool) -> None:
         with self.transaction() as connection:
@@ -119,10 +159,15 @@ class Database:
         if revision == REVISION:
             return
         if revision is None and not create:
-            raise InputError(f"{printable(self.url)} holds no study")
+            raise InputError(f"{shown_url(self.url)} holds no study")
         if revision is not None and not (revision.isdigit() and revision < REVISION):
             raise InputError(
-                f"{printable(self.url)} was written by a newer kotree; upgrade this one"
+                f"{shown_url(self.url)} was written by a newer kotree; upgrade this one"
+            )
+        if self._read_only:
+            raise InputError(
+                f"{shown_url(self.url)} was written by an older kotree; "
+                "kotree status brings it up to date"
             )
         # Alembic takes a while to import, and is seldom needed.
         from alembic import command
@@ -134,6 +179,15 @@ class Database:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "generator.store:migrations")
             command.upgrade(config, "head")
+
+
+def _is_archived(file: Path) -> bool:
+    """Whether we may not write to it, and nobody has it open.
+
+    SQLite would try to make a log beside it, and fail, or leave one that a writer cannot use.
+    """
+    may_write = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+    return file.exists() and not may_write and not Path(f"{file}-wal").exists()
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -3,25 +3,29 @@
 import logging
 import secrets
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import Jobs, Outcomes, Purpose, State
+from generator.engine import StudyEngine, check_options
 from generator.policies import DEFAULT_POLICY
-from generator.store import snapshots
-from generator.store.changes import check_change
-from generator.store.database import Database
-from generator.store.rows import to_rows
+from generator.store import digests, history, models, rulings, snapshots, votes
+from generator.store.changes import check_change, describe_change
+from generator.store.database import Database, StoreError
+from generator.store.digests import Digest
+from generator.store.rows import in_chunks
 from generator.store.schema import jobs, outcomes, studies
-from generator.store.stored import StoredStudy
-from generator.study import Study, check_options
-from specs import InputError, Ints, Spec, parse_spec
+from generator.store.stored import StoredStudy, find_study
+from generator.trust.gate import Review
+from specs import InputError, Spec, parse_spec
+from specs.arrays import Ints
+from specs.parser import with_forecast_files
 
-_IDS_PER_STATEMENT = 5000
 # A snapshot is due after this many outcomes, or after a tenth as many as the last one covered.
-_LEAST_BETWEEN_SNAPSHOTS, _MOST_BETWEEN_SNAPSHOTS = 20_000, 500_000
+_LEAST_BETWEEN_SNAPSHOTS, _MOST_BETWEEN_SNAPSHOTS = 20_000, 200_000
 _log = logging.getLogger(__name__)
 
 
@@ -31,6 +35,8 @@ class StudyBusyError(InputError):
 
 class Ledger(StoredStudy):
     """Call `load` before recording anything."""
+
+    _digested: tuple[int, int, int] | None = None
 
     @classmethod
     def claim(
@@ -42,34 +48,49 @@ class Ledger(StoredStudy):
         policy: str | None = None,
         sampler: str | None = None,
         seed: int | None = None,
+        create: bool = True,
     ) -> "Ledger":
         """Creates or reopens the study, and locks it. Options left out stay as they were stored."""
         name = name or spec.application
+        if not name.isprintable():
+            raise InputError(f"a study's name must be plain text on one line, not {name!r}")
         check_options(policy or DEFAULT_POLICY, sampler, seed or 0)
         options = {"policy": policy, "sampler": sampler, "seed": seed}
-        database = Database(address, create=True)
+        database = Database(address, create=create)
         try:
+            if not create:
+                find_study(database, name)
             if not database.lock(name):
                 raise StudyBusyError(f"another kotree is already running the study '{name}'")
             with database.transaction(write=True) as connection:
                 given = {key: value for key, value in options.items() if value is not None}
-                return cls(database, _create_or_update(connection, name, spec, given), spec)
+                row = _create_or_update(connection, name, spec, given)
+            return cls(database, row, spec)
         except BaseException:
             database.close()
             raise
 
-    def record_jobs(self, batch: Jobs, fleet: str, purpose: Purpose, now: float) -> None:
+    def record_jobs(
+        self, batch: Jobs, fleet: str, purpose: Purpose, now: float, originals: Ints | None = None
+    ) -> None:
         with self.database.transaction(write=True) as connection:
-            self._insert_jobs(connection, batch, fleet, purpose, now)
+            self._insert_jobs(connection, batch, fleet, purpose, now, originals)
 
     def mark_submitted(self, ids: Ints) -> None:
         with self.database.transaction(write=True) as connection:
             self._update_jobs(connection, ids, submitted=True)
 
-    def record_outcomes(self, batch: Outcomes, now: float) -> None:
+    def record_review(self, review: Review, now: float) -> None:
+        """The outcomes that may be learned, with all that was held, decided or doubted."""
+        if review.is_empty:
+            return
         with self.database.transaction(write=True) as connection:
-            self._insert_outcomes(connection, batch, now)
-        self._outcomes += len(batch)
+            votes.record(connection, self, review, now)
+            if review.doubted:
+                rulings.doubt(connection, self.id, review.doubted, self._outcomes)
+            if len(review.outcomes):
+                self._insert_outcomes(connection, review.outcomes, now)
+        self._outcomes += len(review.outcomes)
 
     def record_import(self, batch: Jobs, results: Outcomes, source: str) -> None:
         """All or nothing."""
@@ -92,6 +113,43 @@ class Ledger(StoredStudy):
         with self.database.transaction() as connection:
             return connection.scalar(query) or 0
 
+    def succeeded_from(self, job: int, most: int) -> int:
+        return len(self.jobs(jobs.c.state == State.SUCCEEDED, jobs.c.id >= job, limit=most))
+
+    def seeds(self, ids: Ints) -> Ints:
+        """The ids must be in order."""
+        return np.concatenate([self.jobs(jobs.c.id.in_(chunk)).seeds for chunk in in_chunks(ids)])
+
+    def withdrawn(self, ids: Ints) -> list[int]:
+        """Those of these jobs whose outcome came from a host that does not count."""
+        query = sa.select(outcomes.c.job_id).where(
+            outcomes.c.study_id == self.id, self.is_withdrawn()
+        )
+        with self.database.transaction() as connection:
+            return [
+                job
+                for chunk in in_chunks(ids)
+                for job in connection.scalars(query.where(outcomes.c.job_id.in_(chunk)))
+            ]
+
+    def cpu_seconds(self) -> tuple[float, int]:
+        """As the hosts reported them, and for how many jobs."""
+        query = sa.select(sa.func.sum(outcomes.c.cpu_time), sa.func.count()).where(
+            outcomes.c.study_id == self.id, outcomes.c.cpu_time > 0
+        )
+        with self.database.transaction() as connection:
+            seconds, count = connection.execute(query).one()
+        return seconds or 0.0, count
+
+    def batches_since(self, fleet: str, since: float, most_jobs: int) -> list[tuple[float, int]]:
+        """When the fleet's newest jobs were made, and how many each time, oldest first."""
+        newest = sa.select(jobs.c.created).where(jobs.c.study_id == self.id, jobs.c.fleet == fleet)
+        created = newest.order_by(jobs.c.id.desc()).limit(most_jobs).subquery().c.created
+        query = sa.select(created, sa.func.count()).where(created > since)
+        with self.database.transaction() as connection:
+            rows = connection.execute(query.group_by(created).order_by(created))
+            return [(when, count) for when, count in rows]
+
     def first_job_time(self, fleet: str) -> float | None:
         query = sa.select(jobs.c.created).where(jobs.c.study_id == self.id, jobs.c.fleet == fleet)
         with self.database.transaction() as connection:
@@ -107,7 +165,10 @@ class Ledger(StoredStudy):
         with self.database.transaction() as connection:
             after = connection.scalar(last_search)
         return self.jobs(
-            *ours, jobs.c.id > (-1 if after is None else after), jobs.c.state.in_(states)
+            *ours,
+            jobs.c.id > (-1 if after is None else after),
+            jobs.c.purpose == Purpose.EACH_CASE,
+            jobs.c.state.in_(states),
         )
 
     def set_name_prefix(self, prefix: str) -> None:
@@ -117,25 +178,43 @@ class Ledger(StoredStudy):
             )
         self.name_prefix = prefix
 
-    def snapshot_if_due(self, study: Study) -> None:
+    def digest_is_behind(self, study: StudyEngine) -> bool:
+        return self._digested != (self.epoch, self._outcomes, study.next_id)
+
+    def save_digest(self, connection: sa.Connection, study: StudyEngine) -> None:
+        digests.save(connection, self.id, self._fingerprint, Digest.of(study, self.progress))
+        self._digested = self.epoch, self._outcomes, study.next_id
+
+    def snapshot_if_due(self, study: StudyEngine) -> None:
         due = np.clip(
             self._outcomes_in_snapshot / 10, _LEAST_BETWEEN_SNAPSHOTS, _MOST_BETWEEN_SNAPSHOTS
         )
-        if self._outcomes - self._outcomes_in_snapshot >= due:
+        if self.unsaved >= due:
             self.snapshot(study)
 
-    def snapshot(self, study: Study) -> None:
+    def snapshot_if_behind(self, study: StudyEngine) -> None:
+        if self.unsaved:
+            self.snapshot(study)
+
+    def snapshot(self, study: StudyEngine) -> None:
         self._outcomes_in_snapshot = self._outcomes
         try:
             with self.database.transaction(write=True) as connection:
                 snapshots.save(connection, self.id, self._fingerprint, study, self._outcomes)
-        except OSError as error:
+                self.save_digest(connection, study)
+        except (OSError, StoreError) as error:
             _log.warning("cannot write a snapshot (%s); the next start will replay more", error)
 
     def _insert_jobs(
-        self, connection: sa.Connection, batch: Jobs, fleet: str, purpose: Purpose, now: float
+        self,
+        connection: sa.Connection,
+        batch: Jobs,
+        fleet: str,
+        purpose: Purpose,
+        now: float,
+        originals: Ints | None = None,
     ) -> None:
-        rows = to_rows(
+        rows = self.codec.job_rows(
             batch,
             study_id=self.id,
             fleet=fleet,
@@ -144,10 +223,13 @@ class Ledger(StoredStudy):
             submitted=False,
             state=State.OPEN.value,
         )
+        if originals is not None:
+            for row, original in zip(rows, originals.tolist(), strict=True):
+                row["original"] = original
         connection.execute(jobs.insert(), rows)
 
     def _insert_outcomes(self, connection: sa.Connection, batch: Outcomes, now: float) -> None:
-        rows = to_rows(batch, study_id=self.id, received=now)
+        rows = self.codec.outcome_rows(batch, study_id=self.id, received=now)
         for number, row in enumerate(rows, start=self._outcomes):
             row["number"] = number
         connection.execute(outcomes.insert(), rows)
@@ -155,11 +237,9 @@ class Ledger(StoredStudy):
             self._update_jobs(connection, batch.ids[batch.states == state], state=state)
 
     def _update_jobs(self, connection: sa.Connection, ids: Ints, **values: object) -> None:
-        for start in range(0, len(ids), _IDS_PER_STATEMENT):
-            chosen = jobs.c.id.in_(ids[start : start + _IDS_PER_STATEMENT].tolist())
-            connection.execute(
-                jobs.update().where(jobs.c.study_id == self.id, chosen).values(values)
-            )
+        update = jobs.update().where(jobs.c.study_id == self.id).values(values)
+        for chunk in in_chunks(ids):
+            connection.execute(update.where(jobs.c.id.in_(chunk)))
 
 
 def _create_or_update(
@@ -170,12 +250,27 @@ def _create_or_update(
     old = connection.execute(studies.select().where(this_study)).one_or_none()
     if old is None:
         defaults = {"policy": DEFAULT_POLICY, "seed": 1, "token": secrets.token_hex(4)}
+        fresh = {"name": name, "created": time.time(), "paused": False}
         connection.execute(
-            studies.insert(), defaults | values | {"name": name, "created": time.time()}
+            studies.insert(), defaults | values | fresh | {"epoch": 0, "version_first_job": 0}
         )
     else:
-        if (old.spec, old.cases) != (values["spec"], values["cases"]):
-            check_change(parse_spec(old.spec, cases=old.cases), spec, name)
-            _log.info("the spec has changed; the stored results are learned again under it")
         connection.execute(studies.update().where(this_study), values)
-    return connection.execute(studies.select().where(this_study)).one()
+    row = connection.execute(studies.select().where(this_study)).one()
+    retrained = models.save(connection, row.id, with_forecast_files(spec))
+    if old is None or not history.next_job(connection, row.id):
+        history.add(connection, row.id, spec, [])
+    elif retrained or (old.spec, old.cases) != (row.spec, row.cases):
+        history.add(connection, row.id, spec, _changes(old, spec, retrained))
+    return row
+
+
+def _changes(old: sa.Row[Any], spec: Spec, retrained: list[str]) -> list[str]:
+    # A spec that names no application takes its file's name, which is not stored.
+    before = parse_spec(old.spec, path=Path(f"{spec.application}.kotree"), cases=old.cases)
+    check_change(before, spec, old.name)
+    changes = describe_change(before, spec) + retrained
+    for change in changes:
+        _log.info("the spec has changed: %s", change)
+    _log.info("the stored results are learned again under the edited spec")
+    return changes

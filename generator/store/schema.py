@@ -1,5 +1,7 @@
 """Our tables. A change here needs a migration, and a test compares the two."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
@@ -18,6 +20,36 @@ studies = sa.Table(
     sa.Column("sampler", sa.Text),
     sa.Column("seed", sa.BigInteger, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
+    sa.Column("paused", sa.Boolean, nullable=False),  # by a person
+    sa.Column("alarm", sa.Text),  # why it paused itself
+    sa.Column("epoch", sa.Integer, nullable=False),  # rises when learned results stop counting
+    sa.Column("app_version", sa.Text),
+    sa.Column("version_first_job", sa.BigInteger, nullable=False),
+    sa.Column("trouble", sa.Text),  # what keeps its daemon from working
+    sa.Column("heartbeat_due", sa.Double),  # when its daemon will next have reported, at the latest
+    sa.Column("assessment", sa.JSON(none_as_null=True)),  # of the fleet, as of that report
+)
+
+# One for each edit of the spec. A job's values are stored as its own revision lists them.
+revisions = sa.Table(
+    "revisions",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("first_job", sa.BigInteger, nullable=False),
+    sa.Column("spec", sa.Text, nullable=False),
+    sa.Column("layout", sa.Text, nullable=False),  # JSON: the parameters and the metrics
+    sa.Column("changes", sa.Text, nullable=False),  # in words, one a line
+    sa.Column("created", sa.Double, nullable=False),
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("content", sa.LargeBinary),
+    sa.Column("follow", sa.Text),  # an absolute path
 )
 
 jobs = sa.Table(
@@ -38,8 +70,25 @@ jobs = sa.Table(
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("submitted", sa.Boolean, nullable=False),
     sa.Column("state", sa.SmallInteger, nullable=False),  # that of its latest outcome
-    sa.Index("jobs_by_state", "study_id", "state"),
+    sa.Column("original", sa.BigInteger),  # the job that a check repeats
+    sa.Index("jobs_by_state", "study_id", "state", "id"),
 )
+
+
+def _reported() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("state", sa.SmallInteger, nullable=False),
+        sa.Column("metrics", sa.Text, nullable=False),  # JSON, in spec order; null for no value
+        sa.Column("cpu_time", sa.Double),
+        sa.Column("elapsed", sa.Double),
+        sa.Column("host", sa.BigInteger, nullable=False),
+        sa.Column("owner", sa.BigInteger, nullable=False),  # the host's user
+        sa.Column("host_speed", sa.Double),
+        sa.Column("at_least_flops", sa.Double),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("received", sa.Double, nullable=False),
+    ]
+
 
 # Only ever appended to. Replaying it in order rebuilds the model.
 outcomes = sa.Table(
@@ -48,16 +97,31 @@ outcomes = sa.Table(
     sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
     sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("job_id", sa.BigInteger, nullable=False),
-    sa.Column("state", sa.SmallInteger, nullable=False),
-    sa.Column("metrics", sa.Text, nullable=False),  # JSON, in spec order; null for no value
-    sa.Column("cpu_time", sa.Double),
-    sa.Column("elapsed", sa.Double),
-    sa.Column("host", sa.BigInteger, nullable=False),
-    sa.Column("host_speed", sa.Double),
-    sa.Column("at_least_flops", sa.Double),
-    sa.Column("reason", sa.Text, nullable=False),
-    sa.Column("received", sa.Double, nullable=False),
+    *_reported(),
     sa.UniqueConstraint("study_id", "job_id", "state", name="one_outcome_of_a_kind"),
+)
+
+# Held results, and what their checks gave. The one that stands goes on to `outcomes`.
+votes = sa.Table(
+    "votes",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("job_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    *_reported(),
+    sa.Column("original", sa.BigInteger, nullable=False),
+    sa.Column("cause", sa.SmallInteger, nullable=False),
+    sa.Column("verdict", sa.SmallInteger, nullable=False),
+    sa.Column("suspicion", sa.SmallInteger, nullable=False),  # what it added to its host's
+    sa.Index("votes_by_verdict", "study_id", "verdict"),
+)
+
+rulings = sa.Table(
+    "rulings",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("host", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("ruling", sa.Text, nullable=False),
+    sa.Column("ignored_from", sa.BigInteger),  # the number of its first outcome that does not count
 )
 
 # One .npz file a study, cut into parts that any database can hold.
@@ -68,4 +132,22 @@ snapshots = sa.Table(
     sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("fingerprint", sa.Text, nullable=False),
     sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+# The best settings, running totals and the goal's history. A replay rebuilds it.
+digests = sa.Table(
+    "digests",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("content", sa.Text, nullable=False),  # JSON, with NaN and infinity
+)
+
+# The queue, the assessment and the forecasts at a tick. Older ones are thinned out.
+readings = sa.Table(
+    "readings",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("content", sa.Text, nullable=False),  # JSON, with NaN and infinity
 )

@@ -7,16 +7,16 @@ import zipfile
 import numpy as np
 import sqlalchemy as sa
 
+from generator.engine import StudyEngine
 from generator.store.schema import snapshots
-from generator.study import Study
 
-FORMAT = 1
+FORMAT = 3
 _PART_BYTES = 8 * 2**20
 _log = logging.getLogger(__name__)
 
 
 def save(
-    connection: sa.Connection, study_id: int, fingerprint: str, study: Study, outcomes: int
+    connection: sa.Connection, study_id: int, fingerprint: str, study: StudyEngine, outcomes: int
 ) -> None:
     connection.execute(snapshots.delete().where(snapshots.c.study_id == study_id))
     with tempfile.TemporaryFile() as file:
@@ -27,7 +27,9 @@ def save(
             connection.execute(snapshots.insert(), row)
 
 
-def load(connection: sa.Connection, study_id: int, fingerprint: str, study: Study) -> int | None:
+def load(
+    connection: sa.Connection, study_id: int, fingerprint: str, study: StudyEngine
+) -> int | None:
     """Restores `study` and returns how many outcomes it covers. On None, discard `study`."""
     query = (
         sa.select(snapshots.c.data)
@@ -41,9 +43,15 @@ def load(connection: sa.Connection, study_id: int, fingerprint: str, study: Stud
             if not file.tell():
                 return None
             file.seek(0)
+            with zipfile.ZipFile(file) as archive:
+                if damaged := archive.testzip():
+                    raise ValueError(f"{damaged} fails its checksum")
+            file.seek(0)
             with np.load(file, allow_pickle=False) as arrays:
                 study.restore(arrays)
                 return int(arrays["outcomes"])
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, OSError) as error:
+    except sa.exc.SQLAlchemyError:
+        raise
+    except Exception as error:  # noqa: BLE001 (a damaged archive can fail in any way)
         _log.warning("the snapshot cannot be used (%s); replaying all results instead", error)
         return None

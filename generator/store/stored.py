@@ -1,35 +1,57 @@
 """A study in the database, for reading. Safe beside a running loop."""
 
 import hashlib
+from collections.abc import Sequence
+from contextlib import closing
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
 import sqlalchemy as sa
 
-from generator.batches import Jobs
-from generator.store import snapshots
-from generator.store.database import Database, printable
-from generator.store.rows import JOB_COLUMNS, OUTCOME_COLUMNS, to_jobs, to_outcomes
-from generator.store.schema import jobs, outcomes, studies
-from generator.study import Study
-from specs import InputError, Spec, parse_spec, suggest
+from generator.batches import Jobs, Outcomes, State
+from generator.book import JobBook
+from generator.engine import StudyEngine
+from generator.model.best import Best
+from generator.model.goal import Goal
+from generator.progress import Progress
+from generator.screening import FAIL_REASON, screen
+from generator.store import digests, history, models, snapshots
+from generator.store.database import Database, shown_url
+from generator.store.digests import Digest
+from generator.store.rows import JOB_COLUMNS, OUTCOME_COLUMNS, Codec
+from generator.store.schema import jobs, outcomes, rulings, studies
+from specs import InputError, Spec, parse_spec
+from specs.arrays import Bools, Floats, Ints
+from specs.errors import suggest
 
 _REPLAY_BATCH = 20_000
+_IGNORED_HOST = -2
+
+
+def study_names(address: str, *, read_only: bool = False) -> Sequence[str]:
+    with closing(Database(address, create=False, read_only=read_only)) as database:
+        return _names(database)
+
+
+def _names(database: Database) -> Sequence[str]:
+    with database.transaction() as connection:
+        names = connection.scalars(sa.select(studies.c.name).order_by(studies.c.name)).all()
+    if not names:
+        raise InputError(f"{shown_url(database.url)} holds no study")
+    return names
 
 
 def find_study(database: Database, name: str | None) -> sa.Row[Any]:
     """The study of that name, or the only one."""
+    names, where = _names(database), shown_url(database.url)
+    if name is None and len(names) > 1:
+        raise InputError(
+            f"{where} holds several studies; pick one with --study: {', '.join(names)}"
+        )
+    if name is not None and name not in names:
+        raise InputError(f"{where} has no study '{name}'{suggest(name, names)}")
     with database.transaction() as connection:
-        names = connection.scalars(sa.select(studies.c.name).order_by(studies.c.name)).all()
-        where = printable(database.url)
-        if not names:
-            raise InputError(f"{where} holds no study")
-        if name is None and len(names) > 1:
-            raise InputError(
-                f"{where} holds several studies; pick one with --study: {', '.join(names)}"
-            )
-        if name is not None and name not in names:
-            raise InputError(f"{where} has no study '{name}'{suggest(name, names)}")
         return connection.execute(
             studies.select().where(studies.c.name == (name or names[0]))
         ).one()
@@ -47,14 +69,21 @@ class StoredStudy:
         self.policy: str = row.policy
         self.sampler: str | None = row.sampler
         self.seed: int = row.seed
-        self.spec = spec or parse_spec(row.spec, cases=row.cases)
-        made_from = (snapshots.FORMAT, row.spec, row.cases, row.policy, row.seed)
-        self._fingerprint = hashlib.sha256(repr(made_from).encode()).hexdigest()
+        self._made_from = (snapshots.FORMAT, row.spec, row.cases, row.policy, row.seed)
         self._outcomes = self._outcomes_in_snapshot = 0
+        self.progress = Progress()  # of the model that was last loaded
+        with database.transaction() as connection:
+            spec = spec or parse_spec(row.spec, cases=row.cases)
+            self.spec = models.restore(connection, self.id, spec)
+            self.revisions = history.read(connection, self.id, self.spec)
+        self.codec = Codec(self.spec, self.revisions)
+        self._read_rulings()
 
     @classmethod
-    def open(cls, address: str, name: str | None = None) -> "StoredStudy":
-        database = Database(address, create=False)
+    def open(
+        cls, address: str, name: str | None = None, *, read_only: bool = False
+    ) -> "StoredStudy":
+        database = Database(address, create=False, read_only=read_only)
         try:
             return StoredStudy(database, find_study(database, name))
         except BaseException:
@@ -69,33 +98,131 @@ class StoredStudy:
     ) -> None:
         self.database.close()
 
-    def load(self) -> Study:
+    def load(self) -> StudyEngine:
         """The model: the snapshot if one fits, and then every outcome since."""
-        study = self._new_study()
+        study = StudyEngine(
+            self.spec, self.policy, self.seed, sampler=self.sampler, revisions=self.revisions
+        )
+        self._read_rulings()
         with self.database.transaction() as connection:
             covered = snapshots.load(connection, self.id, self._fingerprint, study)
-        if covered is None:
-            study = self._new_study()
-        self._outcomes = self._outcomes_in_snapshot = covered or 0
-        while rows := self._outcomes_from(self._outcomes):
-            batch = to_outcomes(rows, len(self.spec.metrics))
-            # Jobs are taken on only as their outcomes come up, which keeps memory flat.
-            self._adopt(study, jobs.c.id <= int(batch.ids.max()))
-            study.learn(study.screen(batch))
-            self._outcomes += len(rows)
-        self._adopt(study)
+        self._resume_progress()
+        if covered is None or covered > self.progress.outcomes:
+            covered = 0
+            study.forget()
+        self._replay(study, covered)
         return study
+
+    def reload(self, study: StudyEngine) -> None:
+        """Has the study learn every stored outcome afresh, under today's rulings on hosts."""
+        self._read_rulings()
+        self._resume_progress()
+        with study.relearning():
+            self._replay(study, 0)
+
+    def saved_digest(self) -> Digest | None:
+        with self.database.transaction() as connection:
+            return digests.load(connection, self.id, self._fingerprint)
+
+    def best(self) -> Best:
+        """The loop's own answer while that holds. Under noise, a replay's may differ a little."""
+        digest, moves = self.saved_digest(), any(each.follow for each in self.spec.forecasts)
+        if (
+            digest
+            and digest.best
+            and not moves
+            and digest.progress.outcomes >= self.outcome_count()
+        ):
+            return digest.best
+        return self.load().best()
+
+    def outcome_count(self) -> int:
+        query = sa.select(sa.func.max(outcomes.c.number)).where(outcomes.c.study_id == self.id)
+        with self.database.transaction() as connection:
+            last = connection.scalar(query)
+        return 0 if last is None else int(last) + 1
+
+    @property
+    def unsaved(self) -> int:
+        """How many of the outcomes are not in the snapshot."""
+        return self._outcomes - self._outcomes_in_snapshot
 
     def jobs(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> Jobs:
         query = sa.select(*JOB_COLUMNS).where(jobs.c.study_id == self.id, *conditions)
         with self.database.transaction() as connection:
             rows = connection.execute(query.order_by(jobs.c.id).limit(limit)).all()
-        return to_jobs(rows, len(self.spec.space))
+        return self.codec.jobs(rows)
 
-    def _new_study(self) -> Study:
-        return Study(self.spec, self.policy, self.seed, sampler=self.sampler)
+    def judged(self, ended: Outcomes, params: Floats, cases: Ints) -> Outcomes:
+        """Stored outcomes, one for each of these jobs, as today's spec sees them."""
+        book, order = JobBook(len(self.spec.space)), np.argsort(ended.ids)
+        book.add(ended.ids[order], params[order], cases[order])
+        self._reopen_rule_failures(ended)
+        return screen(ended, book, Goal(self.spec), self.revisions, accepted=True)
 
-    def _adopt(self, study: Study, *conditions: sa.ColumnElement[bool]) -> None:
+    def is_withdrawn(self) -> sa.ColumnElement[bool]:
+        """Of a row of `outcomes`: whether it came from a host that does not count."""
+        ruled = sa.select(rulings.c.host).where(
+            rulings.c.study_id == self.id, rulings.c.ignored_from.is_not(None)
+        )
+        telling = outcomes.c.state.in_([State.FAILED.value, State.SUCCEEDED.value])
+        return sa.and_(telling, outcomes.c.host.in_(ruled))
+
+    @property
+    def _fingerprint(self) -> str:
+        made_from = (*self._made_from, len(self.revisions), self.epoch)
+        return hashlib.sha256(repr(made_from).encode()).hexdigest()
+
+    def _read_rulings(self) -> None:
+        ignored = sa.select(rulings.c.host, rulings.c.ignored_from).where(
+            rulings.c.study_id == self.id, rulings.c.ignored_from.is_not(None)
+        )
+        # The epoch first: if a ruling slips in between, the next look at it shows that.
+        with self.database.transaction() as connection:
+            epoch = sa.select(studies.c.epoch).where(studies.c.id == self.id)
+            self.epoch: int = connection.execute(epoch).scalar_one()
+            self.ignored_from: dict[int, int] = dict(connection.execute(ignored).all())
+
+    def _resume_progress(self) -> None:
+        digest = self.saved_digest()
+        self.progress = digest.progress if digest else Progress()
+
+    def _replay(self, study: StudyEngine, covered: int) -> None:
+        self._outcomes = self._outcomes_in_snapshot = covered
+        while rows := self._outcomes_from(self._outcomes):
+            batch = self.codec.outcomes(rows)
+            # Jobs are taken on only as their outcomes come up, which keeps memory flat.
+            self._adopt(study, jobs.c.id <= int(batch.ids.max()))
+            self._reopen_rule_failures(batch)
+            # Screening drops rows, so those that do not count carry a mark through it.
+            batch.hosts[self._ignored(batch)] = _IGNORED_HOST
+            news = study.screen(batch, accepted=True)
+            losses = study.learn(news, news.hosts == _IGNORED_HOST)
+            self._count(batch, news, losses, study.record_loss)
+            self._outcomes += len(rows)
+        self._adopt(study)
+
+    def _count(self, batch: Outcomes, news: Outcomes, losses: Floats, record_loss: float) -> None:
+        """Those that the digest lacks. One that a later outcome replaced still took its time."""
+        uncounted = slice(self.progress.outcomes - self._outcomes, None)
+        if uncounted.start >= len(batch):
+            return
+        order = np.argsort(batch.ids, kind="stable")
+        latest = order[np.searchsorted(batch.ids[order], news.ids, side="right") - 1]
+        batch.states[latest] = news.states
+        every_loss = np.full(len(batch), np.nan)
+        every_loss[latest] = losses
+        batch = batch[uncounted]
+        self.progress.add(batch, batch.hosts == _IGNORED_HOST, every_loss[uncounted], record_loss)
+
+    def _ignored(self, batch: Outcomes) -> Bools:
+        """The batch must start at the next outcome."""
+        if not self.ignored_from:
+            return np.zeros(len(batch), dtype=bool)
+        firsts = [self.ignored_from.get(host, np.inf) for host in batch.hosts.tolist()]
+        return self._outcomes + np.arange(len(batch)) >= np.array(firsts)
+
+    def _adopt(self, study: StudyEngine, *conditions: sa.ColumnElement[bool]) -> None:
         while len(batch := self.jobs(jobs.c.id >= study.next_id, *conditions, limit=_REPLAY_BATCH)):
             study.adopt(batch)
 
@@ -108,3 +235,10 @@ class StoredStudy:
         )
         with self.database.transaction() as connection:
             return list(connection.execute(query))
+
+    def _reopen_rule_failures(self, batch: Outcomes) -> None:
+        """What `@fail` once ruled out is judged again, by today's rules."""
+        if self.revisions.changed:
+            failed = np.flatnonzero(batch.states == State.FAILED).tolist()
+            rows = [row for row in failed if batch.reasons[row].startswith(FAIL_REASON)]
+            batch.mark(np.array(rows, dtype=np.int64), State.SUCCEEDED, "")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from generator import Study
+from generator.study import engine_of
 from specs import parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, cube_spec, search
 
@@ -128,3 +129,12 @@ def test_huge_and_equal_results_do_no_harm(seed):
     search(study, lambda params: np.ones(len(params)), 10)
     search(study, lambda params: np.where(bowl(params) > 9, 1e140, bowl(params)), 40)
     assert study.best().goal < 1e-6
+
+
+def test_a_resumed_study_does_not_copy_its_earlier_jobs(seed):
+    jobs = Study(cube_spec(2), seed=seed).ask(14)
+    resumed = Study(cube_spec(2), seed=seed)
+    engine_of(resumed).adopt(jobs)
+    resumed.tell(jobs.ids, np.square(jobs.params).sum(axis=1))
+    distances = np.abs(resumed.ask(300).params[:, None] - jobs.params).max(axis=2)
+    assert distances.min() > 1e-9

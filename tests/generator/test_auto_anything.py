@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from generator import NoBestError, Study
+from generator.study import engine_of
 from specs import parse_spec
 
 DOMAINS = [
@@ -51,12 +52,12 @@ def test_jobs_stay_legal_and_a_snapshot_goes_on_alike(domains, goal, program, ba
     try:
         best = study.best()
     except NoBestError:
-        assert goal not in ("m", "x0") or study.results < 30
+        assert goal not in ("m", "x0") or engine_of(study).results < 30
     else:
         assert np.isfinite(best.goal)
         assert spec.space.contains(spec.space.row(best.params)[None])
     file, restored = io.BytesIO(), Study(spec)
-    np.savez(file, allow_pickle=False, **study.state())
+    np.savez(file, allow_pickle=False, **engine_of(study).state())
     file.seek(0)
-    restored.restore(np.load(file, allow_pickle=False))
+    engine_of(restored).restore(np.load(file, allow_pickle=False))
     np.testing.assert_array_equal(study.ask(50).params, restored.ask(50).params)

@@ -5,8 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from generator import Ledger, Loop, Plan, Study
+from generator import Study
+from generator.loop import Loop
+from generator.plan import Plan
 from generator.policies.auto.noise import Noise
+from generator.store.ledger import Ledger
 from specs import parse_spec
 from tests.support.fleets import ScriptedFleet
 from tests.support.studies import best_point, bowl, bowl_spec, cube_spec, search
@@ -20,15 +23,26 @@ def noisy(function, deviation, seed):
 
 
 def test_twins_measure_the_noise_where_it_is():
-    noise, rng = Noise(1, 1), np.random.default_rng(0)
+    noise, rng = Noise(1, 1, varies_by_host=False), np.random.default_rng(0)
     ids = np.arange(20_000)
     points = np.repeat(rng.random(10_000), 2)[:, None]
     values = rng.normal(0, np.where(points < 0.5, 0.1, 2))
     for rows in np.split(rng.permutation(20_000), 20):
-        noise.learn(ids[rows], points[rows], values[rows])
+        noise.learn(ids[rows], points[rows], values[rows], np.full(len(rows), -1))
     assert noise.pairs == 625
     deviations = [noise.near(np.array([x]))[0][0] ** 0.5 for x in (0.1, 0.9)]
     assert deviations == pytest.approx([0.12, 2.4], rel=0.3)
+
+
+def test_twins_on_one_host_do_not_hide_that_hosts_differ_in_speed():
+    study = Study(parse_spec("@parameter x real [1 9]\n@goal x + exp(elapsed)"))
+    slowness = np.random.default_rng(0).lognormal(0, 0.5, 1000)
+    for _ in range(30):
+        jobs = study.ask(200)
+        hosts = jobs.ids // 7
+        elapsed = 16 / jobs.params[:, 0] * slowness[hosts]
+        study.tell(jobs.ids, np.empty((200, 0)), elapsed=elapsed, host=1 + hosts)
+    assert study.best().goal == pytest.approx(8 * slowness.mean() ** 0.5, rel=0.12)
 
 
 @pytest.mark.parametrize(("deviation", "fewest", "most"), [(0, 1, 10), (1, 90, 160)])

@@ -3,6 +3,7 @@ import pytest
 
 from generator import Study
 from generator.policies.annealing import worsening
+from generator.study import engine_of
 from tests.support.studies import bowl, bowl_spec, search
 
 
@@ -25,16 +26,16 @@ def test_a_worse_goal_of_any_sign(new, old, change):
 def test_the_two_cooling_schedules(policy, hours, share, step):
     study = Study(bowl_spec(), policy)
     study.observe([[0, 0]] * 4, [1.0] * 4)
-    study.clock.seconds, study.clock.share = 3600 * hours, share
+    engine_of(study).clock.seconds, engine_of(study).clock.share = 3600 * hours, share
     assert study.ask(5000).params.std() / 10 == pytest.approx(step, rel=0.05)
 
 
 def test_annealing_takes_a_worse_result_at_the_metropolis_rate():
     study, moved = Study(bowl_spec(), "san"), []
-    study.clock.seconds = 0.0
+    engine_of(study).clock.seconds = 0.0
     for _ in range(300):
         study.observe([[0, 0]] * 8, [1.0] * 4 + [np.exp(0.1)] * 4)
-        moved += (study._policy._losses > 1).tolist()
+        moved += (engine_of(study)._policy._losses > 1).tolist()
     assert np.mean(moved) == pytest.approx(1 / np.e, abs=0.04)
 
 

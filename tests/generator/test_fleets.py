@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from generator import State, Study
+from generator import State
+from generator.engine import StudyEngine
 from tests.support.fleets import Boinc, Emulated, Local, WatchedBoinc
 
 POINTS = [[0.0, 0.0], [1.0, 1.0], [4.5, 0.0]]
@@ -16,7 +17,7 @@ def rig(request):
 
 @pytest.fixture
 def jobs(rig):
-    jobs = Study(rig.spec).assign(POINTS)
+    jobs = StudyEngine(rig.spec).assign(POINTS)
     rig.fleet.submit(jobs)
     return jobs
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from generator import Study
 from generator.policies.ko import share_jobs
 from generator.policies.samplers import SAMPLERS
+from generator.study import engine_of
 from specs import parse_spec
 from tests.support.studies import bowl, bowl_spec, search
 
@@ -88,7 +89,7 @@ def test_kom_follows_extremes_and_koe_means(goal):
 def test_the_ranked_list_equals_a_scan_of_all_cells():
     study = Study(bowl_spec(), "koe")
     search(study, bowl, 30)
-    ranking, cells = study._ranking, np.arange(len(study._evidence.tree))
+    ranking, cells = engine_of(study)._ranking, np.arange(len(engine_of(study)._evidence.tree))
     assert len(cells) > len(ranking.cells)
     np.testing.assert_allclose(
         ranking.losses[:32], np.sort(ranking.score(cells, optimistic=False))[:32]

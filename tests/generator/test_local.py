@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from generator import LocalFleet, State, Study
+from generator import State
+from generator.engine import StudyEngine
+from generator.local import LocalFleet
 from specs import InputError
 from tests.support.servers import wait_until
 from tests.support.studies import bowl_spec
@@ -14,7 +16,7 @@ def run_one(program, extra="", arguments="", **options):
     Path("p.py").write_text(program)
     spec = bowl_spec(f'@command "{sys.executable}" -S p.py {arguments}\n{extra}')
     with closing(LocalFleet(spec, 1, **options)) as fleet:
-        fleet.submit(Study(spec).assign([[1.5, 2.0]]))
+        fleet.submit(StudyEngine(spec).assign([[1.5, 2.0]]))
         return wait_until(fleet.collect)
 
 
@@ -95,3 +97,11 @@ def test_a_program_that_cannot_run_is_named_at_once(command, message):
     Path("plain").touch()
     with pytest.raises(InputError, match=message):
         LocalFleet(bowl_spec(command), 1)
+
+
+def test_a_fleet_with_no_jobs_waits_too(monkeypatch):
+    slept = []
+    monkeypatch.setattr("generator.local.time.sleep", slept.append)
+    with closing(LocalFleet(bowl_spec(f'@command "{sys.executable}"'), 1)) as fleet:
+        fleet.wait(5)
+    assert slept == [5]

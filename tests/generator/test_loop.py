@@ -4,24 +4,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from generator import (
-    FleetError,
-    Ledger,
-    Loop,
-    Plan,
-    State,
-    Study,
-    export_columns,
-    export_rows,
-    read_status,
-)
+from generator import FleetError, State
+from generator.engine import StudyEngine
+from generator.loop import Loop
+from generator.plan import Plan
+from generator.store.ledger import Ledger
+from generator.store.status import read_status
 from specs import parse_spec
 from tests.support.fleets import ScriptedFleet
-from tests.support.studies import bowl_spec
-
-
-def exported(ledger):
-    return [dict(zip(export_columns(ledger.spec), row, strict=True)) for row in export_rows(ledger)]
+from tests.support.studies import bowl_spec, exported
 
 
 def finish(loop, fleet):
@@ -46,7 +37,7 @@ def break_once(monkeypatch, target, method, after, skip=0):
 
 def test_it_keeps_a_set_number_unsent():
     fleet = ScriptedFleet()
-    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=10))
+    loop = Loop(StudyEngine(bowl_spec()), fleet, Plan(unsent=10))
     assert [loop.tick().submitted for _ in range(2)] == [10, 0]
     fleet.work(most=3)
     tick = loop.tick()
@@ -55,7 +46,7 @@ def test_it_keeps_a_set_number_unsent():
 
 @pytest.mark.parametrize("after", [False, True])
 @pytest.mark.parametrize(
-    "step", ["collect", "record_outcomes", "acknowledge", "record_jobs", "submit", "mark_submitted"]
+    "step", ["collect", "record_review", "acknowledge", "record_jobs", "submit", "mark_submitted"]
 )
 def test_a_crash_at_any_step_neither_loses_nor_repeats_a_job(db, monkeypatch, step, after):
     fleet, plan = ScriptedFleet(), Plan(unsent=10, jobs=50)
@@ -89,9 +80,38 @@ def test_it_ticks_on_after_a_fleet_error(monkeypatch, step):
         assert (read_status(ledger).succeeded, fleet.created) == (50, list(range(50)))
 
 
+def test_a_job_that_ran_and_was_purged_is_not_submitted_again(monkeypatch):
+    fleet, plan = ScriptedFleet(), Plan(unsent=10, jobs=10)
+    with Ledger.claim("k.db", bowl_spec()) as ledger:
+        break_once(monkeypatch, fleet, "submit", after=True)
+        with pytest.raises(FleetError):
+            Loop(ledger.load(), fleet, plan, ledger).tick()
+        fleet.work()
+        fleet.created.clear()
+        Loop(ledger.load(), fleet, plan, ledger).tick()
+        assert (fleet.created, read_status(ledger).succeeded) == ([], 10)
+
+
+def test_a_tick_reads_and_keeps_no_more_as_history_grows(monkeypatch):
+    monkeypatch.setattr("generator.book._LATE_RESULTS_WITHIN", 500)
+    fleet, steps = ScriptedFleet(), Counter()
+    with Ledger.claim("k.db", bowl_spec("@height 3"), policy="rnd") as ledger:
+        study = ledger.load()
+        loop = Loop(study, fleet, Plan(unsent=100, confirm=True, auto_pause=True), ledger)
+        with ledger.database.transaction() as connection:
+            sqlite = connection.connection.driver_connection
+        for tick in range(60):
+            sqlite.set_progress_handler(lambda tick=tick: steps.update([tick]), 100)
+            loop.tick()
+            fleet.work(State.ABANDONED, most=50)
+            fleet.work()
+    assert 0 < steps[59] < 1.1 * steps[5]
+    assert len(study.state()["_book.ids"]) < 1000
+
+
 def test_canaries_hold_the_rest_back():
     fleet = ScriptedFleet()
-    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=100, canary=3))
+    loop = Loop(StudyEngine(bowl_spec()), fleet, Plan(unsent=100, canary=3))
     assert loop.tick().submitted == 3
     fleet.work(State.SET_ASIDE, most=2)
     assert (loop.tick().submitted, loop.canaries_died) == (0, False)
@@ -101,7 +121,7 @@ def test_canaries_hold_the_rest_back():
 
 def test_dead_canaries_are_noticed():
     fleet = ScriptedFleet()
-    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=100, canary=3))
+    loop = Loop(StudyEngine(bowl_spec()), fleet, Plan(unsent=100, canary=3))
     loop.tick()
     fleet.work(State.FAILED)
     assert (loop.tick().submitted, loop.canaries_died) == (0, True)
@@ -110,7 +130,7 @@ def test_dead_canaries_are_noticed():
 def test_a_used_up_space_ends_the_plan():
     spec = parse_spec("@parameter x integer [1 3]\n@parameter y integer [1 3]\n@metric e\n@goal e")
     fleet = ScriptedFleet()
-    finish(Loop(Study(spec), fleet, Plan(unsent=2, jobs=1000)), fleet)
+    finish(Loop(StudyEngine(spec), fleet, Plan(unsent=2, jobs=1000)), fleet)
     assert 9 < len(fleet.created) < 20
 
 

@@ -5,7 +5,9 @@ import io
 import numpy as np
 import pytest
 
-from generator import POLICIES, Study
+from generator import Study
+from generator.policies import POLICIES
+from generator.study import engine_of
 from specs import InputError, parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, search
 
@@ -60,9 +62,9 @@ def test_a_restored_study_goes_on_alike(make):
     study, restored, file = make(bowl_spec()), make(bowl_spec()), io.BytesIO()
     search(study, bowl, 5)
     pending = study.ask(10)
-    np.savez(file, allow_pickle=False, **study.state())
+    np.savez(file, allow_pickle=False, **engine_of(study).state())
     file.seek(0)
-    restored.restore(np.load(file, allow_pickle=False))
+    engine_of(restored).restore(np.load(file, allow_pickle=False))
     for each in (study, restored):
         each.tell(pending.ids, bowl(pending.params))
     np.testing.assert_array_equal(search(study, bowl, 2).params, search(restored, bowl, 2).params)
@@ -77,7 +79,7 @@ def test_results_come_late_in_any_order_or_never(make):
         study.abandon(jobs.ids[:3])
         study.tell(jobs.ids[3:], bowl(jobs.params[3:]))
         waiting = type(jobs).join([waiting[~back], study.ask(len(jobs))])
-    assert study.open_jobs == 200
+    assert engine_of(study).open_jobs == 200
     assert bowl(best_point(study)) < 0.5
 
 

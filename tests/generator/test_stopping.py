@@ -3,7 +3,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from generator import Ledger, Loop, Plan, Stop, Study, read_status
+from generator import Study
+from generator.engine import StudyEngine
+from generator.loop import Loop
+from generator.plan import Plan
+from generator.stopping import Stop
+from generator.store.ledger import Ledger
+from generator.store.status import read_status
+from generator.study import engine_of
 from tests.support.fleets import ScriptedFleet
 from tests.support.studies import bowl, bowl_spec
 
@@ -26,7 +33,7 @@ def test_a_goal_value_ends_the_search_and_clears_the_queue(db, policy):
         study = ledger.load()
         loop = Loop(study, fleet, Plan(unsent=50, stop=Stop(goal=1e-3)), ledger)
         finish(loop, fleet)
-        assert loop.stopped_because == "the goal has reached 0.001"
+        assert loop.search.stopped_because == "the goal has reached 0.001"
         assert 1e-9 < study.best().observed_goal <= 1e-3
         assert read_status(ledger).abandoned == 30
         again = Loop(ledger.load(), fleet, Plan(unsent=50, stop=Stop(goal=1e-3)), ledger)
@@ -39,7 +46,7 @@ def test_a_lucky_result_does_not_reach_the_goal():
         jobs = study.ask(100)
         study.tell(jobs.ids, bowl(jobs.params) + rng.normal(size=100))
     assert study.best().observed_goal < -1
-    assert (study.has_reached(-1), study.has_reached(0.5)) == (False, True)
+    assert (engine_of(study).has_reached(-1), engine_of(study).has_reached(0.5)) == (False, True)
 
 
 def test_a_cpu_budget_spans_restarts_and_is_barely_overrun(db):
@@ -53,7 +60,7 @@ def test_a_cpu_budget_spans_restarts_and_is_barely_overrun(db):
 
 def test_a_date_ends_the_search():
     fleet = ScriptedFleet()
-    loop = Loop(Study(bowl_spec()), fleet, Plan(unsent=5, stop=Stop(time=fleet.now() + DAY)))
+    loop = Loop(StudyEngine(bowl_spec()), fleet, Plan(unsent=5, stop=Stop(time=fleet.now() + DAY)))
     loop.tick()
     assert loop.remaining is None
     fleet.time += DAY
@@ -62,7 +69,10 @@ def test_a_date_ends_the_search():
 
 
 def test_no_progress_ends_the_search():
-    fleet, study = ScriptedFleet(lambda params: np.maximum(bowl(params), 0.01)), Study(bowl_spec())
+    fleet, study = (
+        ScriptedFleet(lambda params: np.maximum(bowl(params), 0.01)),
+        StudyEngine(bowl_spec()),
+    )
     finish(Loop(study, fleet, Plan(unsent=20, stop=Stop(patience=300))), fleet)
     assert study.best().goal == 0.01
     assert 300 <= study.results_since_record < 340
@@ -70,7 +80,7 @@ def test_no_progress_ends_the_search():
 
 def test_every_case_runs_after_a_stop():
     Path("cases.csv").write_text("name\na\nb\nc\n")
-    fleet, study = ScriptedFleet(), Study(bowl_spec("@cases cases.csv"))
+    fleet, study = ScriptedFleet(), StudyEngine(bowl_spec("@cases cases.csv"))
     loop = Loop(study, fleet, Plan(unsent=20, each_case=True, stop=Stop(patience=50)))
     finish(loop, fleet)
     assert study.results > 50
@@ -83,7 +93,7 @@ def test_every_case_runs_after_a_stop():
 )
 def test_unsent_jobs_are_replaced_after_a_day_in_which_more_was_learned(policy, results, replaced):
     fleet = ScriptedFleet()
-    loop = Loop(Study(bowl_spec(), policy), fleet, Plan(unsent=10))
+    loop = Loop(StudyEngine(bowl_spec(), policy), fleet, Plan(unsent=10))
     loop.tick()
     fleet.time += 3600
     loop.tick()

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -6,22 +7,19 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from generator import (
-    Ledger,
-    Loop,
-    Plan,
-    State,
-    StoredStudy,
-    StoreError,
-    StudyBusyError,
-    read_status,
-)
+from emulator.emulation import emulate
+from generator import State
+from generator.loop import Loop
+from generator.plan import Plan
 from generator.store import schema
+from generator.store.database import StoreError
+from generator.store.ledger import Ledger, StudyBusyError
+from generator.store.status import read_status
+from generator.store.stored import StoredStudy
 from specs import InputError, parse_spec
+from tests.support.emulated import ALWAYS, DAY, fleet_of, volunteers
 from tests.support.fleets import ScriptedFleet
-from tests.support.studies import BOWL, bowl_spec
-
-PROBES = np.random.default_rng(0).uniform(-5, 5, (200, 2))
+from tests.support.studies import assert_same_model, bowl_spec
 
 
 def fill(ledger, ticks=6):
@@ -35,16 +33,6 @@ def fill(ledger, ticks=6):
         if tick == 3:
             ledger.snapshot(study)
     return study
-
-
-def assert_same_model(first, second):
-    for one, other in zip(first.predict(PROBES), second.predict(PROBES), strict=True):
-        np.testing.assert_array_equal(one, other)
-    assert (first.best(), first.next_id, first.open_jobs) == (
-        second.best(),
-        second.next_id,
-        second.open_jobs,
-    )
 
 
 def execute(ledger, statement):
@@ -73,6 +61,46 @@ def test_the_model_is_rebuilt_with_or_without_its_snapshot(db, snapshot, caplog)
     assert ("snapshot cannot be used" in caplog.text) == (snapshot == "corrupt")
 
 
+def test_no_flipped_bit_in_a_snapshot_changes_the_model():
+    with Ledger.claim("k.db", bowl_spec(), policy="koe") as ledger:
+        live = fill(ledger)
+        with ledger.database.transaction() as connection:
+            sound = connection.scalar(sa.select(schema.snapshots.c.data))
+        headers = [match.start() for match in re.finditer(b"PK\1\2|'shape'|NUMPY", sound)]
+        rng = np.random.default_rng(0)
+        for place in [*rng.choice(headers, 25) + rng.integers(12, size=25), len(sound) // 2]:
+            damaged = bytearray(sound)
+            damaged[place] ^= 1 << rng.integers(8)
+            execute(ledger, schema.snapshots.update().values(data=bytes(damaged)))
+            assert_same_model(ledger.load(), live)
+
+
+def test_what_no_database_takes_is_stored_as_text(db):
+    with Ledger.claim(db, bowl_spec()) as ledger:
+        loop = Loop(ledger.load(), fleet := ScriptedFleet(cpu_time=1e300), Plan(2), ledger)
+        loop.tick()
+        fleet.work(State.SET_ASIDE, most=1, reasons="a\0b\ud800\x1b[2J\n" + "x" * 10**6)
+        fleet.work()
+        loop.tick()
+        status = read_status(ledger)
+    assert (status.succeeded, status.cpu_hours) == (1, 0)
+    (reason,) = status.reasons
+    assert (reason.startswith(r"a\x00b\ud800\x1b[2J\nxx"), len(reason) < 600) == (True, True)
+
+
+def test_status_compares_the_estimates_with_a_constant():
+    spec = parse_spec(
+        "@parameter x real [0 1]\n@metric m\n@goal m\n@model\n$m=$x;"
+        "$time=600*100**$x*lognormal(0, 0.1);"
+    )
+    with Ledger.claim("k.db", spec, policy="rnd") as ledger:
+        fleet = fleet_of(spec, volunteers([ALWAYS] * 100), min_buffer=0, extra_buffer=0)
+        emulate(ledger.load(), fleet, 3 * DAY, Plan(unsent=50), ledger=ledger, tick=3600)
+        lengths = read_status(ledger).lengths
+    assert 1.05 < lengths.error < 1.2 < 2.5 < lengths.error_of_a_constant < 3.5
+    assert 0.01 < lengths.over_upper_length < 0.08
+
+
 def test_studies_share_a_database_but_not_a_writer(db):
     with Ledger.claim(db, bowl_spec(), "one") as one, Ledger.claim(db, bowl_spec(), "two") as two:
         fill(one, ticks=1)
@@ -97,41 +125,6 @@ def test_a_study_remembers_its_options(db):
         assert (ledger.policy, ledger.seed) == ("kom", 7)
 
 
-def test_new_ranges_and_a_new_goal_keep_the_results():
-    with Ledger.claim("k.db", bowl_spec()) as ledger:
-        fill(ledger)
-    changed = parse_spec(BOWL.replace("[-5 5]", "[0 9]").replace("@goal", "@goal maximize"))
-    with Ledger.claim("k.db", changed) as ledger:
-        study = ledger.load()
-    assert study.predict([[99, 99]]).count[0] == 200
-    assert study.best().goal > 20
-
-
-@pytest.mark.parametrize(
-    ("old", "new"), [("y real", "z real"), ("y real", "y integer"), ("error", "loss")]
-)
-def test_an_edit_that_changes_what_results_mean_is_refused(old, new):
-    with Ledger.claim("k.db", bowl_spec()):
-        pass
-    with pytest.raises(InputError, match="another spec"):
-        Ledger.claim("k.db", parse_spec(BOWL.replace(old, new)))
-    with StoredStudy.open("k.db") as stored:
-        assert stored.spec.text == BOWL
-
-
-def test_cases_are_stored_and_may_only_grow():
-    for rows in ("a\nb\n", "a\nb\nc\n"):
-        Path("c.csv").write_text(f"name\n{rows}")
-        with Ledger.claim("k.db", bowl_spec("@cases c.csv")):
-            pass
-    Path("c.csv").write_text("name\nb\na\nc\n")
-    with pytest.raises(InputError, match="cases differ"):
-        Ledger.claim("k.db", bowl_spec("@cases c.csv"))
-    Path("c.csv").unlink()
-    with StoredStudy.open("k.db") as stored:
-        assert len(stored.spec.cases) == 3
-
-
 def test_a_database_from_a_newer_version_is_left_alone():
     with Ledger.claim("k.db", bowl_spec()) as ledger:
         execute(ledger, sa.text("UPDATE kotree_version SET version_num = '9999'"))
@@ -153,6 +146,23 @@ def test_a_wrong_address_is_explained(address, message):
     with pytest.raises(InputError, match=message):
         StoredStudy.open(address)
     assert not Path("missing.db").exists()
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://me:x@hunter2@localhost/k",
+        "postgresql://me:x@y/hunter2@localhost/k",
+        "postgresql:/me:hunter2@localhost/k",
+        "host=localhost password=hunter2",
+        "postgresql://me:hunter2@localhost:port/k",
+        "mysql://me:hunter2@localhost/k",
+    ],
+)
+def test_a_mistyped_address_does_not_give_its_password_away(address):
+    with pytest.raises(InputError, match=r"not a URL|not in mysql") as caught:
+        StoredStudy.open(address)
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_server_that_goes_down_is_named_without_the_password(postgres):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from generator import NoBestError, Study
+from generator.study import engine_of
 from specs import InputError, parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, search
 
@@ -11,7 +12,7 @@ ORIGIN = [[0.0, 0.0]]
 
 
 def failure_rate(study):
-    return study._evidence.failure_rate(np.array([[0.5, 0.5]]))[0]
+    return engine_of(study)._evidence.failure_rate(np.array([[0.5, 0.5]]))[0]
 
 
 def test_before_any_result():
@@ -35,7 +36,7 @@ def test_a_result_told_twice_counts_once():
 
 def test_a_late_result_replaces_a_failure_or_a_loss():
     study = Study(bowl_spec())
-    study.assign(ORIGIN * 2)
+    engine_of(study).assign(ORIGIN * 2)
     study.fail([0])
     study.abandon([1])
     assert failure_rate(study) == 1
@@ -129,6 +130,11 @@ def test_cases_that_are_each_seen_once_still_teach():
         (lambda study: Study(study.spec, "keo"), "unknown policy 'keo'"),
         (lambda study: Study(study.spec, sampler="tpo"), "did you mean 'top'"),
         (lambda study: study.ask(-1), "-1 jobs"),
+        (lambda study: study.ask(1e3), "1000.0 jobs; give an integer"),
+        (lambda study: Study(study.spec, seed=None), "the seed must be an integer"),
+        (lambda study: study.tell([False], [1.0]), r"whole numbers, not \[False"),
+        (lambda study: study.abandon([0.7]), r"whole numbers, not \[0.7"),
+        (lambda study: study.fail([[0]]), "ids must be a list"),
         (lambda study: study.tell([7], [1.0]), "id 7"),
         (lambda study: study.tell([0], [[1.0, 2.0]]), r"shape \(1, 1\), for error"),
         (lambda study: study.tell([0], [1.0], cpu_time=[1, 2]), "cpu_time does not fit"),
@@ -141,4 +147,4 @@ def test_bad_calls_are_explained_and_change_nothing(call, message):
     study.ask(1)
     with pytest.raises(InputError, match=message):
         call(study)
-    assert (study.next_id, study.open_jobs) == (1, 1)
+    assert (engine_of(study).next_id, engine_of(study).open_jobs) == (1, 1)

@@ -6,8 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from assessment import Queue, Records
-from boinc_bridge import BoincFleet, Names, Options, Project
-from generator import LocalFleet, Outcomes, State
+from boinc_bridge.fleet import BoincFleet
+from boinc_bridge.names import Names
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
+from generator import Conditions, Outcomes, State
+from generator.local import LocalFleet
 from tests.support.emulated import ALWAYS, DAY, fleet_of, volunteers
 from tests.support.servers import wait_until
 from tests.support.studies import bowl, bowl_spec
@@ -108,11 +112,13 @@ class Emulated:
 class ScriptedFleet:
     """In memory, for tests of the loop. Its hosts work only when told to."""
 
-    name = "scripted"
+    name, version = "scripted", None
 
-    def __init__(self, program=bowl, cpu_time=1.0):
+    def __init__(self, program=bowl, cpu_time=1.0, metrics=1):
+        self.metrics = metrics
         self.program, self.cpu_time, self.time = program, cpu_time, 0.0
         self.queue, self.done, self.created = {}, {}, []
+        self.traffic = {}  # for the next records
 
     def submit(self, jobs):
         self.last_submitted = jobs
@@ -124,15 +130,20 @@ class ScriptedFleet:
     def resume(self, jobs):
         assert set(jobs.ids.tolist()) <= set(self.created)
 
-    def work(self, state=State.SUCCEEDED, most=None):
+    def work(self, state=State.SUCCEEDED, most=None, **known):
         for job in list(self.queue)[:most]:
             jobs = self.queue.pop(job)
             self.done[job] = Outcomes.of(
-                job, state, 1, metrics=self.program(jobs.params), cpu_time=self.cpu_time
+                job,
+                state,
+                self.metrics,
+                metrics=self.program(jobs.params),
+                cpu_time=self.cpu_time,
+                **known,
             )
 
     def collect(self):
-        return Outcomes.join([Outcomes.of([], State.OPEN, 1), *self.done.values()])
+        return Outcomes.join([Outcomes.of([], State.OPEN, self.metrics), *self.done.values()])
 
     def acknowledge(self, ids):
         for job in ids.tolist():
@@ -144,7 +155,11 @@ class ScriptedFleet:
             self.done[job] = Outcomes.of(job, State.ABANDONED, 1)
 
     def records(self, since):
-        return Records(queue=Queue(len(self.queue), 0.0))
+        traffic, self.traffic = self.traffic, {}
+        return Records(**traffic, queue=Queue(len(self.queue), 0.0))
+
+    def conditions(self):
+        return Conditions(version=self.version)
 
     def now(self):
         return self.time

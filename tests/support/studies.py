@@ -4,8 +4,10 @@ import sys
 
 import numpy as np
 
+from generator.store.transfer import export_columns, export_rows
 from specs import parse_spec
 
+PROBES = np.random.default_rng(0).uniform(-5, 5, (200, 2))
 BOWL = """
 @application sweep
 @parameter x real [-5 5]
@@ -42,3 +44,17 @@ def best_point(study):
 def cube_spec(dimensions):
     lines = [f"@parameter x{index} real [-5 5]" for index in range(dimensions)]
     return parse_spec("\n".join([*lines, "@metric m", "@goal m"]))
+
+
+def exported(ledger):
+    return [dict(zip(export_columns(ledger.spec), row, strict=True)) for row in export_rows(ledger)]
+
+
+def assert_same_model(first, second):
+    for one, other in zip(first.predict(PROBES), second.predict(PROBES), strict=True):
+        np.testing.assert_array_equal(one, other)
+    assert (first.best(), first.next_id, first.open_jobs) == (
+        second.best(),
+        second.next_id,
+        second.open_jobs,
+    )

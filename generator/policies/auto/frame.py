@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specs import Floats
+from specs.arrays import Floats
 
 
 class Frame(NamedTuple):

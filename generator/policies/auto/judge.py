@@ -8,7 +8,7 @@ from generator.policies.auto.noise import Noise
 from generator.policies.auto.smoothing import smooth
 from generator.policies.base import Knowledge
 from kotree import Summary
-from specs import Floats
+from specs.arrays import Floats
 
 # A niche keeps each result's values as they came, and its case after them.
 CASE = -1
@@ -51,14 +51,18 @@ class Judge:
     def statistics(self, points: Floats, values: Floats) -> tuple[Summary, bool]:
         """Estimates, with the number of results that each is worth, and whether they are rough."""
         noise, pairs = self._noise.near(points[0])
-        average = self._evidence.for_average_case(
-            values[:, :CASE], values[:, CASE].astype(np.int64)
-        )
-        means, errors, rough = smooth(points, np.nan_to_num(average), noise, max(pairs, 1))
+        average = np.nan_to_num(self._for_average_case(values))
+        means, errors, rough = smooth(points, average, noise, max(pairs, 1))
         return self._summary(points, means, np.broadcast_to(noise, means.shape), errors), rough
 
     def losses(self, points: Floats, summary: Summary) -> Floats:
         return self._goal.of_cells(self._space.from_unit(points), summary)
+
+    def own_losses(self, points: Floats, values: Floats) -> Floats:
+        return self._goal.of_average(self._space.from_unit(points), self._for_average_case(values))
+
+    def _for_average_case(self, values: Floats) -> Floats:
+        return self._evidence.for_average_case(values[:, :CASE], values[:, CASE].astype(np.int64))
 
     def _summary(self, points: Floats, means: Floats, noise: Floats, errors: Floats) -> Summary:
         counts = np.divide(noise, errors, out=np.ones_like(means), where=errors > 0)

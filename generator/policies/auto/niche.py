@@ -7,7 +7,7 @@ from generator.model.quadratics import term_count
 from generator.policies.auto.frame import Frame, rank_weights
 from generator.policies.auto.judge import CASE, Judge
 from generator.stateful import Arrays, Stateful
-from specs import Bools, Floats
+from specs.arrays import Bools, Floats
 
 _ELITE_PER_DIMENSION = 4
 _KEPT_PER_TERM, _MOST_KEPT = 3, 4096
@@ -101,6 +101,19 @@ class Niche(Stateful):
         growth = _REFIT_GROWTH if len(self.losses) > self._capacity else 1
         if len(self.points) > growth * len(self.losses):
             self._refit(judge)
+
+    def rescore(self, judge: Judge) -> None:
+        if not len(self.losses):
+            return
+        if self.blur or judge.revises:
+            self._refit(judge)
+        elif np.isfinite(losses := judge.own_losses(self.points, self.values)).any():
+            self._keep(losses, self._capacity)
+
+    def drop(self, rows: Bools) -> None:
+        self.losses = self.losses[~rows[: len(self.losses)]]
+        self.points, self.values = self.points[~rows], self.values[~rows]
+        self._frame = self._extent = None
 
     def reaches(self, points: Floats) -> Bools:
         """Results from further off would bend a blurred niche's fit, and may be far noisier."""

@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from generator.policies.auto.archive import Archive
 from generator.policies.auto.judge import Judge
 from generator.policies.auto.niche import Niche
+from generator.policies.auto.recent import fingerprints
 from generator.policies.base import Knowledge
 from generator.stateful import Stateful
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 MOST_SCOUTS = 11
 # A scout starts in a good cell of the tree, or a short hop from the leader, or wide around it.
@@ -43,6 +45,15 @@ class Niches(Stateful):
     def scouts(self) -> list[Niche]:
         return [niche for niche in self._all[1:] if niche.number]
 
+    def take_over(self, earlier: "Niches", withdrawn: Floats) -> None:
+        """The leader keeps its jobs and its drift, and the scouts go on."""
+        self._begun, self._starts = earlier._begun, earlier._starts
+        self.leader.number, self.leader.trail = earlier.leader.number, earlier.leader.trail
+        self._all[1:] = earlier._all[1:]
+        false = fingerprints(withdrawn)
+        for scout in self.scouts:
+            scout.drop(np.isin(fingerprints(scout.points), false))
+
     def send_scouts(self, count: int, rng: np.random.Generator) -> None:
         free = [niche for niche in self._all[1:] if not niche.number]
         for scout in free[: max(count - len(self.scouts), 0)]:
@@ -77,6 +88,23 @@ class Niches(Stateful):
                 self._promote(scout)
             elif self._is_spent(scout):
                 scout.begin(0, scout.start, scout.radius)
+
+    def rescore(self, archive: Archive) -> None:
+        """The goal has moved. If it now favours a place that the leader left, it goes back."""
+        leader, judge = self.leader, self._judge
+        for niche in (leader, *self.scouts):
+            niche.rescore(judge)
+        others = ~np.isin(fingerprints(archive.points), fingerprints(leader.points))
+        if not others.any():
+            return
+        points = np.vstack([archive.points[others], leader.points])
+        values = np.vstack([archive.values[others], leader.values])
+        losses = judge.own_losses(points, values)
+        rival = Niche(self._knowledge.spec.space.resolution, values.shape[1])
+        rival.begin(leader.number, points[losses.argmin()], leader.radius)
+        rival.take(points, values, losses, judge)
+        if rival.best + rival.doubt < leader.best:
+            self._all[0] = rival
 
     def _verify(self, points: Floats, losses: Floats) -> None:
         """A fine result far from a blurred leader may be a noisier place's luck. A scout checks."""

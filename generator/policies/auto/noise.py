@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
+from generator.batches import NO_HOST
 from generator.stateful import Stateful
-from specs import Bools, Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 
 # Twins have fixed places among the ids, so a replay of stored results finds them too.
 _PERIOD, _PLACE = 32, 17
@@ -13,49 +14,57 @@ _PAIRS_TO_BELIEVE = 3
 _QUIET_PERIOD = 64 * _PERIOD
 # Pairs are near up to this many times as far as the nearest few.
 _NEAR, _FEWEST_NEAR, _MOST_NEAR = 3, 8, 128
+_LATEST_PAIRS, _DIFFERING_SHARE = 32, 0.25
+_MOST_UPPER_QUARTILES = 8  # normal noise exceeds that in one pair of a thousand
 
 
 class Noise(Stateful):
-    """Twins are new points. Repeating a record would measure its luck along with the noise."""
+    """Twins are new points. Repeating a record would measure its luck along with the noise.
 
-    saved = ("_waiting", "_points", "_variances", "pairs")
+    Where results come from hosts, a few pairs differ because one of the two is false.
+    """
 
-    def __init__(self, dimensions: int, columns: int) -> None:
-        # The first of each pair to come back: its pair's number, its point and its values.
-        self._waiting = np.full((_WAITING, 1 + dimensions + columns), -1.0)
+    saved = ("_waiting", "_points", "_variances", "pairs", "present", "_from_hosts")
+
+    def __init__(self, dimensions: int, columns: int, *, varies_by_host: bool) -> None:
+        self._varies_by_host = varies_by_host
+        # The first of each pair to come back: its pair's number, its point, its values, its host.
+        self._waiting = np.full((_WAITING, 2 + dimensions + columns), -1.0)
         self._points = np.empty((0, dimensions))
         self._variances = np.empty((0, columns))
         self.pairs = 0
-
-    @property
-    def present(self) -> bool:
-        return bool(self._variances.any())
+        self.present = self._from_hosts = False
 
     def twins(self, ids: Ints) -> Bools:
         """Which of these jobs should copy the one before. Hardly any, if there is no noise."""
         places: Bools = ids % _PERIOD == _PLACE
-        if self.present:
+        if self.present or self._variances[-_LATEST_PAIRS // 2 :].any():
             return places
         places &= (np.cumsum(places) <= _PAIRS_TO_BELIEVE - self.pairs) | (
             ids % _QUIET_PERIOD == _PLACE
         )
         return places
 
-    def learn(self, ids: Ints, points: Floats, values: Floats) -> None:
+    def learn(self, ids: Ints, points: Floats, values: Floats, hosts: Ints) -> None:
+        self._from_hosts |= bool(hosts.max() > NO_HOST)
         size = 1 + points.shape[1]
         for place in (_PLACE - 1, _PLACE):
             rows = np.flatnonzero(ids % _PERIOD == place)
             rows = rows[np.isfinite(values[rows]).all(axis=1)]
             pairs = ids[rows] // _PERIOD
-            new = np.column_stack([pairs, points[rows], values[rows]])
+            new = np.column_stack([pairs, points[rows], values[rows], hosts[rows]])
             old = self._waiting[pairs % _WAITING]
             self._waiting[pairs % _WAITING] = new
             met = (old[:, :size] == new[:, :size]).all(axis=1)
+            if self._varies_by_host:
+                # Jobs in a row mostly go to one host, where they take equally long.
+                met &= (old[:, -1] != new[:, -1]) | (new[:, -1] == NO_HOST)
             if met.any():
-                variances = (old - new)[met, size:] ** 2 / 2
+                variances = (old - new)[met, size:-1] ** 2 / 2
                 self._points = np.vstack([self._points, new[met, 1:size]])[-_KEPT:]
                 self._variances = np.vstack([self._variances, variances])[-_KEPT:]
                 self.pairs += len(variances)
+                self.present = self._shows_noise()
 
     def near(self, point: Floats) -> tuple[Floats, int]:
         """Each column's variance around a point, and how many pairs that rests on.
@@ -67,4 +76,13 @@ class Noise(Stateful):
         distances = np.square(self._points - point).sum(axis=1)
         nearest = np.argsort(distances)[:_MOST_NEAR]
         nearest = nearest[distances[nearest] <= _NEAR**2 * distances[nearest[:_FEWEST_NEAR][-1]]]
-        return self._variances[nearest].sum(axis=0) / chdtri(len(nearest), 0.9), len(nearest)
+        variances = self._variances[nearest]
+        if self._from_hosts:
+            usual = np.quantile(variances, 0.75, axis=0, method="higher")
+            variances = np.minimum(variances, _MOST_UPPER_QUARTILES * usual)
+        return variances.sum(axis=0) / chdtri(len(nearest), 0.9), len(nearest)
+
+    def _shows_noise(self) -> bool:
+        if not self._from_hosts:
+            return bool(self._variances.any())
+        return bool(self._variances[-_LATEST_PAIRS:].any(axis=1).mean() > _DIFFERING_SHARE)

@@ -1,13 +1,14 @@
 """Dealing jobs out to the niches and their samplers, and handing the results back."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from generator.model.best import Best, exact_best
 from generator.model.goal import INFEASIBLE
 from generator.policies.auto.allotment import allot
-from generator.policies.auto.judge import Judge
+from generator.policies.auto.archive import Archive
+from generator.policies.auto.judge import CASE, Judge
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import Niches
 from generator.policies.auto.noise import Noise
@@ -17,7 +18,8 @@ from generator.policies.auto.samplers.coordinate import hop
 from generator.policies.auto.shares import Origins, Shares
 from generator.policies.auto.thrift import toward_short_jobs
 from generator.policies.base import Knowledge, Policy, Results
-from specs import Bools, Floats, Ints
+from specs.arrays import Bools, Floats, Ints
+from specs.spec import MEASURED
 
 # Each lot costs a call of its sampler, so one request serves only a few of the scouts.
 _SCOUT_LOTS = 4
@@ -34,19 +36,25 @@ class _Lot(NamedTuple):
 
 
 class Auto(Policy):
-    saved = ("_niches", "_noise", "_origins", "_shares", "_recent", "_latest")
+    saved = ("_niches", "_noise", "_origins", "_shares", "_recent", "_latest", "_archive")
     measures_noise = expands_ranges = goes_stale = True
 
     def __init__(self, knowledge: Knowledge) -> None:
         super().__init__(knowledge)
         goal = knowledge.goal
         self._scored = np.isin(np.arange(len(goal.columns)), goal.scored_columns)
-        self._noise = Noise(self.dimensions, len(goal.columns))
+        is_timed = any(goal.columns[column] in MEASURED for column in goal.scored_columns)
+        self._noise = Noise(self.dimensions, len(goal.columns), varies_by_host=is_timed)
         self._judge = Judge(knowledge, self._noise)
         self._niches = Niches(knowledge, self._judge)
         self._origins, self._shares = Origins(), Shares()
         self._recent = RecentPoints()
+        self._archive = Archive(self.dimensions, len(goal.columns) + 1)
         self._latest = np.full(self.dimensions, 0.5)
+
+    @property
+    def takes_leaders_as_exact(self) -> bool:
+        return not self._noise.present
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         ranges, evidence = self.knowledge.ranges, self.knowledge.evidence
@@ -75,6 +83,9 @@ class Auto(Policy):
         self._origins.note(ids, niches, samplers)
         return chosen
 
+    def adopt(self, params: Floats) -> None:
+        self._recent.holds(self.knowledge.spec.space.to_unit(params))
+
     def repeats(self, ids: Ints) -> Bools:
         first = _FIRST_TWIN_IN_A_GRID if self.knowledge.spec.space.shape else 0
         return self._noise.twins(ids) & (ids >= first) & self._niches.leader.formed
@@ -84,13 +95,29 @@ class Auto(Policy):
         # Noise in a metric that neither the goal nor a constraint uses is none of our concern.
         values = np.where(self._scored, results.values, 0)
         average = self.knowledge.evidence.for_average_case(values, results.cases)
-        self._noise.learn(results.ids, points, average * self._scored)
+        self._noise.learn(results.ids, points, average * self._scored, results.hosts)
         niches, samplers = self._origins.of(results.ids)
         own = niches == self._niches.leader.number
         self._shares.learn(self._niches.leader, samplers[own], results[own])
         self._shares.count_failures(samplers[niches > 0], results.losses[niches > 0])
         values = np.column_stack([values, results.cases])
         self._niches.learn(niches, points, values, results.losses)
+        if self.knowledge.spec.forecasts:
+            usable = results.losses < np.inf
+            self._archive.keep(results.ids[usable], points[usable], values[usable])
+
+    def rescore(self) -> None:
+        self._niches.rescore(self._archive)
+        leader = self._niches.leader
+        if len(leader.losses) and not leader.blur and not self._judge.revises:
+            params = self.knowledge.spec.space.from_unit(leader.points[:1])
+            record = self.knowledge.evidence.record
+            record.learn(params, leader.values[:1, :CASE], leader.losses[:1])
+
+    def take_over(self, earlier: Self, withdrawn: Floats) -> None:
+        self._origins, self._shares = earlier._origins, earlier._shares
+        self._recent, self._latest = earlier._recent, earlier._latest
+        self._niches.take_over(earlier._niches, withdrawn)
 
     def leaders(self) -> Floats | None:
         leader = self._niches.leader

@@ -3,7 +3,7 @@
 import numpy as np
 
 from generator.stateful import Stateful
-from specs import Bools, Floats
+from specs.arrays import Bools, Floats
 
 _SLOT_BITS = 16
 

@@ -7,7 +7,7 @@ from generator.policies.auto.niche import Niche
 from generator.policies.auto.samplers import SAMPLERS
 from generator.policies.base import Results
 from generator.stateful import Stateful
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 _REMEMBERED_JOBS = 2**20
 _MEMORY, _FAILURE_MEMORY = 3000, 1000  # results

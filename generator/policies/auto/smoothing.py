@@ -8,7 +8,7 @@ from generator.model import quadratics
 from generator.model.groups import group_means
 from generator.policies.auto.frame import Frame
 from generator.policies.auto.recent import fingerprints
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 _BINS = (16, 128)
 _RESULTS_PER_TERM = 3

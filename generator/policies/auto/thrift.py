@@ -4,7 +4,8 @@ import numpy as np
 
 from generator.policies.auto.frame import Frame
 from generator.policies.base import Knowledge
-from specs import NO_CASE, Floats
+from specs.arrays import Floats
+from specs.spec import NO_CASE
 
 _THRIFT, _MOST_DEVIATIONS = 1.0, 0.8
 

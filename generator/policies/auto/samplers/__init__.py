@@ -11,7 +11,7 @@ from generator.policies.auto.samplers.difference import difference
 from generator.policies.auto.samplers.gaussian import gaussian
 from generator.policies.auto.samplers.nearby import nearby
 from generator.policies.auto.samplers.newton import newton
-from specs import Floats
+from specs.arrays import Floats
 
 SAMPLERS: tuple[Sampler, ...] = (newton, gaussian, difference, nearby, crossover, coordinate)
 # These work by leaving good values exactly as they are.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from generator.policies.auto.niche import Niche
-from specs import Floats
+from specs.arrays import Floats
 
 Sampler = Callable[[Niche, int, np.random.Generator], Floats]
 

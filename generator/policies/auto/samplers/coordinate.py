@@ -4,7 +4,7 @@ import numpy as np
 
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.samplers.base import scales
-from specs import Floats
+from specs.arrays import Floats
 
 _SIZES = 0.02, 0.5
 

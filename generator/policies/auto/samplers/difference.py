@@ -4,7 +4,7 @@ import numpy as np
 
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.samplers.base import leading
-from specs import Floats
+from specs.arrays import Floats
 
 
 def difference(niche: Niche, count: int, rng: np.random.Generator) -> Floats:

@@ -7,7 +7,7 @@ from generator.model.quadratics import slope_and_curvature, term_count
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.samplers.base import scales
 from generator.policies.auto.samplers.gaussian import gaussian
-from specs import Floats
+from specs.arrays import Floats
 
 _POINTS_PER_TERM = 1.3, 3.0
 _REACH = 0.5, 10.0

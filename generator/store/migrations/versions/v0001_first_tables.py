@@ -1,4 +1,6 @@
-"""Studies, jobs, outcomes and snapshots."""
+"""The first tables."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,6 +22,31 @@ def upgrade() -> None:
         sa.Column("sampler", sa.Text),
         sa.Column("seed", sa.BigInteger, nullable=False),
         sa.Column("created", sa.Double, nullable=False),
+        sa.Column("paused", sa.Boolean, nullable=False),
+        sa.Column("alarm", sa.Text),
+        sa.Column("epoch", sa.Integer, nullable=False),
+        sa.Column("app_version", sa.Text),
+        sa.Column("version_first_job", sa.BigInteger, nullable=False),
+        sa.Column("trouble", sa.Text),
+        sa.Column("heartbeat_due", sa.Double),
+        sa.Column("assessment", sa.JSON),
+    )
+    op.create_table(
+        "revisions",
+        _study_key(),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("first_job", sa.BigInteger, nullable=False),
+        sa.Column("spec", sa.Text, nullable=False),
+        sa.Column("layout", sa.Text, nullable=False),
+        sa.Column("changes", sa.Text, nullable=False),
+        sa.Column("created", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "models",
+        _study_key(),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("content", sa.LargeBinary),
+        sa.Column("follow", sa.Text),
     )
     op.create_table(
         "jobs",
@@ -38,23 +65,34 @@ def upgrade() -> None:
         sa.Column("created", sa.Double, nullable=False),
         sa.Column("submitted", sa.Boolean, nullable=False),
         sa.Column("state", sa.SmallInteger, nullable=False),
+        sa.Column("original", sa.BigInteger),
     )
-    op.create_index("jobs_by_state", "jobs", ["study_id", "state"])
+    op.create_index("jobs_by_state", "jobs", ["study_id", "state", "id"])
     op.create_table(
         "outcomes",
         _study_key(),
         sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("job_id", sa.BigInteger, nullable=False),
-        sa.Column("state", sa.SmallInteger, nullable=False),
-        sa.Column("metrics", sa.Text, nullable=False),
-        sa.Column("cpu_time", sa.Double),
-        sa.Column("elapsed", sa.Double),
-        sa.Column("host", sa.BigInteger, nullable=False),
-        sa.Column("host_speed", sa.Double),
-        sa.Column("at_least_flops", sa.Double),
-        sa.Column("reason", sa.Text, nullable=False),
-        sa.Column("received", sa.Double, nullable=False),
+        *_reported(),
         sa.UniqueConstraint("study_id", "job_id", "state", name="one_outcome_of_a_kind"),
+    )
+    op.create_table(
+        "votes",
+        _study_key(),
+        sa.Column("job_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        *_reported(),
+        sa.Column("original", sa.BigInteger, nullable=False),
+        sa.Column("cause", sa.SmallInteger, nullable=False),
+        sa.Column("verdict", sa.SmallInteger, nullable=False),
+        sa.Column("suspicion", sa.SmallInteger, nullable=False),
+    )
+    op.create_index("votes_by_verdict", "votes", ["study_id", "verdict"])
+    op.create_table(
+        "rulings",
+        _study_key(),
+        sa.Column("host", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("ruling", sa.Text, nullable=False),
+        sa.Column("ignored_from", sa.BigInteger),
     )
     op.create_table(
         "snapshots",
@@ -63,6 +101,33 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text, nullable=False),
         sa.Column("data", sa.LargeBinary, nullable=False),
     )
+    op.create_table(
+        "digests",
+        _study_key(),
+        sa.Column("fingerprint", sa.Text, nullable=False),
+        sa.Column("content", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "readings",
+        _study_key(),
+        sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("content", sa.Text, nullable=False),
+    )
+
+
+def _reported() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("state", sa.SmallInteger, nullable=False),
+        sa.Column("metrics", sa.Text, nullable=False),
+        sa.Column("cpu_time", sa.Double),
+        sa.Column("elapsed", sa.Double),
+        sa.Column("host", sa.BigInteger, nullable=False),
+        sa.Column("owner", sa.BigInteger, nullable=False),
+        sa.Column("host_speed", sa.Double),
+        sa.Column("at_least_flops", sa.Double),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("received", sa.Double, nullable=False),
+    ]
 
 
 def _study_key() -> sa.Column[int]:

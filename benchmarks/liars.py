@@ -1,0 +1,94 @@
+"""What lying hosts do to a search at quorum 1, with and without checks, in the same time."""
+
+import argparse
+import json
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.supply import EXAMPLE
+from emulator.application import load_application
+from emulator.campaign_file import read_campaign
+from emulator.emulation import emulate
+from emulator.fleet import EmulatedFleet
+from emulator.hosts import published_hosts, read_hosts
+from emulator.state import Settings
+from emulator.truth import true_goal
+from emulator.volunteers import Population
+from generator.engine import StudyEngine
+from generator.plan import Plan
+from generator.store.ledger import Ledger
+from specs import Spec, parse_spec
+
+CAMPAIGN = read_campaign(EXAMPLE / "campaign.toml")
+# Rosenbrock's valley, without noise. Its minimum is 1, so that a lie always has a size.
+VALLEY = "\n".join(
+    [
+        *(f"@parameter x{index} real [-2 2]" for index in range(6)),
+        "@metric error\n@goal error\n@model\n$time=3600*4*lognormal(0, 0.2); $error=1;",
+        *(f"$error=100*($x{i + 1}-$x{i}**2)**2 + (1-$x{i})**2;" for i in range(5)),
+    ]
+)
+SPECS = {goal: CAMPAIGN.spec("p1p2p3p4", goal, EXAMPLE) for goal in CAMPAIGN.goals}
+SPECS["valley"] = parse_spec(VALLEY)
+ARMS = {
+    "no liars, no checks": (0.0, False),
+    "no liars, checks": (0.0, True),
+    "liars, no checks": (0.05, False),
+    "liars, checks": (0.05, True),
+}
+
+
+def run(spec: Spec, arm: str, seed: int, arguments: argparse.Namespace) -> dict[str, float]:
+    liars, confirm = ARMS[arm]
+    kinds = read_hosts(arguments.hosts) if arguments.hosts else published_hosts()
+    seconds, application = 3600 * arguments.hours, load_application(spec)
+    volunteers = Population(arguments.host_count, kinds, liars=liars).draw(seconds, seed)
+    fleet = EmulatedFleet(spec, application, volunteers, Settings(), seed)
+    study = StudyEngine(spec, arguments.policy, seed)
+    with ExitStack() as stack:
+        ledger = None
+        if liars and confirm:
+            address = f"{stack.enter_context(tempfile.TemporaryDirectory())}/kotree.db"
+            ledger = stack.enter_context(Ledger.claim(address, spec, seed=seed))
+        plan = Plan(max_deadline=3 * 86400, confirm=confirm)
+        result = emulate(study, fleet, seconds, plan, ledger=ledger, tick=1800)
+    trust, totals = result.trust, result.totals
+    return {
+        "true goal": true_goal(spec, application, study.best().params),
+        "CPU on checks": trust.check_cpu_hours / totals.useful_cpu_hours,
+        "jobs not learned": 1 - study.results / totals.validated_jobs,
+        "liars doubted": trust.doubted_liars / max(trust.liars, 1),
+        "honest doubted": trust.doubted_honest_hosts,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="a line a run; runs that it has are skipped")
+    parser.add_argument("--hosts", type=Path, help="a host file; by default, the published fit")
+    parser.add_argument("--host-count", type=int, default=2000)
+    parser.add_argument("--hours", type=float, default=168)
+    parser.add_argument("--policy", default="auto")
+    parser.add_argument("--specs", nargs="+", choices=SPECS, default=list(SPECS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23, 24, 25])
+    arguments = parser.parse_args()
+    arguments.results.touch()
+    rows = [json.loads(line) for line in arguments.results.read_text().splitlines()]
+    done = {(row["spec"], row["arm"], row["seed"]) for row in rows}
+    for seed in arguments.seeds:
+        for name in arguments.specs:
+            for arm in (arm for arm in ARMS if (name, arm, seed) not in done):
+                labels = {"spec": name, "arm": arm, "seed": seed}
+                rows.append(labels | run(SPECS[name], arm, seed, arguments))
+                with arguments.results.open("a") as file:
+                    print(json.dumps(rows[-1]), file=file)
+    groups = pd.DataFrame(rows).drop(columns="seed").groupby(["spec", "arm"], sort=False)
+    table = groups.mean().join(groups["true goal"].agg(["min", "max"]))
+    print(table.to_string(float_format="{:.5g}".format))
+
+
+if __name__ == "__main__":
+    main()

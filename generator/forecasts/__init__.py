@@ -1,0 +1,1 @@
+"""Trained models as the values of a spec's `@forecast` names."""

@@ -1,0 +1,1 @@
+"""What keeps a study from harming the project that it runs on."""

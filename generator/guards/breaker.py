@@ -1,0 +1,133 @@
+"""Noticing that jobs are being wasted, and noticing when that is over."""
+
+from collections import Counter
+
+import numpy as np
+
+from assessment import Records
+from generator.batches import Outcomes, State
+from specs import Spec
+from specs.arrays import Bools
+
+_HOUR = 3600
+_RECENT, _FEWEST_TO_TRIP, _FEWEST_TO_RECOVER = 200, 50, 20
+_PRIOR_OUTCOMES, _MEMORY = 50, 5000
+_RECOVERED = 0.75
+_SILENT_SECONDS, _SILENT_JOB_LENGTHS, _FEWEST_SENT = 6 * _HOUR, 10, 10
+_UNVALIDATED_SECONDS, _FEWEST_RETURNED = _HOUR, 20
+
+
+class _Spike:
+    """A share of recent outcomes is too high once it is `rise` of the way from usual to all.
+
+    Some studies crash in much of their space, and crashes come back first, so `prior` is lenient.
+    """
+
+    def __init__(self, prior: float, rise: float) -> None:
+        self._rise = rise
+        self._older, self._older_bad = float(_PRIOR_OUTCOMES), prior * _PRIOR_OUTCOMES
+        self.recent = np.empty(0, dtype=bool)
+
+    @property
+    def limit(self) -> float:
+        usual = self._older_bad / self._older
+        return usual + self._rise * (1 - usual)
+
+    def add(self, bad: Bools) -> None:
+        joined = np.concatenate([self.recent, bad])
+        old, self.recent = np.split(joined, [max(len(joined) - max(_RECENT, len(bad)), 0)])
+        if len(old) and old.mean() <= self.limit:
+            kept = np.exp(-len(old) / _MEMORY)
+            self._older = kept * self._older + len(old)
+            self._older_bad = kept * self._older_bad + int(old.sum())
+
+
+class _Silence:
+    """The traffic since the last result."""
+
+    def __init__(self) -> None:
+        self._sent = self._returned = 0
+        self._longest = 0.0
+        self._sent_since = self._returned_since = np.inf
+
+    def add(self, records: Records, now: float) -> None:
+        self._sent += len(records.sent)
+        self._returned += len(records.returned)
+        self._longest = float(records.sent.flops.max(initial=self._longest))
+        # Each clock starts once there is enough traffic for the silence to mean something.
+        if self._sent >= _FEWEST_SENT:
+            self._sent_since = min(self._sent_since, now)
+        if self._returned >= _FEWEST_RETURNED:
+            self._returned_since = min(self._returned_since, now)
+
+    def alarm(self, now: float, spec: Spec) -> str | None:
+        # At a higher quorum, a result may wait long for its partner.
+        if spec.quorum == 1 and now - self._returned_since > _UNVALIDATED_SECONDS:
+            return (
+                f"hosts have returned {self._returned} results, but none has reached us; "
+                "check that the validator and the transitioner are running"
+            )
+        silent = now - self._sent_since
+        if silent > max(
+            _SILENT_SECONDS, _SILENT_JOB_LENGTHS * self._longest / spec.reference_speed
+        ):
+            return (
+                f"{self._sent} jobs have left, and none has come back in {silent / _HOUR:.0f} hours"
+            )
+        return None
+
+
+class Breaker:
+    """`alarm` says why sending should pause. It is None while all is well."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.alarm: str | None = None
+        self._spec = spec
+        self._aborts, self._failures = _Spike(0.2, 0.25), _Spike(0.8, 0.5)
+        self._reasons = np.empty(0, dtype=object)
+        self._first_job = 0
+        self._silence = _Silence()
+
+    def reset(self, first_job: int = 0) -> None:
+        """Ends the alarm. Jobs below `first_job` were sent before its cause was seen to."""
+        self.alarm, self._first_job = None, max(first_job, self._first_job)
+        self._aborts.recent = self._failures.recent = np.empty(0, dtype=bool)
+        self._silence = _Silence()
+
+    def watch_outcomes(self, outcomes: Outcomes) -> None:
+        telling = outcomes.states > State.ABANDONED
+        if not telling.any():
+            return
+        self._silence = _Silence()
+        telling &= outcomes.ids >= self._first_job
+        bad = outcomes.states < State.SUCCEEDED
+        self._aborts.add(outcomes.at_least_flops[telling] > 0)
+        self._failures.add(bad[telling])
+        self._reasons = np.concatenate([self._reasons, outcomes.reasons[telling & bad]])[-_RECENT:]
+        spikes = self._aborts, self._failures
+        seen = len(self._failures.recent)
+        if self.alarm:
+            if seen >= _FEWEST_TO_RECOVER and all(
+                spike.recent[-_FEWEST_TO_RECOVER:].mean() <= _RECOVERED * spike.limit
+                for spike in spikes
+            ):
+                self.reset()
+        elif seen >= _FEWEST_TO_TRIP:
+            aborts, failures = (int(spike.recent.sum()) for spike in spikes)
+            if aborts > seen * self._aborts.limit:
+                self._trip(
+                    f"{aborts} of the last {seen} jobs were stopped at their time limit, "
+                    "so @initial_length or @predict may be far too low"
+                )
+            elif failures > seen * self._failures.limit:
+                ((reason, _),) = Counter(self._reasons.tolist()).most_common(1)
+                self._trip(f"{failures} of the last {seen} jobs failed, most often with: {reason}")
+
+    def watch_traffic(self, records: Records, now: float) -> None:
+        self._silence.add(records, now)
+        if not self.alarm and (alarm := self._silence.alarm(now, self._spec)):
+            self._trip(alarm)
+
+    def _trip(self, alarm: str) -> None:
+        self.reset()
+        self.alarm = alarm

@@ -1,0 +1,1 @@
+"""Keeping false results out of the search: who is checked, who agrees, and who is doubted."""
