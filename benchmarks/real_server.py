@@ -16,10 +16,18 @@ from pathlib import Path
 import numpy as np
 
 from assessment import Records
-from boinc_bridge import Project, read_project
-from emulator import EmulatedFleet, Settings, Volunteers, load_application
+from boinc_bridge.project import Project
+from boinc_bridge.records import read_project
+from emulator.application import load_application
 from emulator.availability import Sessions
-from generator import Loop, Plan, StoredStudy, Study, read_status
+from emulator.fleet import EmulatedFleet
+from emulator.state import Settings
+from emulator.volunteers import Volunteers
+from generator.engine import StudyEngine
+from generator.loop import Loop
+from generator.plan import Plan
+from generator.store.status import read_status
+from generator.store.stored import StoredStudy
 from specs import parse_spec
 
 SPEC = """@application nap
@@ -60,7 +68,7 @@ def emulated(seed: int) -> list[float]:
     seen: list[Records] = []
     hand_over = fleet.records
     fleet.records = lambda since: seen.append(hand_over(since)) or seen[-1]
-    loop = Loop(Study(spec, "rnd", seed), fleet, Plan(UNSENT, max_deadline=DEADLINE))
+    loop = Loop(StudyEngine(spec, "rnd", seed), fleet, Plan(UNSENT, max_deadline=DEADLINE))
     while loop.tick() and fleet.now() < SECONDS:
         fleet.advance(TICK)
     logs = (

@@ -15,12 +15,15 @@ class Archive:
         self._directory = directory
         self._unsynced: list[Path] = []
 
-    def keep(self, job: int, work_unit: str, outputs: Mapping[str, Path]) -> None:
+    def path(self, job: int, work_unit: str, open_name: str) -> Path:
         folder = self._directory / str(job // _JOBS_PER_FOLDER)
+        return folder / f"{work_unit}.{open_name.replace('/', '_')}"
+
+    def keep(self, job: int, work_unit: str, outputs: Mapping[str, Path]) -> None:
         for open_name, source in outputs.items():
             if source.is_file():
-                folder.mkdir(parents=True, exist_ok=True)
-                target = folder / f"{work_unit}.{open_name.replace('/', '_')}"
+                target = self.path(job, work_unit, open_name)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target)
                 self._unsynced.append(target)
 

@@ -1,14 +1,22 @@
 """From finished work units to outcomes."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from boinc_bridge.archive import Archive
 from boinc_bridge.database import CANCELLED, Result, WorkUnit
 from boinc_bridge.project import Project
-from generator import FleetError, Outcomes, State, UnreadableError, parse_result, read_output
-from specs import Spec, decode
+from generator import FleetError, Outcomes, State
+from generator.outputs import UnreadableError, read_output
+from generator.results import parse_result
+from generator.revisions import Revisions, rearranged
+from specs import Spec
+from specs.arrays import Floats
+from specs.text import decode
 
 STDOUT_NAMES = ("stdout", "stdout.txt")
 _CLIENT_ERROR, _VALIDATE_ERROR = 3, 6
@@ -46,57 +54,92 @@ def program_stderr(result: Result) -> str:
 
 
 class Collector:
-    def __init__(self, spec: Spec, project: Project, archive: Archive | None) -> None:
-        self._spec, self._project, self._archive = spec, project, archive
+    def __init__(
+        self, spec: Spec, revisions: Revisions, project: Project, archive: Archive | None
+    ) -> None:
+        self._spec, self._revisions = spec, revisions
+        self._project, self._archive = project, archive
+        self.unread: set[int] = set()  # jobs of the last call whose files may be readable later
 
     def outcomes(self, units: dict[int, WorkUnit], results: dict[int, list[Result]]) -> Outcomes:
         outcomes = Outcomes.of(list(units), State.SUCCEEDED, len(self._spec.metrics))
+        self.unread = set()
         if units and not self._project.upload_dir.is_dir():
             # Reading on would take every output for lost.
             raise FleetError(f"the upload directory {self._project.upload_dir} is not there")
-        for row, unit in enumerate(units.values()):
+        for row, (job, unit) in enumerate(units.items()):
             attempts = results.get(unit.id, [])
             # A unit that failed and then got a late result keeps its error mask.
             canonical = next((r for r in attempts if r.id == unit.canonical_resultid), None)
-            if canonical:
-                self._read(outcomes, row, unit, canonical)
-            else:
+            if not canonical:
                 _explain(outcomes, row, unit, attempts)
+                continue
+            _note_host(outcomes, row, canonical)
+            paths = self._read(outcomes, row, unit, canonical)
+            if self._archive:
+                self._archive.keep(job, unit.name, paths)
         if self._archive:
             self._archive.sync()
         return outcomes
 
-    def _read(self, outcomes: Outcomes, row: int, unit: WorkUnit, result: Result) -> None:
-        _note_host(outcomes, row, result)
-        paths = {key: self._project.upload_path(name) for key, name in output_names(result).items()}
-        if self._archive:
-            self._archive.keep(int(outcomes.ids[row]), unit.name, paths)
+    def _read(
+        self, outcomes: Outcomes, row: int, unit: WorkUnit, result: Result
+    ) -> dict[str, Path]:
+        """Returns the outputs to keep. No one result, whatever is wrong with it, stops the rest."""
+        job, paths = int(outcomes.ids[row]), {}
+        try:
+            paths = {key: self._project.upload_path(n) for key, n in output_names(result).items()}
+            for path in filter(Path.is_file, paths.values()):
+                path.open("rb").close()
+            outcomes.metrics[row], outcomes.echoes[row] = self._parse(job, unit, result, paths)
+        except UnreadableError as error:
+            outcomes.mark(row, State.SET_ASIDE, str(error))
+        except Exception as error:  # noqa: BLE001
+            cause = error.strerror if isinstance(error, OSError) else repr(error)
+            outcomes.mark(row, State.SET_ASIDE, f"cannot read its output: {cause}")
+            self.unread.add(job)
+            return {}
+        return paths
+
+    def _parse(
+        self, job: int, unit: WorkUnit, result: Result, paths: dict[str, Path]
+    ) -> tuple[Floats, dict[str, str] | None]:
+        """By the spec that the job was made under, and failing that by today's."""
 
         @cache
         def output(name: str) -> str | None:
             if name == "stdout":
                 name = next((known for known in STDOUT_NAMES if known in paths), name)
-            if name in paths:
-                text = read_output(paths[name])
-                return read_output(self._moved(unit, name)) if text is None else text
-            return program_stderr(result) if name == "stderr" else None
+            if name not in paths:
+                return program_stderr(result) if name == "stderr" else None
+            texts = map(read_output, self._places(job, unit, name, paths[name]))
+            return next((text for text in texts if text is not None), None)
 
-        try:
-            reading = parse_result(self._spec, output, [*paths, "stderr"])
-            outcomes.metrics[row], outcomes.echoes[row] = reading
-        except UnreadableError as error:
-            gone = [name for name in paths if output(name) is None]
-            reason = f"the output {gone[0]} is not on the server" if gone else str(error)
-            outcomes.mark(row, State.SET_ASIDE, reason)
+        own = self._revisions.spec_of(job)
+        for spec in [own] if own is self._spec else [own, self._spec]:
+            try:
+                metrics, echo = parse_result(spec, output, [*paths, "stderr"])
+            except UnreadableError as error:
+                complaint = str(error)
+            else:
+                names = spec.metric_names, self._spec.metric_names
+                return rearranged(np.array([metrics]), *names)[0], echo
+        gone = [name for name in paths if output(name) is None]
+        raise UnreadableError(f"the output {gone[0]} is not on the server" if gone else complaint)
 
-    def _moved(self, unit: WorkUnit, open_name: str) -> Path:
-        """Where BOINC's sample assimilator moves an output, whatever the delete delay."""
-        name = f"{unit.name}__file_{open_name}"
-        return self._project.directory / "results" / str(unit.batch) / name
+    def _places(self, job: int, unit: WorkUnit, open_name: str, uploaded: Path) -> Iterator[Path]:
+        yield uploaded
+        # BOINC's sample assimilator moves it here, whatever the delete delay.
+        yield (
+            self._project.directory / "results" / str(unit.batch) / f"{unit.name}__file_{open_name}"
+        )
+        if self._archive:
+            # We have read it before, if our database was restored from a backup.
+            yield self._archive.path(job, unit.name, open_name)
 
 
 def _note_host(outcomes: Outcomes, row: int, result: Result) -> None:
-    outcomes.hosts[row] = result.hostid
+    outcomes.hosts[row], outcomes.users[row] = result.hostid, result.userid
     # BOINC's wrapper reports no CPU time for a program that ends within its first second.
     outcomes.cpu_time[row] = result.cpu_time if result.cpu_time > 0 else result.elapsed_time
     outcomes.elapsed[row] = result.elapsed_time

@@ -11,7 +11,8 @@ import pymysql
 
 from boinc_bridge.project import Project
 from generator import FleetError
-from specs import InputError, suggest
+from specs import InputError
+from specs.errors import suggest
 
 _KEYS_PER_QUERY = 1000
 _HOSTS_PER_QUERY = 20_000
@@ -52,6 +53,7 @@ class Result(NamedTuple):
     outcome: int
     exit_status: int
     hostid: int
+    userid: int
     cpu_time: float
     elapsed_time: float
     xml_doc_in: bytes | None
@@ -110,9 +112,11 @@ class BoincDatabase:
     def app_names(self) -> list[str]:
         return [name for (name,) in self._execute("SELECT name FROM app ORDER BY name")]
 
-    def has_version(self, app: int) -> bool:
-        query = "SELECT id FROM app_version WHERE appid = %s AND deprecated = 0 LIMIT 1"
-        return bool(self._execute(query, app))
+    def newest_version(self, app: int) -> int | None:
+        """Its id, since BOINC learns speeds anew for each platform's build too."""
+        query = "SELECT MAX(id) FROM app_version WHERE appid = %s AND deprecated = 0"
+        newest: int | None = self._execute(query, app)[0][0]
+        return newest
 
     def check_can_update(self) -> None:
         self._execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
@@ -123,12 +127,34 @@ class BoincDatabase:
     def work_units(self, ids: Collection[int]) -> list[WorkUnit]:
         return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE id IN %s", ids)]
 
-    def ready_work_units(self, app: int, mark: str, limit: int) -> list[WorkUnit]:
+    def ready_work_units(
+        self, app: int, mark: str, limit: int, excepted: Collection[int]
+    ) -> list[WorkUnit]:
         """Those waiting for an assimilator, with `mark` in their name."""
         query = (
-            f"{_WORK_UNITS} WHERE appid = %s AND assimilate_state = 1 AND LOCATE(%s, name) LIMIT %s"
+            f"{_WORK_UNITS} WHERE appid = %s AND assimilate_state = 1 AND LOCATE(%s, name)"
+            " AND id + 0 NOT IN %s LIMIT %s"
         )
-        return [WorkUnit(*row) for row in self._execute(query, app, mark, limit)]
+        return [WorkUnit(*row) for row in self._execute(query, app, mark, [0, *excepted], limit)]
+
+    def highest_number_after(self, start: str) -> int | None:
+        """Among the names of work units that begin with `start`. The index alone answers this."""
+        query = (
+            "SELECT MAX(CAST(SUBSTRING(name, %s) AS UNSIGNED)) FROM workunit"
+            " WHERE name BETWEEN %s AND %s"
+        )
+        highest = self._execute(query, len(start) + 1, f"{start}0", f"{start}{'9' * 20}")[0][0]
+        return None if highest is None else int(highest)
+
+    def files_in_use(self, app: int, mark: str) -> Iterator[tuple[str, bytes]]:
+        """The output template and the job's XML, of each unit that may yet be sent to a host."""
+        query = (
+            "SELECT id FROM workunit WHERE appid = %s AND assimilate_state = 0 AND LOCATE(%s, name)"
+        )
+        for ids in _chunks([unit for (unit,) in self._execute(query, app, mark)]):
+            yield from self._execute(
+                "SELECT result_template_file, xml_doc FROM workunit WHERE id IN %s", ids
+            )
 
     def results(self, work_units: Collection[int]) -> dict[int, list[Result]]:
         found = defaultdict(list)
@@ -164,14 +190,13 @@ class BoincDatabase:
         return [Copy(*row) for row in self._execute(query, mark, after, last, app, app)]
 
     def hosts_seen_since(self, time: float) -> list[tuple[Any, ...]]:
-        """Each one's speed, cores and available fraction. A page at a time, by the primary key."""
-        query = (
-            "SELECT p_fpops, p_ncpus, on_frac * active_frac FROM host"
-            " WHERE id > %s AND id <= %s AND rpc_time >= %s"
-        )
-        last = int(self._execute("SELECT MAX(id) FROM host")[0][0] or 0)
-        pages = range(0, last, _HOSTS_PER_QUERY)
-        return [row for p in pages for row in self._execute(query, p, p + _HOSTS_PER_QUERY, time)]
+        """Each one's speed, cores and available fraction."""
+        return list(self._hosts("p_fpops, p_ncpus, on_frac * active_frac", time))
+
+    def has_several_users_since(self, time: float) -> bool:
+        users = self._hosts("DISTINCT userid", time)
+        first = next(users, None)
+        return any(user != first for user in users)
 
     def mark_assimilated(self, work_units: Collection[WorkUnit]) -> None:
         """A failed unit that has found a canonical result since we read it stays ready."""
@@ -201,6 +226,13 @@ class BoincDatabase:
                 unsent,
             )
             self._execute("COMMIT")
+
+    def _hosts(self, columns: str, seen_since: float) -> Iterator[tuple[Any, ...]]:
+        """A page at a time, by the primary key, newest first."""
+        query = f"SELECT {columns} FROM host WHERE id > %s AND id <= %s AND rpc_time >= %s"
+        last = int(self._execute("SELECT MAX(id) FROM host")[0][0] or 0)
+        for end in range(last, 0, -_HOSTS_PER_QUERY):
+            yield from self._execute(query, end - _HOSTS_PER_QUERY, end, seen_since)
 
     def _for_keys(self, query: str, keys: Collection[Any]) -> list[tuple[Any, ...]]:
         return [row for chunk in _chunks(keys) for row in self._execute(query, chunk)]

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -16,8 +16,10 @@ from boinc_bridge.names import Names
 from boinc_bridge.options import Options
 from boinc_bridge.project import Project
 from boinc_bridge.submission import Refusal, Submitter
+from boinc_bridge.validator import Validator
 from generator import Study
-from specs import InputError, Spec, suggest
+from specs import InputError, Spec
+from specs.errors import suggest
 
 _SAMPLE_JOBS = 200
 _PASSTHROUGH = "--passthrough_child"
@@ -34,6 +36,7 @@ class Finding:
     severity: Severity
     problem: str
     fix: str
+    may_pass: bool = False  # by itself, as an outage does
 
 
 def examine(spec: Spec, project: Project, options: Options) -> list[Finding]:
@@ -42,6 +45,7 @@ def examine(spec: Spec, project: Project, options: Options) -> list[Finding]:
         *_database(spec, project, options),
         *_daemons(spec, project, options),
         *_jobs(spec, project, options),
+        *_validator_scripts(spec, project),
         *_permissions(project, options),
         *_settings(spec, project),
     ]
@@ -73,7 +77,7 @@ def _database(spec: Spec, project: Project, options: Options) -> Iterator[Findin
                     f"the app '{name}' is deprecated",
                     "undeprecate it in the ops pages",
                 )
-            elif not database.has_version(app.id):
+            elif database.newest_version(app.id) is None:
                 fix = f"put the program under apps/{name}/ and run bin/update_versions"
                 yield Finding(Severity.ERROR, f"the app '{name}' has no current version", fix)
             if not options.watch:
@@ -82,7 +86,7 @@ def _database(spec: Spec, project: Project, options: Options) -> Iterator[Findin
             fix = (
                 "check that it is up, and that config.xml's db_host, db_user and db_passwd reach it"
             )
-            yield Finding(Severity.FATAL, str(error), fix)
+            yield Finding(Severity.FATAL, str(error), fix, may_pass=True)
 
 
 def _daemons(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
@@ -99,8 +103,9 @@ def _daemons(spec: Spec, project: Project, options: Options) -> Iterator[Finding
         yield Finding(
             Severity.ERROR,
             f"config.xml runs no validator for '{app}', and without one no result ever arrives",
-            f"add a <daemon> for: sample_{'bitwise' if spec.quorum > 1 else 'trivial'}_validator "
-            f"--app {app}",
+            "add the <daemon> that `kotree validator` prints"
+            if spec.quorum > 1
+            else f"add a <daemon> for: sample_trivial_validator --app {app}",
         )
     daemons = [command for command in project.commands if command.is_daemon]
     for position, daemon in enumerate(daemons):
@@ -211,6 +216,14 @@ def _outputs(
             "BOINC deletes outputs seconds after its assimilator has run, before we can read them",
             "set <delete_delay_hours>24</delete_delay_hours> in config.xml",
         )
+
+
+def _validator_scripts(spec: Spec, project: Project) -> Iterator[Finding]:
+    with suppress(InputError, OSError):
+        scripts = Validator(spec, project, reject_unreadable=True).scripts
+        if any(path.exists() and path.read_text("utf-8") != text for path, text in scripts.items()):
+            problem = "the validator's scripts were written for another spec or installation"
+            yield Finding(Severity.WARNING, problem, "run `kotree validator` again")
 
 
 def _permissions(project: Project, options: Options) -> Iterator[Finding]:

@@ -1,5 +1,7 @@
 """A BOINC project as a fleet."""
 
+import math
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,11 +20,29 @@ from boinc_bridge.options import Options
 from boinc_bridge.project import Project
 from boinc_bridge.records import Recorder
 from boinc_bridge.submission import Order, Submitter, check_arrived
-from generator import FleetError, Jobs, Outcomes, State
-from specs import Ints, Spec
+from generator import Conditions, FleetError, Jobs, Outcomes, State
+from generator.revisions import Revisions
+from specs import Spec
+from specs.arrays import Ints
+from specs.text import decode
 
 _MOST_COLLECTED = 2000
 _FILES_DELETED = 2
+_ACTIVE_SECONDS = 3 * 86400
+_USERS_SECONDS, _REREAD_SECONDS, _CLEANING_SECONDS = 60, 600, 3600
+_SHARED_INPUT = re.compile(r"kotree_\w+")
+
+
+class _Every:
+    """Due at once, and then every so many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._next = seconds, -math.inf
+
+    def is_due(self) -> bool:
+        if due := time.monotonic() >= self._next:
+            self._next = time.monotonic() + self._seconds
+        return due
 
 
 def archive_directory(project: Project, options: Options) -> Path:
@@ -37,12 +57,21 @@ class BoincFleet:
 
     name = "boinc"
 
-    def __init__(self, spec: Spec, project: Project, options: Options, names: Names) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        project: Project,
+        options: Options,
+        names: Names,
+        revisions: Revisions | None = None,
+    ) -> None:
         self._spec, self._names, self._watch = spec, names, options.watch
         self._database = BoincDatabase(project)
         self._submitter = Submitter(spec, project, options, names)
         archive = Archive(archive_directory(project, options) / f"{names.prefix}_{names.token}")
-        self._collector = Collector(spec, project, None if options.watch else archive)
+        self._collector = Collector(
+            spec, revisions or Revisions(spec), project, None if options.watch else archive
+        )
         self._app = self._database.app_id(spec.application)
         self._recorder = Recorder(
             project, self._database, spec.reference_speed, self._app, names.mark
@@ -52,15 +81,19 @@ class BoincFleet:
         self._awaiting_late_result: set[int] = set()
         self._without_unit: dict[int, tuple[State, str]] = {}
         self._delivered: dict[int, WorkUnit] = {}
+        self._unread: set[int] = set()  # units that stay with BOINC until we can read them
+        self._several_users = False
+        self._counting_users = _Every(_USERS_SECONDS)
+        self._rereading, self._cleaning = _Every(_REREAD_SECONDS), _Every(_CLEANING_SECONDS)
 
     def close(self) -> None:
         self._recorder.close()
         self._database.close()
 
     def submit(self, jobs: Jobs) -> None:
-        units = self._find(jobs.ids.tolist())
         complaint = ""
-        with _files_explained():
+        with _files_explained(), self._submitter.workspace.locked() as lock:
+            units = self._find(jobs.ids.tolist())
             orders = []
             for order in self._submitter.orders(jobs[~np.isin(jobs.ids, list(units))]):
                 if isinstance(order, Order):
@@ -68,7 +101,7 @@ class BoincFleet:
                 else:
                     self._without_unit[order.job] = (State.SET_ASIDE, f"not sent: {order.reason}")
             if orders:
-                complaint = self._submitter.create(orders)
+                complaint = self._submitter.create(orders, lock)
         # create_work can keep part of a failed batch, and can exit 0 having made nothing.
         created = self._find(order.job for order in orders)
         check_arrived(jobs, units | created)
@@ -87,6 +120,8 @@ class BoincFleet:
     def collect(self) -> Outcomes:
         with _files_explained():
             self._submitter.output_template.ensure_copy()
+            if self._rereading.is_due():
+                self._unread.clear()
             self._delivered = self._finished_watched() | self._ready()
             results = self._database.results([unit.id for unit in self._delivered.values()])
             batches = [self._collector.outcomes(self._delivered, results)]
@@ -96,6 +131,8 @@ class BoincFleet:
 
     def acknowledge(self, ids: Ints) -> None:
         units = {job: self._delivered[job] for job in ids.tolist() if job in self._delivered}
+        for job in units.keys() & self._collector.unread:
+            self._unread.add(units.pop(job).id)
         if not self._watch:
             self._database.mark_assimilated(units.values())
         for job in ids.tolist():
@@ -123,8 +160,37 @@ class BoincFleet:
             queue=Queue(jobs + len(self._unexpanded), flops + sum(self._unexpanded.values())),
         )
 
+    def conditions(self) -> Conditions:
+        if self._counting_users.is_due():
+            self._several_users = self._database.has_several_users_since(
+                self.now() - _ACTIVE_SECONDS
+            )
+        version = self._database.newest_version(self._app)
+        return Conditions(self._several_users, None if version is None else str(version))
+
     def now(self) -> float:
         return time.time()
+
+    def first_unused_job(self) -> int:
+        highest = self._database.highest_number_after(self._names.prefix + self._names.mark)
+        return 0 if highest is None else highest + 1
+
+    def clean_up(self, *, for_good: bool) -> None:
+        """Deletes our shared inputs and output templates that no open unit names."""
+        if not for_good and not self._cleaning.is_due():
+            return
+        workspace = self._submitter.workspace
+        with _files_explained():
+            with workspace.locked():
+                inputs, templates = workspace.shared_inputs(), workspace.output_templates()
+                if not for_good:
+                    templates.discard(self._submitter.output_template.copy_name)
+                if inputs or templates:
+                    for template, xml in self._database.files_in_use(self._app, self._names.mark):
+                        templates.discard(template)
+                        inputs.difference_update(_SHARED_INPUT.findall(decode(xml or b"")))
+                workspace.delete(inputs, templates)
+            workspace.remove_if_empty()
 
     def _find(self, jobs: Iterable[int]) -> dict[int, WorkUnit]:
         return self._by_job(self._database.work_units_named([self._names.of(job) for job in jobs]))
@@ -144,7 +210,9 @@ class BoincFleet:
         if self._watch:
             return {}
         return self._by_job(
-            self._database.ready_work_units(self._app, self._names.mark, _MOST_COLLECTED)
+            self._database.ready_work_units(
+                self._app, self._names.mark, _MOST_COLLECTED, self._unread
+            )
         )
 
     def _finished_watched(self) -> dict[int, WorkUnit]:
@@ -161,10 +229,11 @@ class BoincFleet:
                 finished[job] = unit
             elif unit is None or unit.file_delete_state >= _FILES_DELETED:
                 self._unwatch(job)
-        return dict(islice(finished.items(), _MOST_COLLECTED))
+        readable = (item for item in finished.items() if item[1].id not in self._unread)
+        return dict(islice(readable, _MOST_COLLECTED))
 
     def _lose(self, job: int) -> None:
-        self._without_unit[job] = (State.ABANDONED, "its work unit was purged before we read it")
+        self._without_unit[job] = (State.ABANDONED, "its work unit was never made, or was purged")
         self._unexpanded.pop(self._watched.get(job, 0), None)
         self._unwatch(job)
 
@@ -178,4 +247,6 @@ def _files_explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FleetError(f"cannot use {error.filename or 'a file'}: {error.strerror}") from error
+        # Of a copy's two files, it is the target that fills up.
+        name = error.filename2 or error.filename or "a file"
+        raise FleetError(f"cannot use {name}: {error.strerror}") from error

@@ -1,6 +1,7 @@
 """A BOINC project's directory, as its config.xml describes it."""
 
 import hashlib
+import math
 import shlex
 import socket
 from dataclasses import dataclass
@@ -8,13 +9,9 @@ from pathlib import Path
 
 from lxml import etree
 
-from specs import InputError, read_bytes
-
-
-def xml_parser() -> etree.XMLParser:
-    return etree.XMLParser(
-        resolve_entities=False, no_network=True, remove_comments=True, remove_blank_text=True
-    )
+from specs import InputError, limits
+from specs.files import read_text
+from specs.markup import parse_xml
 
 
 def is_on(element: etree._Element | None) -> bool:
@@ -63,11 +60,8 @@ class Project:
         self.config_path = self.directory / "config.xml"
         if not self.config_path.exists():
             raise InputError(f"{directory} is not a BOINC project: it has no config.xml")
-        try:
-            root = etree.fromstring(read_bytes(self.config_path).lstrip(), xml_parser())
-        except etree.XMLSyntaxError as error:
-            raise InputError(f"{self.config_path} is not well-formed XML: {error.msg}") from error
-        config = root.find("config")
+        root = parse_xml(read_text(self.config_path, limits.XML_BYTES), str(self.config_path))
+        config = root.find("*/config")
         if config is None:
             raise InputError(f"{self.config_path} has no <config> inside <boinc>")
         self._config = config
@@ -104,9 +98,12 @@ class Project:
 
     def number(self, name: str, default: float = 0) -> float:
         try:
-            return float(self.setting(name) or default)
+            number = float(self.setting(name) or default)
         except ValueError:
-            raise InputError(f"<{name}> in {self.config_path} is not a number") from None
+            number = math.nan
+        if self.setting(name) and not math.isfinite(number):
+            raise InputError(f"<{name}> in {self.config_path} is not a number")
+        return number
 
     def flag(self, name: str) -> bool:
         return is_on(self._config.find(name))

@@ -13,8 +13,12 @@ import numpy as np
 from assessment import Distributed, Queue, Records, Requests, TimeOuts
 from boinc_bridge.database import IN_PROGRESS, UNSENT, BoincDatabase, Copy
 from boinc_bridge.project import Project
-from boinc_bridge.scheduler_log import RequestParser, Tail
-from specs import Floats, InputError, read_bytes, read_table
+from boinc_bridge.scheduler_log import RequestParser
+from boinc_bridge.tail import Tail
+from specs import InputError, read_table
+from specs.arrays import Floats
+from specs.files import read_bytes
+from specs.text import decode
 
 _SUCCESS, _NO_REPLY = 1, 4
 _LOG_BACKLOG_BYTES = 32 * 2**20
@@ -133,15 +137,17 @@ def read_recording(directory: Path, default_speed: float) -> Records:
     if not logs:
         raise InputError(f"{directory} is not a recording: it has no scheduler.log")
     requests = [
-        RequestParser(default_speed, UTC).parse(
-            read_bytes(path).decode(errors="replace").split("\n")
-        )
+        RequestParser(default_speed, UTC).parse(decode(read_bytes(path)).split("\n"))
         for path in logs
     ]
     results = read_table(directory / "result.tsv", expect=Copy._fields)
     units = read_table(directory / "workunit.tsv", expect=["id", "rsc_fpops_est"])
-    estimates = dict(zip(units.numbers("id"), units.numbers("rsc_fpops_est"), strict=True))
-    rows = zip(*(results.numbers(name) for name in Copy._fields[:-1]), strict=True)
+    flops = units.numbers("rsc_fpops_est")
+    units.refuse("rsc_fpops_est", ~np.isfinite(flops), "is not a finite number")
+    estimates = dict(zip(units.numbers("id"), flops, strict=True))
+    times = ("sent_time", "received_time", "report_deadline")
+    columns = ((results.times if n in times else results.numbers)(n) for n in Copy._fields[:-1])
+    rows = zip(*columns, strict=True)
     copies = [Copy._make([*row, estimates[row[1]]]) for row in rows if row[1] in estimates]
     sent = (copy for copy in copies if copy.sent_time)
     over = (copy for copy in copies if copy.server_state > IN_PROGRESS)

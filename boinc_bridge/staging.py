@@ -2,19 +2,19 @@
 
 import gzip
 import hashlib
-import os
 import shutil
 from pathlib import Path
 
 from boinc_bridge.project import Project
+from boinc_bridge.workspace import Workspace
 
 # The web server reads these as another user, whatever our umask is.
 _FILE_MODE, _DIRECTORY_MODE = 0o664, 0o775
 
 
 class Stager:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, workspace: Workspace) -> None:
+        self._project, self._workspace = project, workspace
         self._shared_names: dict[tuple[Path, int, int], str] = {}
 
     def shared_name(self, source: Path) -> str:
@@ -24,7 +24,7 @@ class Stager:
         if key not in self._shared_names:
             with source.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-            self._shared_names[key] = f"kotree_{digest[:32]}"
+            self._shared_names[key] = f"{self._workspace.stem}_{digest[:32]}"
         return self._shared_names[key]
 
     def stage(self, name: str, content: Path | bytes, *, compressed_too: bool) -> None:
@@ -37,12 +37,13 @@ class Stager:
             target.write_bytes(content)
             target.chmod(_FILE_MODE)
         elif not target.exists():
-            partial = Path(f"{target}.{os.getpid()}")
+            self._workspace.note_shared_input(name)
+            partial = Path(f"{target}.partial")
             shutil.copyfile(content, partial)
             _publish(partial, target)
         packed = Path(f"{target}.gz")
         if compressed_too and (isinstance(content, bytes) or not packed.exists()):
-            partial = Path(f"{packed}.{os.getpid()}")
+            partial = Path(f"{packed}.partial")
             with target.open("rb") as plain, gzip.open(partial, "wb") as file:
                 shutil.copyfileobj(plain, file)
             _publish(partial, packed)

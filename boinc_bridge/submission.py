@@ -4,7 +4,6 @@ import math
 import os
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,8 +17,12 @@ from boinc_bridge.options import Options
 from boinc_bridge.project import Project
 from boinc_bridge.staging import Stager
 from boinc_bridge.templates import InputTemplate, OutputTemplate
-from generator import FleetError, Invocation, Jobs, invocations
-from specs import InputError, InputFiles, Spec
+from boinc_bridge.workspace import Workspace
+from generator import FleetError, Jobs
+from generator.forecasts.loading import with_job_forecasts
+from generator.job_files import Invocation, invocations
+from specs import InputError, Spec
+from specs.inputs import InputFiles
 
 # create_work refuses a line of 4,095 bytes. The rest is for the template's path and the newline.
 _MAX_LINE_BYTES = 3800
@@ -43,11 +46,14 @@ class Refusal(NamedTuple):
 
 class Submitter:
     def __init__(self, spec: Spec, project: Project, options: Options, names: Names) -> None:
-        self._spec, self._project, self._options, self._names = spec, project, options, names
+        self._project, self._options, self._names = project, options, names
         self._inputs = InputFiles(spec)
-        self._stager = Stager(project)
+        in_sizes = {r.name for size in (spec.memory, spec.disk) if size for r in size.references}
+        self._spec = with_job_forecasts(spec, self._inputs.names_used | in_sizes)
+        self.workspace = Workspace(project, names.token)
+        self._stager = Stager(project, self.workspace)
         self.input_template = InputTemplate(project, spec, self._inputs.names_used)
-        self.output_template = OutputTemplate(project, spec.application)
+        self.output_template = OutputTemplate(project, spec.application, self.workspace.stem)
 
     def command(self) -> list[str]:
         words = [str(self._project.create_work), "--appname", self._spec.application, "--stdin"]
@@ -62,27 +68,27 @@ class Submitter:
 
     def orders(self, jobs: Jobs) -> Iterator[Order | Refusal]:
         calls = invocations(self._spec, self._inputs, jobs)
-        for job, call, settings in zip(jobs.ids.tolist(), calls, self._settings(jobs), strict=True):
+        details = zip(calls, self._settings(jobs), jobs.urgent.tolist(), strict=True)
+        for job, (call, settings, urgent) in zip(jobs.ids.tolist(), details, strict=True):
             try:
-                yield self._order(job, call, settings)
+                yield self._order(job, call, settings, urgent)
             except InputError as error:
                 yield Refusal(job, str(error))
 
-    def create(self, orders: list[Order]) -> str:
+    def create(self, orders: list[Order], lock: int) -> str:
         """Runs create_work and returns its complaint. Only the database knows what it created."""
         self.output_template.ensure_copy()
-        with tempfile.TemporaryDirectory(prefix="kotree-") as scratch:
-            lines = []
-            for order in orders:
-                for name, content, compressed_too in order.files:
-                    self._stager.stage(name, content, compressed_too=compressed_too)
-                template = Path(scratch, str(order.job))
-                template.write_text(order.template, encoding="utf-8")
-                lines.append(f'--wu_template "{template}" {order.line}\n')
-            # create_work accepts a line that was cut off, as a pipe's would be if we died.
-            listing = Path(scratch, "jobs")
-            listing.write_text("".join(lines), encoding="utf-8")
-            return self._run(listing)
+        scratch, lines = self.workspace.scratch, []
+        relative = scratch.relative_to(self._project.directory)
+        for order in orders:
+            for name, content, compressed_too in order.files:
+                self._stager.stage(name, content, compressed_too=compressed_too)
+            (scratch / str(order.job)).write_text(order.template, encoding="utf-8")
+            lines.append(f'--wu_template "{relative}/{order.job}" {order.line}\n')
+        # create_work accepts a line that was cut off, as a pipe's would be if we died.
+        listing = scratch / "jobs"
+        listing.write_text("".join(lines), encoding="utf-8")
+        return self._run(listing, lock)
 
     def rehearse(self, jobs: Jobs) -> str:
         """What `create` would run, as text."""
@@ -103,7 +109,7 @@ class Submitter:
             text += ["", f"TEMPLATES/{order.job}:", order.template]
         return "\n".join(text)
 
-    def _run(self, listing: Path) -> str:
+    def _run(self, listing: Path, lock: int) -> str:
         # With this variable set, create_work would ignore its working directory.
         environment = {k: v for k, v in os.environ.items() if k != "BOINC_PROJECT_DIR"}
         try:
@@ -113,6 +119,7 @@ class Submitter:
                     cwd=self._project.directory,
                     env=environment,
                     stdin=lines,
+                    pass_fds=[lock],
                     capture_output=True,
                     timeout=_TIMEOUT_SECONDS,
                     check=False,
@@ -141,7 +148,9 @@ class Submitter:
             settings = dict(zip(columns, row, strict=True))
             yield settings | self.input_template.retry_limits(settings["min_quorum"]) | batch
 
-    def _order(self, job: int, call: Invocation, settings: dict[str, object]) -> Order:
+    def _order(
+        self, job: int, call: Invocation, settings: dict[str, object], urgent: bool
+    ) -> Order:
         for size, directive in (("rsc_memory_bound", "@memory"), ("rsc_disk_bound", "@disk")):
             value = settings.get(size, 1.0)
             if not (isinstance(value, float) and 1 <= value < math.inf):
@@ -155,6 +164,8 @@ class Submitter:
                 physical = self._stager.shared_name(content)
             files.append((physical, content, slot.gzip))
         words = ["--wu_name", name]
+        if urgent:
+            words += ["--priority", str((self._options.priority or 0) + 1)]
         if arguments := command_line.encode(call.words[1:], after=self.input_template.command_line):
             words += ["--command_line", f'"{arguments}"']
         line = " ".join([*words, *(physical for physical, _, _ in files)])

@@ -1,7 +1,6 @@
 """The project's own job templates, and the one that we derive from them for each job."""
 
 import hashlib
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +8,12 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from boinc_bridge.project import Project, is_on, xml_parser
-from generator import JOB_FILE
-from specs import InputError, Spec, decode, read_bytes
+from boinc_bridge.project import Project, is_on
+from boinc_bridge.replacing import replace_file
+from generator.job_files import JOB_FILE
+from specs import InputError, Spec, limits
+from specs.files import read_bytes, read_text
+from specs.markup import parse_xml
 
 _RETRY_LIMITS = ("max_error_results", "max_success_results", "max_total_results")
 _SETTINGS_MARK = "kotree_settings"
@@ -27,12 +29,7 @@ class InputSlot(NamedTuple):
 
 
 def _parse(path: Path) -> etree._Element:
-    """BOINC takes a template with or without a root element."""
-    text = re.sub(r"^\s*<\?xml[^>]*\?>", "", decode(read_bytes(path)))
-    try:
-        return etree.fromstring(f"<_>{text}</_>", xml_parser())
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"{path} is not well-formed XML: {error.msg}") from error
+    return parse_xml(read_text(path, limits.XML_BYTES), str(path))
 
 
 def _with_text(tag: str, text: str) -> etree._Element:
@@ -60,7 +57,7 @@ class InputTemplate:
             )
         self.own = {child.tag: (child.text or "").strip() for child in work_unit}
         for name in (*_RETRY_LIMITS, "min_quorum"):
-            if not self.own.get(name, "1").isdigit():
+            if not self.own.get(name, "1").isdecimal():
                 raise InputError(f"<{name}> in {self.path} is not a whole number")
         self.slots = self._fit_files(spec, names_used)
         # create_work takes a command line from the template or from us, but not from both.
@@ -158,7 +155,7 @@ def _serialised(element: etree._Element) -> str:
 class OutputTemplate:
     """Work units name our own copy: if an open unit's template goes, the transitioner stops."""
 
-    def __init__(self, project: Project, app: str) -> None:
+    def __init__(self, project: Project, app: str, stem: str = "kotree") -> None:
         self._project = project
         self.path = project.directory / "templates" / f"{app}_out"
         if not self.path.exists():
@@ -170,15 +167,9 @@ class OutputTemplate:
         self.keeps_files = all(is_on(info.find("no_delete")) for info in root.iter("file_info"))
         self._content = read_bytes(self.path)
         # BOINC has room for 63 characters.
-        self.copy_name = f"templates/kotree_{hashlib.sha256(self._content).hexdigest()[:16]}_out"
+        self.copy_name = f"templates/{stem}_{hashlib.sha256(self._content).hexdigest()[:16]}_out"
 
     def ensure_copy(self) -> None:
         copy = self._project.directory / self.copy_name
         if not copy.exists():
-            partial = copy.with_suffix(f".{os.getpid()}")
-            with partial.open("wb") as file:
-                file.write(self._content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.chmod(0o664)
-            partial.replace(copy)
+            replace_file(copy, self._content, 0o664)

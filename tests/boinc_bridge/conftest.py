@@ -1,6 +1,9 @@
 import pytest
 
-from boinc_bridge import BoincFleet, Names, Options, Project
+from boinc_bridge.fleet import BoincFleet
+from boinc_bridge.names import Names
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
 from tests.support.studies import bowl_spec
 
 

@@ -1,4 +1,5 @@
 import shutil
+import time
 
 import pytest
 
@@ -49,6 +50,43 @@ def test_an_unreadable_result_is_set_aside(project, sent, output, reason):
     project.succeed(unit, output)
     outcomes = fleet.collect()
     assert (outcomes.states[0], reason in outcomes.reasons[0]) == (State.SET_ASIDE, True)
+
+
+@both_modes
+@pytest.mark.parametrize("poison", [PermissionError(13, "Permission denied"), RecursionError()])
+def test_a_poisonous_result_blocks_no_other_and_is_read_once_it_can_be(
+    project, connect, monkeypatch, watch, poison
+):
+    spec, fleet = connect(watch=watch)
+    fleet.submit(Study(spec).ask(3))
+    for unit in project.units():
+        project.succeed(unit, "error=1")
+
+    def read(path):
+        if path.name.startswith("sweep_t0_1_"):
+            raise poison
+        return path.read_text()
+
+    with monkeypatch.context() as patch:
+        patch.setattr("boinc_bridge.collection.read_output", read)
+        outcomes = fleet.collect()
+    assert outcomes.states.tolist() == [State.SUCCEEDED, State.SET_ASIDE, State.SUCCEEDED]
+    assert outcomes.reasons[1].startswith("cannot read its output")
+    fleet.acknowledge(outcomes.ids)
+    assert (len(fleet.collect()), project.units()[1]["assimilate_state"]) == (0, 1)
+    later = time.monotonic() + 600
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert fleet.collect().metrics.tolist() == [[1]]
+
+
+def test_the_fleet_knows_its_users_and_its_version(project, connect):
+    project.sql("UPDATE host SET userid = id, rpc_time = UNIX_TIMESTAMP() * (id = 1)")
+    assert connect()[1].conditions() == (False, "1")
+    project.sql("UPDATE host SET rpc_time = UNIX_TIMESTAMP()")
+    project.insert(
+        "app_version", [{"appid": 1, "version_num": 101}, {"appid": 2, "version_num": 1}]
+    )
+    assert connect()[1].conditions() == (True, "2")
 
 
 def test_an_unmounted_upload_directory_loses_nothing(project, sent):
@@ -173,6 +211,8 @@ def test_every_query_uses_an_index(project, connect, monkeypatch, watch):
     fleet.withdraw(jobs.ids[:2])
     run_on_hosts(project)
     fleet.acknowledge(fleet.collect().ids)
+    fleet.first_unused_job()
+    fleet.clean_up(for_good=True)
     plans = [
         (query, step)
         for query, values in statements

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from boinc_bridge import Options, Project, Severity, examine
+from boinc_bridge.doctor import Severity, examine
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
 from specs import InputError, parse_spec
 from tests.support.boinc import DAEMONS
 from tests.support.studies import BOWL

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from boinc_bridge.scheduler_log import RequestParser, Tail
+from boinc_bridge.scheduler_log import RequestParser
+from boinc_bridge.tail import Tail
 from generator import Study
 from tests.support.command import kotree_json
 

@@ -2,14 +2,17 @@
 
 import gzip
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from boinc_bridge import Names
+from boinc_bridge.names import Names
 from boinc_bridge.project import hashed_name
 from generator import FleetError, State, Study, parse_job_file
 from specs import InputError
+from tests.support.boinc import OUTPUT_TEMPLATE
 from tests.support.create_work import hashed
 
 OWN_TEMPLATE = """<?xml version="1.0"?>
@@ -152,7 +155,7 @@ def test_deleting_templates_does_not_stop_the_transitioner(project, connect):
     send(spec, fleet, 2)
     (project.directory / "templates/sweep_out").unlink()
     project.transition()
-    (copy,) = (project.directory / "templates").iterdir()
+    (copy,) = (project.directory / "templates").glob("*_out")
     copy.unlink()
     fleet.collect()
     assert (project.directory / project.units()[0]["result_template_file"]).exists()
@@ -191,3 +194,33 @@ def test_a_stalled_transitioner_causes_no_flood(project, connect):
     assert fleet.records(0).queue.jobs == restarted.records(0).queue.jobs == 5
     project.transition()
     assert fleet.records(0).queue.jobs == 5
+
+
+def test_checks_get_a_higher_priority(project, connect):
+    spec, fleet = connect(priority=5)
+    fleet.submit(replace(Study(spec).ask(3), urgent=np.array([False, True, False])))
+    assert [unit["priority"] for unit in project.units()] == [5, 6, 5]
+
+
+def test_our_files_go_once_no_open_job_needs_them(project, connect):
+    def ours():
+        found = [
+            *project.directory.glob("download/*/kotree*"),
+            *project.directory.glob("*/kotree_t*"),
+        ]
+        return {path.read_text()[-4:] for path in found if path.is_file()} | {len(found)}
+
+    output_template = project.directory / "templates/sweep_out"
+    for job, text in enumerate(["old\n", "new\n"]):
+        Path("data").write_text(text)
+        output_template.write_text(OUTPUT_TEMPLATE + text.upper())
+        spec, fleet = connect("@input data file data\n@command sweep {x} {y}")
+        fleet.submit(Study(spec).ask(2)[job : job + 1])
+    fleet.clean_up(for_good=True)
+    assert ours() == {"old\n", "OLD\n", "new\n", "NEW\n", 5}
+    project.succeed(project.units()[0], "error=1")
+    fleet.clean_up(for_good=False)
+    assert ours() == {"new\n", "NEW\n", 3}
+    project.succeed(project.units()[1], "error=1")
+    fleet.clean_up(for_good=True)
+    assert (ours(), output_template.exists()) == ({0}, True)

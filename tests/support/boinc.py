@@ -6,6 +6,7 @@ The two tables of columns and indexes beside this file were dumped from a 1.6.2 
 import csv
 import json
 import re
+import shutil
 import sys
 from itertools import groupby
 from pathlib import Path
@@ -97,6 +98,11 @@ class FakeProject:
         entries = "".join(f"<daemon><cmd>{command}</cmd></daemon>\n" for command in daemons)
         text = f"<boinc><config>{config}</config><daemons>{entries}</daemons></boinc>"
         (self.directory / "config.xml").write_text(text)
+
+    def use_real_create_work(self, program):
+        self.configure(download_url="http://127.0.0.1/download")
+        (self.directory / "cgi-bin").mkdir()  # how it knows a project
+        shutil.copy(program, self.directory / "bin/create_work")
 
     def misbehave(self, **faults):
         (self.directory / "create_work.json").write_text(json.dumps(faults))

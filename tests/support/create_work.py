@@ -1,6 +1,7 @@
 """A stand-in for BOINC's create_work --stdin, with the real one's traps.
 
-A `create_work.json` in the project makes it misbehave: `die_after` chunks, or `ignore` a setting.
+A `create_work.json` in the project makes it misbehave: `die_after` chunks, `ignore` a setting,
+`make_nothing`, or `wait` some seconds first.
 """
 
 import argparse
@@ -43,7 +44,7 @@ def parse_line(line):
         sys.exit("fgets() buffer was too small")
     options, inputs, words = {}, [], iter(split(line))
     for word in words:
-        if word in ("--wu_name", "--wu_template", "--command_line"):
+        if word in ("--wu_name", "--wu_template", "--command_line", "--priority"):
             options[word[2:]] = next(words)
         elif word.startswith("-"):
             sys.exit(f"create_work: bad stdin argument '{word}'")
@@ -55,7 +56,11 @@ def parse_line(line):
 def make_row(line, call, config, faults):
     options, inputs = parse_line(line)
     template = ElementTree.parse(options["wu_template"]).getroot()
-    row = DEFAULTS | {"name": options["wu_name"], "batch": call.batch, "priority": call.priority}
+    row = DEFAULTS | {
+        "name": options["wu_name"],
+        "batch": call.batch,
+        "priority": options.get("priority", call.priority),
+    }
     infos, work_unit = template.findall("file_info"), template.find("workunit")
     if len(infos) != len(work_unit.findall("file_ref")):
         sys.exit("#file refs != #file infos")
@@ -101,6 +106,11 @@ def main():
         if Path("create_work.json").exists()
         else {}
     )
+    if faults.get("count_calls"):
+        with open("calls", "a") as calls:
+            calls.write(".")
+    if "wait" in faults:
+        time.sleep(faults["wait"])
     if not Path(call.result_template).exists() or faults.get("make_nothing"):
         print(f"result template file {call.result_template} doesn't exist", file=sys.stderr)
         return

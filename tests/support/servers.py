@@ -33,7 +33,7 @@ def wait_until(condition, seconds=120):
 
 
 class Server:
-    stop_signal = signal.SIGTERM
+    stop_signal, crash_signal = signal.SIGTERM, signal.SIGKILL
 
     def __init__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="kotree-test-"))
@@ -59,6 +59,10 @@ class Server:
 
     def stop(self):
         self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+    def crash(self):
+        self.process.send_signal(self.crash_signal)
         self.process.wait()
 
     def remove(self):
@@ -107,7 +111,7 @@ class MariaDb(Server):
 
 class Postgres(Server):
     program = "postgres"
-    stop_signal = signal.SIGINT
+    stop_signal, crash_signal = signal.SIGINT, signal.SIGQUIT
 
     def installer(self):
         return [

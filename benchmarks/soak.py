@@ -1,0 +1,50 @@
+"""Kills a real daemon and its databases at random, and then audits every work unit.
+
+The tables are BOINC's, and this script plays its hosts. Give it BOINC's own create_work: the tests'
+stand-in is much slower.
+"""
+
+import argparse
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from generator.store.hosts import read_hosts
+from generator.store.status import read_status
+from generator.store.stored import StoredStudy
+from tests.support.boinc import FakeProject
+from tests.support.servers import MariaDb, Postgres, Server
+from tests.support.soak import audit, soak
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("create_work", type=Path, help="a project's bin/create_work")
+    parser.add_argument("store", choices=["sqlite", "postgres"])
+    for name, default in {"jobs": 100_000, "kills": 200, "restarts": 20, "seed": 1}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = vars(parser.parse_args())
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.callback((mariadb := MariaDb()).remove)
+        servers: list[Server] = [mariadb]
+        db = f"sqlite:///{directory}/kotree.db"
+        if options.pop("store") == "postgres":
+            stack.callback((postgres := Postgres()).remove)
+            servers.append(postgres)
+            db = postgres.url(postgres.new_database())
+        project = FakeProject(directory / "project", mariadb)
+        project.use_real_create_work(options.pop("create_work"))
+        busy, done = soak(project, db, servers, **options)
+        faults = audit(busy, db)
+        with StoredStudy.open(db) as stored:
+            status = read_status(stored)
+            doubted = [host.host for host in read_hosts(stored) if host.standing == "doubted"]
+    print(f"{len(busy.units):,} work units, {dict(done)}; {status.checked:,} checks")
+    print(f"doubted hosts: {doubted}; faults: {dict(faults) or 'none'}")
+    sys.exit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""The scripts that BOINC's script_validator runs for an app, and its <daemon> entry."""
+
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from boinc_bridge import validator_main
+from boinc_bridge.collection import STDOUT_NAMES
+from boinc_bridge.project import Project
+from boinc_bridge.replacing import replace_file
+from boinc_bridge.replicas import Rule
+from boinc_bridge.templates import OutputTemplate
+from specs import InputError, Spec
+from specs.spec import MEASURED, Tolerance
+
+_SCRIPT = """#!/bin/sh
+# Written by `kotree validator`. Run that again after changing the spec's metrics.
+{command} "$@"
+# BOINC rejects work on any status but 0 and 3, even if Python is missing or was killed.
+case $? in
+    0) exit 0 ;;
+    {refused}) exit 1 ;;
+    *) exit 3 ;;
+esac
+"""
+
+
+class Validator:
+    def __init__(self, spec: Spec, project: Project, *, reject_unreadable: bool = False) -> None:
+        self._app, self._project = spec.application, project
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", self._app):
+            raise InputError(f"BOINC passes '{self._app}' to a shell; use letters, digits and ._-")
+        self._template = OutputTemplate(project, self._app)
+        self._actions = {"--compare_script": "compare"}
+        if reject_unreadable:
+            self._actions["--init_script"] = "check"
+        self.rules = rules_of(spec, self._template.open_names)
+        seen = {rule.name for rule in self.rules}
+        self.unseen = [name for name in spec.metric_names if name not in {*seen, *MEASURED}]
+        if not self._template.open_names or seen <= set(MEASURED):
+            raise InputError(
+                f"no metric is in a file of {self._template.path}, and a validator's script sees "
+                f"nothing else; use: sample_trivial_validator --app {self._app}"
+            )
+
+    @property
+    def scripts(self) -> dict[Path, str]:
+        settings = {
+            "rules": [rule._asdict() for rule in self.rules],
+            "file_count": len(self._template.open_names),
+            "upload_dir": str(self._project.upload_dir),
+        }
+        # Without site-packages and the environment, Python starts in half the time.
+        python = [sys.executable, "-I", "-S", validator_main.__file__]
+        return {
+            self._path(action): _SCRIPT.format(
+                command=shlex.join([*python, action, json.dumps(settings)]),
+                refused=validator_main.REFUSED,
+            )
+            for action in self._actions.values()
+        }
+
+    @property
+    def words(self) -> list[str]:
+        """The daemon's command. The scripts' names are bare, since keywords after them break."""
+        scripts = ((option, self._path(action).name) for option, action in self._actions.items())
+        options = [word for pair in scripts for word in pair]
+        return ["script_validator", "-d", "2", "--app", self._app, *options]
+
+    def install(self) -> None:
+        for path, text in self.scripts.items():
+            try:
+                replace_file(path, text.encode(), 0o755)
+            except OSError as error:
+                raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+    def _path(self, action: str) -> Path:
+        return self._project.directory / "bin" / f"kotree_{action}_{self._app}"
+
+
+def rules_of(spec: Spec, open_names: list[str]) -> list[Rule]:
+    """For the metrics that may be in these output files."""
+    rules = []
+    for metric in spec.metrics:
+        measured = metric.name in MEASURED
+        tolerance = metric.tolerance or Tolerance()
+        rule = Rule(metric.name, tolerance.absolute, tolerance.relative, measured)
+        if marker := metric.marker:
+            spellings = STDOUT_NAMES if marker.source == "stdout" else (marker.source,)
+            places = [open_names.index(name) for name in spellings if name in open_names]
+            if not places:
+                continue
+            rule = rule._replace(file=places[0], after=marker.text, first=marker.first)
+        rules.append(rule)
+    return rules

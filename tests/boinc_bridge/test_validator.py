@@ -1,0 +1,162 @@
+import math
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from boinc_bridge import replicas, validator_main
+from boinc_bridge.project import Project
+from boinc_bridge.validator import Validator
+from specs import parse_spec
+from tests.support.command import kotree, kotree_json
+
+HEAD = "@application sweep\n@parameter x real [0 1]\n@goal x\n"
+METRICS = "@metric a within 0.01\n@metric b within 5%\n@metric c within any\n@metric cpu_time"
+MARKED = (
+    '@metric a from stdout after "E"\n@metric b from log first after "step"\n'
+    '@metric c from stderr after "took"'
+)
+
+
+@pytest.fixture(autouse=True)
+def _project(_in_scratch_directory):
+    for folder in ("bin", "templates", "upload"):
+        Path(folder).mkdir()
+    Path("config.xml").write_text(
+        "<boinc><config><upload_dir>upload</upload_dir><download_dir>d</download_dir></config>"
+        "</boinc>"
+    )
+    references = (f"<file_ref><open_name>{n}</open_name></file_ref>" for n in ("log", "stdout.txt"))
+    Path("templates/sweep_out").write_text(f"<result>{''.join(references)}</result>")
+
+
+def upload(*texts):
+    """None is a file that the host did not send."""
+    paths = [Path("upload", str(place)) for place in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.unlink(missing_ok=True)
+        if text is not None:
+            path.write_text(text)
+    return [str(path) for path in paths]
+
+
+def install(metrics=METRICS):
+    Validator(parse_spec(HEAD + metrics), Project(Path()), reject_unreadable=True).install()
+
+
+def python_command(action):
+    return shlex.split(Path(f"bin/kotree_{action}_sweep").read_text().splitlines()[2])[:-1]
+
+
+def passes(action, metrics, *texts):
+    """The script's verdict, without the cost of a process."""
+    install(metrics)
+    status = validator_main.main(*python_command(action)[-2:], *upload(*texts))
+    return {0: True, validator_main.REFUSED: False}[status]
+
+
+def run(action, *texts):
+    command = [f"bin/kotree_{action}_sweep", *upload(*texts)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "agree"),
+    [
+        ("a=1 b=100 c=1 cpu_time=1", '{"a": 1.01, "b": 95, "c": 77, "cpu_time": 9}', True),
+        ("<out>1 100 1 5</out>", "<out>1 100 2</out>", True),
+        ("a=1 b=100 c=1", "a=1.011 b=100 c=1", False),
+        ("a=1 b=100 c=1", "a=1 b=94.9 c=1", False),
+        ("a=nan b=inf c=1", "a=-1.#IND b=1.#INF c=nan", True),
+        ("a=nan b=1 c=1", "a=1 b=1 c=1", False),
+        ("a=1 b=inf c=1", "a=1 b=1e300 c=1", False),
+        ("a=1 b=inf c=1", "a=1 b=-inf c=1", False),
+        # From before the spec gained a metric or a parameter, or from two versions of the program.
+        ("a=1", "a=1.001", True),
+        ("a=1", "a=2", False),
+        ("a=1", "a=1 b=2 c=3", True),
+        ('<out params="">100</out>', '<out params="">101</out>', True),
+        ("<out>1 2</out>", "<out>1 2 3</out>", True),
+        ("a=1", "b=1", False),
+        # Unreadable.
+        ("a=1 b=2 c=3", "c=3", False),
+        ("a=1 b=2 c=3", "oops", False),
+        ("a=1 b=2 c=3", None, False),
+        ("diverged at 10:15", "diverged at 11:40", True),
+    ],
+)
+def test_replicas_agree_within_the_tolerances(one, other, agree):
+    assert passes("compare", METRICS, one, other) == agree
+    assert passes("compare", METRICS, other, one) == agree
+
+
+def test_the_default_tolerance_and_values_of_unknown_name():
+    metrics = "@metric a\n@metric b"
+    assert passes("compare", metrics, "a=1 b=0", "a=1.0000009 b=-0")
+    assert not passes("compare", metrics, "a=1 b=0", "a=1.000002 b=0")
+    assert not passes("compare", metrics, "<out>1</out>", "<out>2</out>")
+    assert replicas.Rule("a", 0, math.inf).allows(0, 1)
+
+
+def test_several_files_of_which_some_are_optional():
+    assert passes("compare", METRICS, None, "a=1 b=2 c=3", "noise", "a=1 b=2 c=4")
+    assert not passes("compare", METRICS, "a=1", "a=1 b=2 c=3", "a=1", "a=1 b=9 c=3")
+    assert passes("compare", MARKED, "step 1 step 2", "E 5", "step 1 step 3", "E 4 E 5")
+    assert not passes("compare", MARKED, "step 1", "E 5", "step 1", "E 6")
+    assert passes("compare", MARKED, "step 1", "step 1")  # the template has since gained a file
+
+
+@pytest.mark.parametrize(
+    ("texts", "accepted"),
+    [
+        (["a=1 b=2 c=3", None], True),
+        (["noise", "b=nan"], True),
+        (['<out params="1, 2, 3">1</out>', ""], True),
+        (["from another template"], True),
+        (["a=****", "cpu_time=3"], False),
+        (["", None], False),
+    ],
+)
+def test_the_check_asks_for_any_one_metric(texts, accepted):
+    assert passes("check", METRICS, *texts) == accepted
+
+
+def test_the_scripts_speak_boincs_exit_statuses(monkeypatch):
+    install()
+    assert (run("check", "a=1", "").returncode, run("check", "", "").returncode) == (0, 1)
+    assert run("compare", "a=1", "a=1").returncode == 0
+    refused = run("compare", "a=1", "a=2")
+    assert (refused.returncode, refused.stderr) == (1, "kotree: 0 1: a is 1.0 and 2.0\n")
+    unmounted = run("check", None, None)
+    assert (unmounted.returncode, "is its disk mounted?" in unmounted.stderr) == (3, True)
+    Path("upload/loop").symlink_to("loop")
+    assert subprocess.call(["bin/kotree_check_sweep", "upload/loop"]) == 3
+    monkeypatch.setattr(sys, "executable", "/moved/python")
+    install()
+    assert run("compare", "a=1", "a=2").returncode == 3
+
+
+def test_the_script_loads_no_installed_package():
+    install('@metric a from log after "it\'s $HOME `x`"')
+    python, *arguments = python_command("compare")
+    paths = upload("it's $HOME `x` 1", "it's $HOME `x` 2")
+    assert "-S" in arguments
+    assert subprocess.call([python, *arguments, *paths]) == validator_main.REFUSED
+    assert subprocess.call(["bin/kotree_compare_sweep", *paths]) == 1
+
+
+def test_the_command():
+    Path("spec").write_text(HEAD + MARKED)
+    finished = kotree("validator", "spec", "--project", ".")
+    assert (finished.code, "c is in no output file" in finished.err) == (0, True)
+    assert "--app sweep --compare_script kotree_compare_sweep</cmd>" in finished.out
+    assert "<pid_file>kotree_validator_sweep.pid</pid_file>" in finished.out
+    assert [path.name for path in Path("bin").iterdir()] == ["kotree_compare_sweep"]
+    found = kotree_json("validator", "spec", "--project", ".", "--reject-unreadable")
+    assert (len(found["scripts"]), found["not_compared"]) == (2, ["c"])
+    assert "--init_script kotree_check_sweep" in found["daemon"]
+    Path("spec").write_text(HEAD + '@metric c from stderr after "took"')
+    finished = kotree("validator", "spec", "--project", ".")
+    assert (finished.code, "sample_trivial_validator" in finished.err) == (2, True)

@@ -1,0 +1,194 @@
+"""A daemon that is killed again and again beside a busy project, and the audit afterwards."""
+
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import numpy as np
+import sqlalchemy as sa
+
+from generator import State
+from generator.engine import StudyEngine
+from generator.store.schema import outcomes
+from generator.store.stored import StoredStudy
+from generator.store.transfer import export_columns, export_rows
+from tests.support import create_work
+from tests.support.servers import wait_until
+from tests.support.studies import BOWL
+
+SPEC = BOWL + "@command sweep {x} {y}"
+HOSTS, LIAR = 20, 7
+
+
+def truth(x, y):
+    return 1 + (x - 1) ** 2 + (y + 2) ** 2
+
+
+class BusyProject:
+    """Plays the hosts in bulk, and deletes each unit as soon as it is assimilated."""
+
+    def __init__(self, project, rng):
+        self.project, self.rng = project, rng
+        self.units = defaultdict(set)  # the ids that each job's name has had
+        self.reports = {}  # by job: its arguments, state, host and value
+        self.files = {}
+        project.insert("host", [project.fake_host() for _ in range(HOSTS)])
+        project.sql("UPDATE host SET userid = id, rpc_time = UNIX_TIMESTAMP()")
+
+    def step(self, most):
+        project = self.project
+        done = [unit["id"] for unit in project.units("appid = 1 AND assimilate_state = 2")]
+        for unit in done:
+            if path := self.files.pop(unit, None):
+                path.unlink()
+        waiting = project.units("appid = 1 AND assimilate_state = 0")
+        results = [self.run(unit) for unit in self.rng.sample(waiting, min(len(waiting), most))]
+        project.sql("BEGIN")
+        project.insert("result", results)
+        project.sql(
+            "UPDATE workunit w JOIN result r ON r.workunitid = w.id SET assimilate_state = 1,"
+            " canonical_resultid = r.id * (outcome = 1), error_mask = 8 * (outcome != 1)"
+            " WHERE w.id IN %s",
+            [0, *(result["workunitid"] for result in results)],
+        )
+        project.sql("DELETE FROM workunit WHERE id IN %s", [0, *done])
+        project.sql("DELETE FROM result WHERE workunitid IN %s", [0, *done])
+        project.sql("COMMIT")
+
+    def run(self, unit):
+        job, host = int(unit["name"].rpartition("_")[2]), self.rng.randint(1, HOSTS)
+        arguments = tuple(map(float, self.project.arguments(unit)))
+        value = truth(*arguments) * (self.rng.random() if host == LIAR else 1)
+        state, outcome = self.rng.choices(
+            [(State.SUCCEEDED, 1), (State.FAILED, 3), (State.ABANDONED, 4)], [96, 2, 2]
+        )[0]
+        self.units[job].add(unit["id"])
+        self.reports[job] = (arguments, state, host, value)
+        result = self.project.new_result(unit, 0)
+        if state == State.SUCCEEDED:
+            name = re.search(r"<name>(.*?)</name>", result["xml_doc_in"])[1]
+            self.files[unit["id"]] = path = create_work.hashed(
+                self.project.directory / "upload", name
+            )
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(f"error={value!r}")
+        ended = {"server_state": 5, "outcome": outcome, "exit_status": 1, "cpu_time": 9}
+        return result | ended | {"hostid": host, "userid": host, "sent_time": 1}
+
+
+class DaemonProcess:
+    def __init__(self, arguments, log):
+        self.log, self.start = log, log.stat().st_size if log.exists() else 0
+        command = [sys.executable, "-m", "kotree_cli", "daemon", *map(str, arguments)]
+        with log.open("a") as file:
+            self.process = subprocess.Popen(command, stderr=file, start_new_session=True)
+
+    @property
+    def said(self):
+        with self.log.open() as file:
+            file.seek(self.start)
+            return file.read()
+
+    def has_ended(self):
+        assert self.process.poll() in (None, 0), self.said[-2000:]
+        return self.process.returncode == 0
+
+    def kill(self, with_children):
+        """Otherwise a create_work that it started runs on."""
+        with suppress(ProcessLookupError):
+            (os.killpg if with_children else os.kill)(self.process.pid, signal.SIGKILL)
+        return self.process.wait() == -signal.SIGKILL
+
+
+def soak(project, db, servers, *, jobs, kills, restarts, seed):
+    """Returns the busy project, and how many kills and restarts met a running daemon."""
+    rng, directory = random.Random(seed), project.directory
+    (directory / "s.kotree").write_text(SPEC)
+    per_life = jobs // (kills + 1)
+    arguments = [directory / "s.kotree", "--project", directory, "--db", db, "--jobs", jobs]
+    arguments += ["--unsent", per_life // 2, "--interval", 0.02]
+    busy, done = BusyProject(project, rng), Counter()
+    outages = Counter(rng.sample(range(kills), restarts))
+
+    def work_until(condition):
+        wait_until(lambda: busy.step(per_life // 4) or daemon.has_ended() or condition(), 3600)
+
+    for life in range(kills + 1):
+        daemon = DaemonProcess(arguments, directory / "log")
+        try:
+            # One in ten dies while it starts.
+            if life == kills or outages[life] or rng.random() > 0.1:
+                wait_until(lambda d=daemon: d.has_ended() or "running the study" in d.said)
+                goal = (life + rng.random() / 2) * per_life if life < kills else np.inf
+                if outages[life]:
+                    busy.step(per_life // 4)
+                    server = servers[done["restarts"] % len(servers)]
+                    server.crash()
+                    server.start()
+                    project.connect()
+                    done["restarts"] += not daemon.has_ended()
+                work_until(lambda goal=goal: len(busy.reports) >= goal)
+                time.sleep(rng.uniform(0, 0.3))
+            else:
+                time.sleep(rng.uniform(0.5, 3))
+        finally:
+            done["kills"] += daemon.kill(with_children=rng.random() < 0.5)
+    return busy, done
+
+
+def audit(busy, db):
+    """Counts of everything that should never happen."""
+    with StoredStudy.open(db) as stored:
+        columns = export_columns(stored.spec)
+        rows = {row[0]: dict(zip(columns, row, strict=True)) for row in export_rows(stored)}
+    faults = Counter(
+        created_twice=sum(len(ids) > 1 for ids in busy.units.values()),
+        never_created=len(rows.keys() - busy.units.keys()),
+        unknown_to_the_store=len(busy.units.keys() - rows.keys()),
+        left_with_boinc=len(busy.project.units("assimilate_state < 2")),
+        lost=sum(not is_stored(busy.reports[job], rows[job]) for job in rows.keys() & busy.reports),
+    )
+    return faults + audit_model(db)
+
+
+def is_stored(report, row):
+    arguments, state, host, value = report
+    if (row["x"], row["y"]) != arguments:
+        return False
+    if row["purpose"] == "check":
+        return row["state"] == "checked"
+    if row["state"] == "withdrawn":
+        return row["host"] == LIAR
+    if state == State.SUCCEEDED and row["state"] == "failed":
+        return row["host"] != host or host == LIAR  # its checks crashed
+    # A lie is either kept as it came, or replaced by what the checks found.
+    right = state != State.SUCCEEDED or row["error"] in (value, truth(*arguments))
+    return right and row["state"] == state.name.lower()
+
+
+def audit_model(db):
+    """The daemon's own model, which it saved as it stopped, against a replay of the store."""
+    with StoredStudy.open(db) as stored:
+        saved, replayed = stored.load(), StudyEngine(stored.spec)
+        from_snapshot = stored.unsaved == 0
+        stored.reload(replayed)
+        learned = sa.select(sa.func.count(sa.distinct(outcomes.c.job_id))).where(
+            outcomes.c.state.in_([State.FAILED, State.SUCCEEDED]), ~stored.is_withdrawn()
+        )
+        with stored.database.transaction() as connection:
+            jobs_with_results = connection.scalar(learned)
+    space = saved.spec.space
+    probes = space.from_unit(np.random.default_rng(0).random((10_000, len(space))))
+    pairs = zip(saved.predict(probes), replayed.predict(probes), strict=True)
+    return Counter(
+        no_snapshot=not from_snapshot,
+        miscounted=abs(saved.results - jobs_with_results),
+        predictions_unlike_a_replay=sum(int((one != other).sum()) for one, other in pairs),
+        record_unlike_a_replay=saved.record_loss != replayed.record_loss,
+    )
