@@ -1,6 +1,7 @@
 """What stands in for the program: the spec's formulas, or a table of measured runs."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,26 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from specs import (
-    FAIL,
-    MEASURED,
-    NO_CASE,
-    TIME,
-    Bools,
-    Floats,
-    InputError,
-    Ints,
-    Spec,
-    Table,
-    parse_table,
-    read_text,
-    simulate,
-    uniform,
-    with_model,
-)
+from generator.forecasts.loading import with_job_forecasts
+from specs import InputError, Spec, Table
+from specs.arrays import Bools, Floats, Ints
+from specs.files import read_text
+from specs.model import FAIL, TIME, simulate, uniform
+from specs.parser import with_model
+from specs.spec import MEASURED, NO_CASE
+from specs.tables import parse_table
 
 _TIME_COLUMNS = (TIME, "cpu_time", "run_time", "runtime", "seconds", "elapsed")
 _LEAST_SECONDS = 1e-3
+_STARTS_AS_MODEL = re.compile(r"(?:\s*+#.*+)*+\s*+[@$]")
 
 
 class Runs(NamedTuple):
@@ -44,16 +37,15 @@ class Application(Protocol):
 def load_application(spec: Spec, paths: Sequence[Path] = ()) -> Application:
     """From the spec itself, a second file of formulas, or tables that join line by line."""
     texts = [read_text(path) for path in paths]
-    if len(texts) == 1 and any(
-        line.lstrip().startswith(("@", "$")) for line in texts[0].split("\n", 50)[:50]
-    ):
+    if len(texts) == 1 and _STARTS_AS_MODEL.match(texts[0]):
         return Formulas(with_model(spec, texts[0], str(paths[0])))
     return Measurements(spec, _tables(spec, texts, paths)) if paths else Formulas(spec)
 
 
 class Formulas:
     def __init__(self, spec: Spec) -> None:
-        self._spec = spec
+        used = {r.name for formula in spec.model for r in formula.expression.references}
+        self._spec = with_job_forecasts(spec, used)
         targets = {formula.target for formula in spec.model}
         for name in (TIME, *spec.metric_names):
             if name not in targets and name not in MEASURED:
@@ -106,11 +98,12 @@ class Measurements:
             )
         if not np.isfinite(seconds).any():
             raise InputError(f"{tables[0].source} has no row with a length")
-        self._seconds = np.fmax(
-            np.nan_to_num(seconds, nan=float(np.nanmedian(seconds))), _LEAST_SECONDS
-        )
+        known = np.isfinite(seconds)
+        self._seconds = np.fmax(np.where(known, seconds, np.median(seconds[known])), _LEAST_SECONDS)
+        with np.errstate(over="ignore"):
+            unit = spec.space.to_unit(params).clip(-1e100, 1e100)
         points, owners, self._repeats = np.unique(
-            spec.space.to_unit(params), axis=0, return_inverse=True, return_counts=True
+            unit, axis=0, return_inverse=True, return_counts=True
         )
         self._rows = np.argsort(owners, kind="stable")
         self._firsts = np.cumsum(self._repeats) - self._repeats
@@ -143,7 +136,14 @@ def _tuning_cache(spec: Spec, text: str, path: Path) -> str:
     """Kernel Tuner's JSON, as CSV. A failed run has an error's name in place of its metric."""
     try:
         entries = pd.DataFrame(list(json.loads(text)["cache"].values()))
-    except (ValueError, KeyError, AttributeError) as error:
+    except (
+        ValueError,
+        KeyError,
+        AttributeError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path} is neither a table nor a Kernel Tuner cache") from error
     for name in entries.columns.difference(list(spec.space.names)):
         entries[name] = pd.to_numeric(entries[name].astype(str), errors="coerce")

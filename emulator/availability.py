@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specs import Batch, Floats, Ints
+from specs.arrays import Batch, Floats, Ints
 
 HOUR, DAY = 3600.0, 86400.0
 # SETI@home's hosts in hours, as the ComBoS simulator publishes them: Weibull on, log-normal off.

@@ -1,13 +1,8 @@
-"""Running a campaign's trials on all cores or on a Dask cluster, and resuming it."""
+"""A campaign's trials, each under a key by which a later run finds it done."""
 
 import hashlib
 import json
-import logging
-import multiprocessing
-import os
-from collections.abc import Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -18,11 +13,12 @@ from emulator.application import load_application
 from emulator.campaign_file import Campaign
 from emulator.hosts import published_hosts, read_hosts
 from emulator.traces import read_traces
-from emulator.trial import Rows, Trial, run_trial
+from emulator.trial import Rows, Trial
 from emulator.volunteers import Population
-from specs import InputError, KotreeError, read_bytes
+from specs import InputError, limits
+from specs.files import read_bytes, read_chunks
+from specs.parser import with_forecast_files
 
-_CONNECT_SECONDS = 10
 _SPECS_OWN_GOAL = "goal"
 
 
@@ -42,10 +38,10 @@ def plan_trials(campaign: Campaign, directory: Path) -> list[Trial]:
     settings = replace(
         campaign, scenarios={}, seeds=[], goals={}, blocks={}, hosts="", availability=[]
     )
-    common = _digest(settings, *map(read_bytes, (*host_files, *traces)))
+    common = _digest(settings, *map(_file_digest, (*host_files, *traces)))
     trials = []
     for goal, scenario in product(campaign.goals or [_SPECS_OWN_GOAL], campaign.scenarios):
-        spec = campaign.spec(scenario, goal, directory)
+        spec = with_forecast_files(campaign.spec(scenario, goal, directory))
         models = [directory / name for name in campaign.scenarios[scenario].model]
         application = load_application(spec, models)
         made_from = (
@@ -55,6 +51,7 @@ def plan_trials(campaign: Campaign, directory: Path) -> list[Trial]:
             spec.text,
             spec.cases and spec.cases.content,
             *map(read_bytes, models),
+            *(forecast.content for forecast in spec.forecasts),
         )
         trials += [
             Trial(
@@ -105,51 +102,11 @@ class TrialStore:
         }
 
 
-def run_locally(
-    trials: Sequence[Trial], workers: int
-) -> Generator[tuple[str, dict[str, Rows]], None, None]:
-    """Yields each trial's key and tables as it finishes."""
-
-    # The workers already fill the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context)
-    others = set(multiprocessing.active_children())
-    try:
-        for future in as_completed([pool.submit(_work, trial) for trial in trials]):
-            yield future.result()
-    except BrokenProcessPool as error:
-        raise KotreeError(
-            "a worker died, perhaps for lack of memory; run again to resume"
-        ) from error
-    finally:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()
-        pool.shutdown(cancel_futures=True)
-
-
-def run_on_cluster(
-    trials: Sequence[Trial], address: str
-) -> Generator[tuple[str, dict[str, Rows]], None, None]:
-    """Dask runs a trial again elsewhere if its worker dies. Workers need kotree, but no files."""
-    try:
-        import distributed
-    except ImportError as error:
-        raise InputError("--scheduler needs Dask: install kotree's 'cluster' extra") from error
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from error
-    with client:
-        futures = [client.submit(_work, trial, key=f"trial-{trial.key}") for trial in trials]
-        for _, result in distributed.as_completed(futures, with_results=True):
-            yield result
-
-
-def _work(trial: Trial) -> tuple[str, dict[str, Rows]]:
-    # The tables count held-back jobs, which hundreds of runs would otherwise each report.
-    logging.getLogger("generator.loop").setLevel(logging.ERROR)
-    return trial.key, run_trial(trial)
+def _file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for chunk in read_chunks(path, limits.HOST_EXPORT_BYTES):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _digest(*parts: object) -> str:

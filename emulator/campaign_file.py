@@ -1,6 +1,7 @@
 """A campaign's TOML file: scenarios, goals, policies and seeds."""
 
-import math
+import re
+import reprlib
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -8,9 +9,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from emulator.controls import CAMPAIGN_POLICIES
-from specs import InputError, Spec, parse_spec, read_text, suggest
+from specs import InputError, Spec, limits, parse_spec
+from specs.errors import suggest
+from specs.files import read_text
+from specs.text import as_typed
 
 _Settings = TypeVar("_Settings")
+_LARGEST = {"hours": 1_000_000, "max_deadline_hours": 1_000_000, "host_count": 10_000_000}
+# tomllib needs memory in the square of a dotted key's length.
+_DEEP_KEY = re.compile(
+    r"""^[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){50}""", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,10 @@ class Campaign:
 
     def spec(self, scenario: str, goal: str, directory: Path) -> Spec:
         parts = self.scenarios[scenario].parts
-        texts = [self.blocks[p] if p in self.blocks else read_text(directory / p) for p in parts]
+        texts = [
+            self.blocks[p] if p in self.blocks else read_text(directory / p, limits.SETTINGS_BYTES)
+            for p in parts
+        ]
         files = [directory / part for part in parts if part not in self.blocks]
         if goal in self.goals:
             texts = [_without_goal(text) for text in texts] + [f"@goal {self.goals[goal]}"]
@@ -63,12 +75,27 @@ def _without_goal(text: str) -> str:
     )
 
 
-def read_campaign(path: Path) -> Campaign:
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, limits.SETTINGS_BYTES)
+    too_deep = InputError(f"{path} is nested too deeply")
+    if _DEEP_KEY.search(as_typed(text)):
+        raise too_deep
     try:
-        document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            return tomllib.loads(as_typed(text))
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
         raise InputError(f"{path} is not TOML: {error}") from error
-    campaign = _build(Campaign, document, str(path))
+
+
+def read_campaign(path: Path) -> Campaign:
+    campaign = _build(Campaign, _read_toml(path), str(path))
+    for name, largest in _LARGEST.items():
+        if getattr(campaign, name) > largest:
+            raise InputError(f"{path}: the limit for {name} is {largest:,}")
     for name, given in campaign.scenarios.items():
         table = {"parts": given} if isinstance(given, list | str) else given
         campaign.scenarios[name] = _build(Scenario, table, f"{path}, scenario {name}")
@@ -118,7 +145,9 @@ def _build(kind: type[_Settings], table: object, place: str) -> _Settings:
         if not _fits(values[key], types[key]):
             wanted = str(types[key]).removeprefix("<class ").strip("'>")
             limits = ", finite and not negative" if "int" in wanted or "float" in wanted else ""
-            raise InputError(f"{place}: {key} must be of the type {wanted}{limits}; got {value!r}")
+            raise InputError(
+                f"{place}: {key} must be of the type {wanted}{limits}; got {reprlib.repr(value)}"
+            )
     try:
         return kind(**values)
     except TypeError as error:
@@ -130,5 +159,5 @@ def _fits(value: object, kind: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, container) and all(_fits(i, kind.__args__[-1]) for i in items)  # type: ignore[attr-defined]
     if kind in (int, float):
-        return type(value) in (int, kind) and 0 <= value < math.inf  # type: ignore[operator]
+        return type(value) in (int, kind) and 0 <= value < 2**63  # type: ignore[operator]
     return kind is Any or isinstance(value, kind)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from generator import POLICIES, Knowledge, Policy, Results
-from specs import Floats, Ints
+from generator.policies import POLICIES, Knowledge, Policy, Results
+from specs.arrays import Floats, Ints
 
 _RESULTS = 5000
 

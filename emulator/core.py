@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from emulator.state import (
     CRASHED,
@@ -31,8 +30,9 @@ from emulator.state import (
     Table,
     World,
 )
-from kotree import compiled_helper
-from specs import Bools, Floats, Ints
+from kotree.caching import cached_njit
+from kotree.compiling import compiled_helper
+from specs.arrays import Bools, Floats, Ints
 
 Record = Any
 DAY = 86400.0
@@ -494,7 +494,7 @@ def run(w: World, until: float) -> bool:
     return True
 
 
-@njit(cache=True)
+@cached_njit()
 def create(
     units: Table,
     rows: Ints,
@@ -521,14 +521,14 @@ def create(
     return queue
 
 
-@njit(cache=True)
+@cached_njit()
 def cancel(w: World, rows: Table) -> None:
     """The log must have room for an entry a row."""
     for row in rows:
         _give_up(w, row)
 
 
-@njit(cache=True)
+@cached_njit()
 def cpu_on_hosts(w: World) -> tuple[float, float]:
     """CPU seconds not yet reported: on copies still in time, and on overdue ones."""
     in_time = overdue = 0.0

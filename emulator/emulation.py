@@ -6,55 +6,75 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from emulator.application import Application
-from emulator.fleet import EmulatedFleet, Totals
-from generator import Ledger, Loop, Plan, State, Study
-from specs import NO_CASE, Floats, Reference, Spec, Value
+from emulator.fleet import EmulatedFleet, SupplyLog, Totals
+from generator import State
+from generator.engine import StudyEngine
+from generator.loop import Loop
+from generator.plan import Plan
+from generator.store.ledger import Ledger
+from specs.arrays import Floats
 
 TICK = 600.0
 # Supply is judged after this, when the hosts have filled their buffers.
 WARM_UP = 12 * 3600.0
-_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Trust:
+    checks: int  # jobs that repeated another
+    check_cpu_hours: float
+    liars: int
+    doubted_liars: int
+    doubted_honest_hosts: int
 
 
 @dataclass(frozen=True, eq=False)
 class Emulation:
     totals: Totals
+    trust: Trust
     # Each validated job's goal, lower being better; infinite for one stopped at its limit.
     losses: Floats
     held_back_jobs: int
     median_limit_ratio: float  # of a job's bound to its estimate
-    supply: Floats  # a row after each tick: the time, and then `EmulatedFleet.supply`
+    supply: SupplyLog  # a row after each tick
 
     @property
     def starved_share(self) -> float:
         """Of the requests after the warm-up, those that got no work."""
         warm = self._warm()
-        requests, starved = warm[-1, 1:3] - warm[0, 1:3]
+        requests, starved = np.ptp(warm.requests), np.ptp(warm.requests_without_work)
         return float(starved / requests) if requests else math.nan
 
     @property
     def queue_hours(self) -> float:
         """The mean of the queue just after each tick, in hours of the fleet's work."""
         warm = self._warm()
-        seconds, sent_flops = warm[-1, [0, 4]] - warm[0, [0, 4]]
-        return float(warm[:, 3].mean() * seconds / sent_flops / 3600) if sent_flops else math.nan
+        queued, seconds, sent = (
+            warm.queued_flops.mean(),
+            np.ptp(warm.times),
+            np.ptp(warm.sent_flops),
+        )
+        return float(queued * seconds / sent / 3600) if sent else math.nan
 
     def summary(self) -> dict[str, float]:
-        return asdict(self.totals) | {
-            "starved_share": self.starved_share,
-            "queue_hours": self.queue_hours,
-            "median_limit_ratio": self.median_limit_ratio,
-            "held_back_jobs": self.held_back_jobs,
-        }
+        return (
+            asdict(self.totals)
+            | asdict(self.trust)
+            | {
+                "starved_share": self.starved_share,
+                "queue_hours": self.queue_hours,
+                "median_limit_ratio": self.median_limit_ratio,
+                "held_back_jobs": self.held_back_jobs,
+            }
+        )
 
-    def _warm(self) -> Floats:
-        times = self.supply[:, 0]
+    def _warm(self) -> SupplyLog:
+        times = self.supply.times
         return self.supply[times >= min(WARM_UP, times[-1] / 2)]
 
 
 def emulate(
-    study: Study,
+    study: StudyEngine,
     fleet: EmulatedFleet,
     seconds: float,
     plan: Plan,
@@ -65,14 +85,14 @@ def emulate(
 ) -> Emulation:
     """Runs for `seconds`, or until the plan is done."""
     loop = Loop(study, fleet, replace(plan, seconds=seconds), ledger)
-    losses, supply = [], []
+    losses, supply, checks = [], [], []
     while True:
         result = loop.tick()
         outcomes = result.outcomes
-        losses.append(
-            result.losses[(outcomes.states == State.SUCCEEDED) | (outcomes.at_least_flops > 0)]
-        )
-        supply.append((fleet.now(), *fleet.supply()))
+        scored = (outcomes.states == State.SUCCEEDED) | (outcomes.at_least_flops > 0)
+        losses.append(result.losses[scored & ~np.isnan(result.losses)])
+        checks.append(outcomes.cpu_time[outcomes.states == State.CHECKED])
+        supply.append(fleet.supply())
         if on_tick:
             on_tick(fleet.now())
         if fleet.now() >= seconds or loop.remaining == 0:
@@ -80,36 +100,14 @@ def emulate(
         fleet.advance(min(tick, seconds - fleet.now()))
     return Emulation(
         fleet.totals(),
+        _trust(np.concatenate(checks), fleet.liars(), loop.warden.gate.standings.ignored),
         np.concatenate(losses),
-        loop.held_back,
+        loop.search.held_back,
         fleet.median_limit_ratio(),
-        np.array(supply),
+        SupplyLog.join(supply),
     )
 
 
-def mean_flops(spec: Spec, application: Application) -> float:
-    """The true mean length over the space: the best that one constant estimate can be."""
-    jobs = Study(spec, "rnd").ask(_SAMPLE)
-    return (
-        float(application(jobs.params, jobs.cases, jobs.seeds).seconds.mean())
-        * spec.reference_speed
-    )
-
-
-def true_goal(spec: Spec, application: Application, params: dict[str, Value]) -> float:
-    """The goal at these settings, from many runs with other seeds."""
-    points = np.tile(spec.space.row(params), (_SAMPLE, 1))
-    cases = np.arange(_SAMPLE) % len(spec.cases) if spec.cases else np.full(_SAMPLE, NO_CASE)
-    runs = application(points, cases, 1 + np.arange(_SAMPLE))
-    if runs.crashes.all():
-        return math.nan
-
-    def statistic(reference: Reference) -> Floats:
-        declared = reference.name in spec.metric_names
-        values = (
-            runs.metrics[:, spec.metric_names.index(reference.name)] if declared else runs.seconds
-        )
-        name = reference.statistic or "exp"
-        return np.atleast_1d(getattr(values[~runs.crashes], "mean" if name == "exp" else name)())
-
-    return float(spec.goal.evaluate(spec.lookup(points[:1], np.array([NO_CASE]), statistic), 1)[0])
+def _trust(check_seconds: Floats, liars: set[int], doubted: set[int]) -> Trust:
+    hours = float(np.nansum(check_seconds)) / 3600
+    return Trust(len(check_seconds), hours, len(liars), len(doubted & liars), len(doubted - liars))

@@ -7,11 +7,14 @@ import numpy as np
 from assessment import Distributed, Queue, Records, Requests, TimeOuts
 from emulator import core, state
 from emulator.application import Application
+from emulator.load import Load
 from emulator.project import Project
 from emulator.state import LOG, Settings, Table
 from emulator.volunteers import HONEST, RANDOM, TOO_BAD, Volunteers
-from generator import Jobs, Outcomes, State
-from specs import Floats, Ints, Spec, uniform
+from generator import Conditions, Jobs, Outcomes, State
+from specs import Spec
+from specs.arrays import Batch, Floats, Ints
+from specs.model import uniform
 
 _HOUR = 3600
 _UNSUCCESSFUL = {
@@ -44,6 +47,17 @@ class Totals:
     unfinished_cpu_hours: float  # on copies still in time, or awaiting their quorum
 
 
+@dataclass(frozen=True, eq=False)
+class SupplyLog(Batch):
+    """How the queue stood at some times. The requests and what was sent count from the start."""
+
+    times: Floats
+    requests: Floats  # for work
+    requests_without_work: Floats
+    queued_flops: Floats
+    sent_flops: Floats
+
+
 class EmulatedFleet:
     """Time passes only in `advance`."""
 
@@ -63,12 +77,15 @@ class EmulatedFleet:
         self._known = np.zeros(0, dtype=bool)  # by job
         self._submitted = self._validated = 0
         self._no_outcomes = self._outcomes = Outcomes.of([], State.OPEN, len(spec.metrics))
+        self.load = Load(int(volunteers.cores.sum()))
         self._logs: list[Table] = []
         self._limit_ratios: list[Floats] = []  # of one job in a hundred
 
     def advance(self, seconds: float) -> None:
         log = self._project.run(self.now() + seconds)
         self._logs.append(log)
+        hosts = self._project.world.hosts
+        self.load.note(self.now(), int(hosts["busy"][hosts["on"]].sum()))
         self._take_outcomes(log)
 
     def submit(self, jobs: Jobs) -> None:
@@ -126,18 +143,20 @@ class EmulatedFleet:
             ),
         )
 
+    def conditions(self) -> Conditions:
+        """Each host has a user of its own."""
+        return Conditions(several_users=len(self._volunteers) > 1)
+
     def now(self) -> float:
         return float(self._project.server["now"])
 
-    def supply(self) -> tuple[int, int, float, float]:
-        """Requests for work so far, those that got none, the flops queued, and the flops sent."""
-        server = self._project.server
-        return (
-            server["requests"],
-            server["requests_without_work"],
-            server["queued_flops"],
-            server["sent_flops"],
-        )
+    def supply(self) -> SupplyLog:
+        """One row, for the present."""
+        names = "now", "requests", "requests_without_work", "queued_flops", "sent_flops"
+        return SupplyLog(*(np.array([self._project.server[name]], np.float64) for name in names))
+
+    def liars(self) -> set[int]:
+        return set(np.flatnonzero(self._volunteers.honesty != HONEST).tolist())
 
     def median_limit_ratio(self) -> float:
         ratios = np.concatenate([[], *self._limit_ratios])
@@ -181,6 +200,7 @@ class EmulatedFleet:
             cpu_time=cpu,
             elapsed=cpu,
             hosts=hosts,
+            users=hosts,
             host_speeds=np.where(hosts >= 0, self._volunteers.speeds[hosts], np.nan),
         )
         validated = kinds == state.VALIDATED

@@ -1,13 +1,21 @@
 """Volunteers' computers: from a project's export or table, a CPU list, or the published fit."""
 
-import io
+import codecs
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from lxml import etree
 
-from specs import Batch, Floats, InputError, Ints, Table, decode, parse_table, read_bytes
+from specs import InputError, Table, limits
+from specs.arrays import Batch, Floats, Ints
+from specs.files import as_text, read_chunks
+from specs.markup import refuse_doctype, xml_parser
+from specs.tables import parse_table
+from specs.text import encoding_of, to_float
 
 # The fit of host speeds that the ComBoS simulator publishes, in GFLOPS.
 _SPEED_RATE, _SLOWEST, _FASTEST = 0.1734, 0.07, 117.71
@@ -60,48 +68,75 @@ def published_hosts() -> HostKinds:
 
 def read_hosts(path: Path) -> HostKinds:
     """A project's host.gz, a dump of its host table, or a list of CPU models."""
-    data = read_bytes(path)
-    if decode(data[:400]).lstrip().startswith("<"):
-        return _from_export(data, str(path))
-    return _from_table(parse_table(decode(data), str(path), expect=[*_SPEED, *_GFLOPS, *_CORES]))
+    source = str(path)
+    chunks = read_chunks(path, limits.HOST_EXPORT_BYTES)
+    head = next(chunks, b"")
+    encoding = encoding_of(head)
+    start = head.decode(encoding, errors="replace")
+    if start.lstrip().startswith("<"):
+        refuse_doctype(start.partition("<host>")[0], source)
+        return _from_export(codecs.iterdecode(chain([head], chunks), encoding, "replace"), source)
+    data = bytearray(head)
+    for chunk in chunks:
+        data += chunk
+        if len(data) > limits.FILE_BYTES:
+            raise limits.too_large(source, limits.FILE_BYTES)
+    text = as_text(bytes(data), source)
+    return _from_table(parse_table(text, source, expect=[*_SPEED, *_GFLOPS, *_CORES]))
 
 
-def _from_export(data: bytes, source: str) -> HostKinds:
+def _from_export(chunks: Iterable[str], source: str) -> HostKinds:
     def number(host: etree._Element, *tags: str) -> float:
         try:
-            return float(next(filter(None, map(host.findtext, tags)), "nan"))
+            return to_float(next(filter(None, map(host.findtext, tags)), "nan"))
         except ValueError:
             return np.nan
 
-    # Exports hold whatever volunteers' computers call themselves, which is not always XML.
-    hosts = etree.iterparse(
-        io.BytesIO(data.lstrip()), tag="host", recover=True, resolve_entities=False
-    )
-    rows = []
-    try:
-        for _, host in hosts:
-            rows.append(
-                (number(host, "p_fpops"), number(host, "ncpus", "p_ncpus"), number(host, "on_frac"))
-            )
-            host.clear()
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"{source} is not a BOINC host export: {error.msg}") from error
+    rows = array("d")
+    for host in _hosts(chunks, source):
+        rows.extend(
+            (number(host, "p_fpops"), number(host, "ncpus", "p_ncpus"), number(host, "on_frac"))
+        )
     speeds, cores, fractions = np.array(rows).reshape(-1, 3).T
-    return HostKinds.plausible(speeds, cores, fractions, np.ones(len(rows)), source)
+    return HostKinds.plausible(speeds, cores, fractions, np.ones(len(speeds)), source)
+
+
+def _hosts(chunks: Iterable[str], source: str) -> Iterator[etree._Element]:
+    """Exports hold whatever volunteers' computers call themselves, which is not always XML.
+
+    Each host is parsed alone, so that one of them cannot spoil those after it.
+    """
+    parser = xml_parser(recover=True)
+    rest = ""
+    for chunk in chunks:
+        *entries, rest = (rest + chunk.lower()).split("</host>")
+        if len(rest) > limits.HOST_BYTES:
+            raise InputError(f"{source} is not a BOINC host export: 1 MB of it has no </host>")
+        for entry in entries:
+            yield etree.fromstring(f"<host>{entry.partition('<host>')[2]}</host>".encode(), parser)
+    if "<host>" in rest:
+        raise InputError(f"{source} ends in the middle of a host; download it again")
 
 
 def _from_table(table: Table) -> HostKinds:
     speed = table.find(*_GFLOPS, *_SPEED)
     if speed is None:
         raise InputError(f"{table.source} needs a column of speeds, named p_fpops or GFLOPS/core")
-    # A CPU list ends with a row of totals.
-    table = table.where(np.char.lower(np.array(table.text(table.columns[0]), dtype=str)) != "total")
+    table = table.without_totals()
 
     def optional(default: float, *names: str) -> Floats:
         column = table.find(*names)
         return table.numbers(column, allow_missing=True) if column else np.full(len(table), default)
 
-    speeds = table.numbers(speed, allow_missing=True) * (1e9 if table.find(*_GFLOPS) else 1)
-    fractions = optional(np.nan, "on_frac") * optional(1, "active_frac")
+    def share(name: str, default: float) -> Floats:
+        shares = optional(default, name)
+        if (shares > 1).sum() > len(shares) / 2:
+            table.refuse(name, shares > 1, "is not a share from 0 to 1; write 95% as 0.95")
+        return shares
+
+    with np.errstate(all="ignore"):
+        speeds = table.numbers(speed, allow_missing=True) * (1e9 if table.find(*_GFLOPS) else 1)
+        fractions = share("on_frac", np.nan) * share("active_frac", 1)
     counts = np.rint(optional(1, *_COMPUTERS))
+    table.refuse(table.find(*_COMPUTERS) or "", counts > 1e10, "is not a number of computers")
     return HostKinds.plausible(speeds, optional(1, *_CORES), fractions, counts, table.source)

@@ -22,7 +22,7 @@ from emulator.state import (
 )
 from emulator.volunteers import HONEST, Volunteers
 from generator import Jobs
-from specs import Bools, Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 
 _LOG_ROWS = 16 * HEADROOM
 
@@ -66,7 +66,8 @@ class Project:
             self.world.units, rows, jobs.ids, jobs.quorums, *sizes, true_flops, crashes
         )
         waiting = self.world.queue[server["queue_head"] : server["queue_tail"]]
-        queue = np.concatenate([waiting, copies])
+        urgent = np.repeat(jobs.urgent, jobs.quorums)
+        queue = np.concatenate([copies[urgent], waiting, copies[~urgent]])
         self.world = self.world._replace(queue=queue)
         server["queue_head"], server["queue_tail"] = 0, len(queue)
         server["queued_jobs"] += len(jobs)

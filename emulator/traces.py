@@ -1,15 +1,24 @@
 """Availability traces, in the forms that they are published in."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
 
 from emulator.availability import Sessions
-from specs import NUMBER, InputError, Table, parse_table, read_text
+from specs import InputError, Table, limits
+from specs.errors import quoted
+from specs.files import read_text
+from specs.tables import parse_table
+from specs.text import NUMBER, to_float
 
-_CLIENT_EVENT = re.compile(r"^[ \t]*([0-9.]+)[ \t]+((?:power|proc)_[a-z]+)", re.MULTILINE)
+_CLIENT_EVENT = re.compile(
+    r"^[ \t]*([0-9]{1,20}(?:[.,][0-9]*)?)[ \t]+((?:power|proc)_[a-z]+)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_TITLE_LINES = 5
 _ON = ("1", "1.0", "on", "up", "true", "yes", "available", "availability", "online")
 _OFF = ("0", "0.0", "off", "down", "false", "no", "unavailable", "unavailability", "offline")
 # Words that a column's name holds, the likelier first. The Failure Trace Archive's are among them.
@@ -35,27 +44,37 @@ def read_traces(paths: Sequence[Path]) -> Sessions:
 
 
 def _read(text: str, source: str) -> Sessions:
+    limits.check_lines(text, source)
     if _CLIENT_EVENT.search(text):
         return _from_client_log(text)
-    lines = [
-        (n, words)
-        for n, line in enumerate(text.split("\n"), 1)
-        if (words := line.split()) and words[0][0] != "#"
-    ]
-    if lines and _is_avt_line(lines[0][1]):
-        return _from_avt(lines, source)
+    # Under a title or a header, four words could as well be a table's row.
+    first = next(_lines(text), (0, []))[1]
+    if _is_avt_line(first) or any(
+        len(words) > 4 and _is_avt_line(words) for _, words in islice(_lines(text), _TITLE_LINES)
+    ):
+        return _from_avt(dropwhile(lambda line: _is_title(line[1]), _lines(text)), source)
     expect = ["host", "start", "end", "node_id", "event_start_time", "event_end_time"]
     return _from_table(
         parse_table(text, source, expect=expect, unnamed=["host", "start", "end", "state"])
     )
 
 
+def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(re.finditer(r".*\n|.+", text), start=1):
+        if (words := line[0].split()) and not words[0].startswith("#"):
+            yield number, words
+
+
+def _is_title(words: list[str]) -> bool:
+    return sum(word[0].isdigit() for word in words) < len(words) / 2
+
+
 def _from_client_log(text: str) -> Sessions:
     """A client's time_stats_log. It computes from proc_start until it stops or the power goes."""
     periods, since, latest = [], None, 0.0
     for stamp, event in _CLIENT_EVENT.findall(text):
-        latest = max(latest, float(stamp))  # its times go backwards in places
-        if event == "proc_start":
+        latest = max(latest, float(stamp.replace(",", ".")))  # its times go backwards in places
+        if event.lower() == "proc_start":
             since = latest if since is None else since
         elif since is not None:
             periods.append((since, latest))
@@ -67,11 +86,12 @@ def _from_client_log(text: str) -> Sessions:
 
 
 def _is_avt_line(words: list[str]) -> bool:
-    counted = len(words) > 1 and words[1].isdecimal() and len(words) == 2 + 2 * int(words[1])
-    return counted and all(re.fullmatch(NUMBER, word) for word in words[2:])
+    if len(words) < 2 or not all(re.fullmatch(NUMBER, word) for word in words[1:]):
+        return False
+    return len(words) == 2 + 2 * to_float(words[1])
 
 
-def _from_avt(lines: list[tuple[int, list[str]]], source: str) -> Sessions:
+def _from_avt(lines: Iterable[tuple[int, list[str]]], source: str) -> Sessions:
     """A host a line: its name, its number of sessions, and each one's start and end."""
     parts = []
     for host, (number, words) in enumerate(lines):
@@ -79,7 +99,9 @@ def _from_avt(lines: list[tuple[int, list[str]]], source: str) -> Sessions:
             raise InputError(
                 f"{source}, line {number}: expected a name, a count and that many pairs of times"
             )
-        starts, ends = np.array(words[2:], dtype=np.float64).reshape(-1, 2).T
+        starts, ends = np.array([to_float(word) for word in words[2:]]).reshape(-1, 2).T
+        if (ends < starts).any() or (ends > 1e20).any():
+            raise InputError(f"{source}, line {number}: a period ends before it starts, or never")
         parts.append(Sessions(np.full(len(starts), host), starts, ends))
     return Sessions.join(parts)
 
@@ -112,14 +134,16 @@ def _from_table(table: Table) -> Sessions:
     host, start, end = (column or free.pop(0) for column in (host, start, end))
     if not state and len(free) == 1 and {w.lower() for w in table.text(free[0])} <= {*_ON, *_OFF}:
         state = free[0]
-    sessions = Sessions(
-        np.unique(table.text(host), return_inverse=True)[1], table.times(start), table.times(end)
-    )
+    names = table.text(host)
+    numbers = {name: number for number, name in enumerate(sorted(set(names)))}
+    hosts = np.array([numbers[name] for name in names], dtype=np.int64)
+    sessions = Sessions(hosts, table.times(start), table.times(end))
     for row in np.flatnonzero(sessions.ends < sessions.starts)[:1].tolist():
         raise table.error(row, end, "this period ends before it starts")
     if not state:
         return sessions
-    words = np.char.lower(np.array(table.text(state), dtype=str))
-    for row in np.flatnonzero(~np.isin(words, _ON + _OFF))[:1].tolist():
-        raise table.error(row, state, f"expected on or off, or 1 or 0, not {str(words[row])!r}")
-    return sessions[np.isin(words, _ON)]
+    words = [word.lower() for word in table.text(state)]
+    for row, word in enumerate(words):
+        if word not in _ON and word not in _OFF:
+            raise table.error(row, state, f"expected on or off, or 1 or 0, not {quoted(word)}")
+    return sessions[np.array([word in _ON for word in words], dtype=bool)]

@@ -11,12 +11,19 @@ from scipy.stats import ks_2samp
 from emulator.application import Application
 from emulator.campaign_file import Method
 from emulator.controls import CAMPAIGN_POLICIES
-from emulator.emulation import Emulation, emulate, mean_flops, true_goal
+from emulator.emulation import Emulation, emulate
 from emulator.fleet import EmulatedFleet
 from emulator.state import Settings
+from emulator.truth import mean_flops, true_goal
 from emulator.volunteers import Population, Volunteers
-from generator import INFEASIBLE, ConstantLength, NoBestError, Plan, Study
-from specs import Floats, Spec
+from generator import NoBestError
+from generator.engine import StudyEngine
+from generator.forecasts.loading import load_forecasts
+from generator.model.goal import INFEASIBLE
+from generator.model.sizing import ConstantLength
+from generator.plan import Plan
+from specs import Spec
+from specs.arrays import Floats
 
 PERCENTILES = np.arange(0.5, 100)
 Rows = list[dict[str, Any]]
@@ -84,16 +91,15 @@ def ks_test(losses: Floats, reference: Floats) -> dict[str, float]:
     }
 
 
-def _run(trial: Trial, method: Method, volunteers: Volunteers) -> tuple[Study, Emulation]:
+def _run(trial: Trial, method: Method, volunteers: Volunteers) -> tuple[StudyEngine, Emulation]:
     spec, constant = trial.spec, None
     if method.constant_limit:
         constant = ConstantLength(
             mean_flops(spec, trial.application), method.constant_limit, trial.max_deadline
         )
-    study = Study(
-        spec, CAMPAIGN_POLICIES[method.policy], trial.seed + method.seed_offset, constant=constant
-    )
     fleet = EmulatedFleet(spec, trial.application, volunteers, Settings(), trial.seed)
+    policy, seed = CAMPAIGN_POLICIES[method.policy], trial.seed + method.seed_offset
+    study = StudyEngine(spec, policy, seed, load_forecasts(spec, fleet.load), constant=constant)
     plan = Plan(
         method.unsent or None,
         max_deadline=trial.max_deadline,
@@ -102,9 +108,9 @@ def _run(trial: Trial, method: Method, volunteers: Volunteers) -> tuple[Study, E
     return study, emulate(study, fleet, trial.seconds, plan, tick=trial.tick)
 
 
-def _recommended_goal(trial: Trial, study: Study) -> float:
+def _recommended_goal(trial: Trial, study: StudyEngine) -> float:
     try:
-        return true_goal(trial.spec, trial.application, study.best().params)
+        return true_goal(study.spec, trial.application, study.best().params)
     except NoBestError:
         return math.nan
 

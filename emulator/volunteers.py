@@ -7,7 +7,7 @@ import numpy as np
 from emulator import availability
 from emulator.availability import HISTORY, Sessions
 from emulator.hosts import HostKinds, published_hosts
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 HONEST, TOO_GOOD, TOO_BAD, RANDOM = range(4)
 

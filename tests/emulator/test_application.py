@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from emulator import load_application
+from emulator.application import load_application
 from specs import InputError, parse_spec
 
 SPEC = "@parameter n integer [1 9]\n@parameter c choice [16 32]\n@metric loss\n@goal loss\n"

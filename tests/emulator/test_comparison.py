@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emulator import by_goal, by_scenario
+from emulator.comparison import by_goal, by_scenario
 from emulator.trial import ks_test
 
 

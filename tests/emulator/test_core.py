@@ -5,15 +5,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from emulator import Population, emulate
-from generator import ConstantLength, Plan, State, Study
+from emulator.emulation import emulate
+from emulator.volunteers import Population
+from generator import State
+from generator.engine import StudyEngine
+from generator.model.sizing import ConstantLength
+from generator.plan import Plan
 from tests.support.emulated import ALWAYS, DAY, HOUR, SPEED, fleet_of, model_spec, volunteers
 
 
 def submitted(spec, hosts, count, estimate=HOUR, limit=24, deadline=7 * DAY, **options):
     fleet = fleet_of(spec, hosts, **options)
     fleet.submit(
-        Study(spec, "rnd", constant=ConstantLength(estimate * SPEED, limit, deadline)).ask(count)
+        StudyEngine(spec, "rnd", constant=ConstantLength(estimate * SPEED, limit, deadline)).ask(
+            count
+        )
     )
     return fleet
 
@@ -134,7 +140,7 @@ def test_only_a_quorum_keeps_lies_out(quorum, false_share):
     spec = model_spec(extra=f"@quorum {quorum}")
     fleet, jobs = (
         fleet_of(spec, volunteers([ALWAYS] * 10, honesty=[1, 2] + [0] * 8)),
-        Study(spec).ask(2000),
+        StudyEngine(spec).ask(2000),
     )
     fleet.submit(jobs)
     fleet.advance(50 * DAY)
@@ -151,7 +157,7 @@ def test_one_seed_gives_one_run_and_every_policy_meets_the_same_hosts():
 
     def run(policy, seed):
         fleet = fleet_of(spec, Population(200).draw(2 * DAY, seed), seed, extra_buffer=0)
-        return emulate(Study(spec, policy, seed), fleet, 2 * DAY, Plan(unsent=5000)).totals
+        return emulate(StudyEngine(spec, policy, seed), fleet, 2 * DAY, Plan(unsent=5000)).totals
 
     assert run("koe", 1) == run("koe", 1) != run("koe", 2)
     assert run("rnd", 1).total_cpu_hours == pytest.approx(run("koe", 1).total_cpu_hours, rel=1e-4)

@@ -3,8 +3,14 @@
 import numpy as np
 import pytest
 
-from emulator import Population, emulate, load_application, mean_flops
-from generator import ConstantLength, Plan, Study
+from emulator.application import load_application
+from emulator.emulation import emulate
+from emulator.truth import mean_flops
+from emulator.volunteers import Population
+from generator.engine import StudyEngine
+from generator.model.sizing import ConstantLength
+from generator.plan import Plan
+from generator.store.ledger import Ledger
 from tests.support.emulated import ALWAYS, DAY, HOUR, SPEED, fleet_of, model_spec, volunteers
 
 VARIED = model_spec("$time=3600*0.05*1000**$x*lognormal(0, 0.2);")
@@ -18,21 +24,20 @@ VARIED = model_spec("$time=3600*0.05*1000**$x*lognormal(0, 0.2);")
 def test_cpu_t_settles(second_half, hosts_at_end):
     spec = model_spec("$time=7200*lognormal(0, 0.3);")
     fleet = fleet_of(spec, volunteers([ALWAYS] * 500 + [second_half] * 500), attach_seconds=600)
-    supply = emulate(Study(spec, "rnd"), fleet, 5.5 * DAY, Plan()).supply
-    times, requests, starved, queued, _ = supply.T
+    supply = emulate(StudyEngine(spec, "rnd"), fleet, 5.5 * DAY, Plan()).supply
     for start, hosts in (
         (1.5 * DAY, 500 + 500 * (second_half[0][0] == 0)),
         (4 * DAY, hosts_at_end),
     ):
-        rows = (times > start) & (times < start + 1.4 * DAY)
-        assert np.ptp(starved[rows]) < 0.02 * np.ptp(requests[rows])
-        assert 1 < queued[rows].mean() / (hosts * SPEED * HOUR) < 2
+        part = supply[(supply.times > start) & (supply.times < start + 1.4 * DAY)]
+        assert np.ptp(part.requests_without_work) < 0.02 * np.ptp(part.requests)
+        assert 1 < part.queued_flops.mean() / (hosts * SPEED * HOUR) < 2
 
 
 def test_a_guess_that_is_far_too_low_does_not_flood_the_fleet():
     spec = model_spec("$time=8*3600;", "@initial_length 600 seconds")
     result = emulate(
-        Study(spec, "rnd"), fleet_of(spec, volunteers([ALWAYS] * 2000)), 4 * HOUR, Plan()
+        StudyEngine(spec, "rnd"), fleet_of(spec, volunteers([ALWAYS] * 2000)), 4 * HOUR, Plan()
     )
     assert result.totals.submitted_jobs <= 2000
 
@@ -40,14 +45,14 @@ def test_a_guess_that_is_far_too_low_does_not_flood_the_fleet():
 def test_a_guess_that_is_far_too_high_does_not_flood_the_queue():
     spec = model_spec("$time=0.1;", "@initial_length 3600 seconds")
     fleet = fleet_of(spec, volunteers([ALWAYS] * 3), jobs_per_request=4)
-    totals = emulate(Study(spec, "rnd"), fleet, HOUR, Plan()).totals
+    totals = emulate(StudyEngine(spec, "rnd"), fleet, HOUR, Plan()).totals
     assert totals.submitted_jobs <= 100 + 4 * totals.copies_sent
 
 
 def test_old_estimates_do_not_swell_the_queue_for_hours():
     spec = model_spec("$time=20;", "@initial_length 3600 seconds")
     fleet = fleet_of(spec, volunteers([ALWAYS] * 3, cores=4))
-    emulate(Study(spec, "rnd"), fleet, 4 * HOUR, Plan())
+    emulate(StudyEngine(spec, "rnd"), fleet, 4 * HOUR, Plan())
     jobs_an_hour = 12 * HOUR / 20
     assert 1 < fleet.records(0).queue.jobs / jobs_an_hour < 4
 
@@ -55,8 +60,8 @@ def test_old_estimates_do_not_swell_the_queue_for_hours():
 def test_an_overfull_queue_is_withdrawn():
     spec = model_spec("$time=8*3600;")
     fleet = fleet_of(spec, volunteers([ALWAYS] * 30))
-    emulate(Study(spec, "rnd"), fleet, DAY, Plan())
-    assert fleet.supply()[2] < 5 * 30 * HOUR * SPEED
+    emulate(StudyEngine(spec, "rnd"), fleet, DAY, Plan())
+    assert fleet.supply().queued_flops[0] < 5 * 30 * HOUR * SPEED
     assert fleet.records(0).queue.jobs < 20
 
 
@@ -65,7 +70,7 @@ def test_learned_lengths_beat_one_estimate():
     constant = ConstantLength(mean_flops(VARIED, load_application(VARIED)), 24, 3 * DAY)
     plans = (Plan(2000), constant), (Plan(max_deadline=3 * DAY, hold_back_long_jobs=False), None)
     fixed, learned = (
-        emulate(Study(VARIED, "rnd", constant=sizing), fleet_of(VARIED, hosts), 7 * DAY, plan)
+        emulate(StudyEngine(VARIED, "rnd", constant=sizing), fleet_of(VARIED, hosts), 7 * DAY, plan)
         for plan, sizing in plans
     )
     assert learned.totals.useful_cpu_hours > 1.1 * fixed.totals.useful_cpu_hours
@@ -75,6 +80,45 @@ def test_learned_lengths_beat_one_estimate():
 
 def test_jobs_that_cannot_meet_any_deadline_are_held_back_and_reported(caplog):
     fleet = fleet_of(VARIED, volunteers([ALWAYS] * 200))
-    result = emulate(Study(VARIED, "rnd"), fleet, 7 * DAY, Plan(max_deadline=10 * HOUR))
+    result = emulate(StudyEngine(VARIED, "rnd"), fleet, 7 * DAY, Plan(max_deadline=10 * HOUR))
     assert result.held_back_jobs > 0
     assert "kept from some regions" in caplog.text
+
+
+def test_deadlines_allow_for_computers_that_are_on_ninety_minutes_a_day():
+    evenings = [(day * DAY, day * DAY + 1.5 * HOUR) for day in range(60)]
+    hosts = volunteers([evenings] * 30 + [ALWAYS] * 3)
+    hosts.on_fractions[:30] = 1.5 / 24
+    spec = model_spec("$time=3600*8*lognormal(0, 0.1);")
+    run = emulate(StudyEngine(spec, "rnd"), fleet_of(spec, hosts), 60 * DAY, Plan(), tick=6 * HOUR)
+    # The three hosts that are always on finish 540 jobs at most.
+    assert run.totals.validated_jobs > 700
+    assert run.totals.copies_past_deadline < 0.08 * run.totals.copies_sent
+
+
+def test_a_host_that_hoards_jobs_and_vanishes_holds_up_nothing():
+    spec = model_spec()
+    hosts = volunteers([[(0, 60)]] + [[(120, np.inf)]] * 10, cores=np.array([64] + [1] * 10))
+    study, fleet = StudyEngine(spec), fleet_of(spec, hosts)
+    progress = {}
+    run = emulate(
+        study,
+        fleet,
+        30 * DAY,
+        Plan(unsent=200, jobs=1000, confirm=True, auto_pause=True),
+        tick=HOUR,
+        on_tick=lambda now: progress.update({now: study.results}),
+    )
+    assert (run.totals.copies_past_deadline >= 100, progress[2 * DAY] > 300) == (True, True)
+    assert (study.results, study.state()["_evidence.failures"]) == (1000, 0)
+
+
+def test_liars_on_an_emulated_fleet_are_doubted_and_nobody_else():
+    spec = model_spec("$time=7200;")
+    hosts = volunteers([ALWAYS] * 60, honesty=[1, 2, 3] + [0] * 57)
+    with Ledger.claim("k.db", spec) as ledger:
+        study, plan = ledger.load(), Plan(confirm=True)
+        run = emulate(study, fleet_of(spec, hosts), 8 * DAY, plan, ledger=ledger, tick=2 * HOUR)
+    assert (run.trust.doubted_liars, run.trust.doubted_honest_hosts) == (3, 0)
+    assert run.trust.check_cpu_hours < 0.05 * run.totals.useful_cpu_hours
+    assert 1 <= study.best().goal < 1.001

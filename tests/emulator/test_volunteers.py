@@ -4,8 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from emulator import Population, read_hosts, read_traces
 from emulator.availability import DAY, HOUR, MEAN_OFF, MEAN_ON, Sessions, drawn
+from emulator.hosts import read_hosts
+from emulator.traces import read_traces
+from emulator.volunteers import Population
 from specs import InputError
 
 EXPORT = """<?xml version="1.0" encoding="iso-8859-1"?>
@@ -26,7 +28,7 @@ def share_on(sessions, time, count):
 @pytest.mark.parametrize(
     "content",
     [
-        gzip.compress(EXPORT.encode("latin-1")),
+        gzip.compress(EXPORT.encode("latin-1"), mtime=0),
         "id\tp_ncpus\tp_fpops\n1\t4\t2e9\n2\t1\t3e9\n",
         "CPU model\tNumber of computers\tAvg. cores/computer\tGFLOPS/core\tGFLOPs/computer\n"
         "A, 1\t1\t4\t2\t8\nB\t1\t1\t3\t3\nTotal\t2 computers\t\t\t0.01 TeraFLOPS\n",

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from emulator import EmulatedFleet, Settings, Volunteers, load_application
+from emulator.application import load_application
 from emulator.availability import Sessions
+from emulator.fleet import EmulatedFleet
+from emulator.state import Settings
+from emulator.volunteers import Volunteers
 from specs import parse_spec
 
 HOUR, DAY, SPEED = 3600, 86400, 2.5e9
