@@ -1,6 +1,6 @@
 """The list of commands, and what becomes of their errors."""
 
-import logging
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -9,7 +9,22 @@ from typing import Annotated
 
 import typer
 
-from kotree_cli import assess, campaigns, local, project, rehearsal, spec_files, studies
+from kotree_cli import (
+    assess,
+    campaigns,
+    characterize,
+    forecast,
+    local,
+    oversight,
+    project,
+    rehearsal,
+    spec_files,
+    studies,
+    validator,
+    viewing,
+)
+from kotree_cli.logs import start_logging
+from kotree_cli.passwords import restart_without_password
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,14 +37,23 @@ app.command()(spec_files.check)
 app.command()(local.run)
 app.command()(project.daemon)
 app.command()(project.doctor)
+app.command()(validator.validator)
 app.command()(assess.assess)
+app.command()(characterize.characterize)
 app.command()(rehearsal.emulate)
 app.command()(campaigns.campaign)
-app.command()(studies.status)
+app.command()(oversight.status)
+app.command()(oversight.pause)
+app.command()(oversight.resume)
+app.command()(oversight.hosts)
+app.command()(oversight.distrust)
 app.command()(studies.best)
 app.command()(studies.predict)
 app.command()(studies.export)
 app.command("import")(studies.import_results)
+app.command()(viewing.report)
+app.command()(viewing.serve)
+app.add_typer(forecast.app, name="forecast")
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,25 +71,14 @@ def _kotree(
     """Learns which parameters advance a goal and how long jobs take, and makes the next jobs."""
 
 
-class _StandardError(logging.Handler):
-    """Looks the stream up for each line, since the progress bar replaces it while it shows."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 on success, 2 on bad input and 1 on anything else."""
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s",
-        datefmt="%Y-%m-%d %H:%M:%S",
-        handlers=[_StandardError()],
-    )
-    for package in ("generator", "boinc_bridge", "kotree_cli"):
-        logging.getLogger(package).setLevel(logging.INFO)
-    # It warns whenever a tick outlasts the interval, which is harmless.
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a name's letters
     try:
+        if arguments is None:
+            restart_without_password()
         app(arguments, prog_name="kotree")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -75,5 +88,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         if not isinstance(error, KotreeError):
             raise
-        print(f"kotree: {error}", file=sys.stderr)
+        print("kotree:", error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -32,27 +32,40 @@ def assess(
     ] = None,
     window: Annotated[
         float | None,
-        Option(metavar="HOURS", min=0.01, help="24 for a project; everything for files."),
+        Option(
+            metavar="HOURS",
+            min=0.01,
+            callback=flags.finite,
+            help="24 for a project; everything for files.",
+        ),
     ] = None,
     reference_speed: Annotated[
-        float, Option(metavar="FLOPS", min=1, help="Of the core that CPU_t counts.")
+        float,
+        Option(
+            metavar="FLOPS", min=1, callback=flags.finite, help="Of the core that CPU_t counts."
+        ),
     ] = 2.5e9,
     json: flags.Json = False,
 ) -> None:
     """Say how much work a fleet should have queued (CPU_t), and why."""
-    from assessment import DEFAULT_WINDOW, Assessor, assess_all, read_logs
+    import assessment
+    from assessment import read_logs
+    from assessment.assessor import DEFAULT_WINDOW, Assessor
     from specs import InputError
 
     tables = (requests, jobs, timeouts)
     seconds = window and 3600 * window
     if requests and jobs and timeouts and not (project_dir or recording):
-        found = assess_all(read_logs(requests, jobs, timeouts), reference_speed, seconds)
+        records = read_logs(requests, jobs, timeouts)
+        found = assessment.assess(records, reference_speed, seconds)
     elif recording and not (project_dir or any(tables)):
-        from boinc_bridge import read_recording
+        from boinc_bridge.records import read_recording
 
-        found = assess_all(read_recording(recording, reference_speed), reference_speed, seconds)
+        records = read_recording(recording, reference_speed)
+        found = assessment.assess(records, reference_speed, seconds)
     elif project_dir and not (recording or any(tables)):
-        from boinc_bridge import Project, read_project
+        from boinc_bridge.project import Project
+        from boinc_bridge.records import read_project
 
         now, seconds = time.time(), seconds or DEFAULT_WINDOW
         records = read_project(Project(project_dir), app, now - seconds, reference_speed)

@@ -16,29 +16,39 @@ if TYPE_CHECKING:
 def campaign(
     file: Annotated[Path, Argument(metavar="FILE.toml", help="Scenarios, methods and seeds.")],
     out: Annotated[
-        Path, Option(metavar="DIR", help="For the tables and plots. A run resumes from it.")
+        Path, Option(metavar="DIR", help="For the report, tables and plots. A run resumes from it.")
     ],
     hosts: flags.Hosts = None,
     workers: Annotated[int | None, Option(min=1, help="Processes; one a core by default.")] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    figures: flags.Figures = None,
+    image_format: flags.Format = None,
     json: flags.Json = False,
 ) -> None:
     """Run many emulations, and compare their methods with KS tests."""
-    import emulator
-    from kotree_cli.plots import plot_distributions
+    from emulator.campaign import TrialStore, plan_trials
+    from emulator.campaign_file import read_campaign
+    from emulator.comparison import by_goal, by_scenario
+    from emulator.workers import run_locally, run_on_cluster
+    from kotree_cli.pages import export_figures
+    from kotree_cli.report_files import ReportFiles
+    from kotree_cli.reports.axes import goal_title
+    from kotree_cli.reports.campaign import campaign_page, distribution_sheets
     from specs import KotreeError
 
-    settings = emulator.read_campaign(file)
+    settings = read_campaign(file)
     settings = replace(settings, hosts=str(hosts.absolute())) if hosts else settings
-    trials = emulator.plan_trials(settings, file.parent)
-    store = emulator.TrialStore(out)
+    trials = plan_trials(settings, file.parent)
+    store = TrialStore(out)
+    files = ReportFiles(out / "report.html", figures, image_format)
+    files.prepare([file, hosts])
     pending = [trial for trial in trials if store.load(trial) is None]
     if scheduler:
-        results = emulator.run_on_cluster(pending, scheduler)
+        results = run_on_cluster(pending, scheduler)
     else:
-        results = emulator.run_locally(pending, workers or flags.core_count())
+        results = run_locally(pending, workers or flags.core_count())
     try:
         with closing(results), render.progress_bar() as progress:
             task = progress.add_task(
@@ -51,11 +61,13 @@ def campaign(
         raise KotreeError("interrupted; run the same command again to go on") from None
     frames = store.tables(trials)
     if len(frames["tests"]):
-        frames["scenarios"] = emulator.by_scenario(frames["runs"], frames["tests"])
-        frames["summary"] = emulator.by_goal(frames["scenarios"])
+        frames["scenarios"] = by_scenario(frames["runs"], frames["tests"])
+        frames["summary"] = by_goal(frames["scenarios"])
     for name, frame in frames.items():
         frame.map(render.cell).to_csv(out / f"{name}.csv", index=False)
-    plot_distributions(frames["distributions"], out)
+    titles = {(trial.goal, trial.scenario): goal_title(trial.spec) for trial in trials}
+    files.write(campaign_page(file.stem, frames, titles))
+    export_figures(distribution_sheets(frames["distributions"], titles), out, flags.ImageFormat.PNG)
     summary = frames.get("summary")
     if json:
         render.print_json(
@@ -67,7 +79,7 @@ def campaign(
         return
     if summary is not None:
         print(_summary_text(summary))
-    print(f"The tables and plots are in {out}.")
+    print(f"The report, tables and plots are in {out}.")
 
 
 def _summary_text(summary: "pd.DataFrame") -> str:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from assessment.forecast import load_model
+from generator.engine import StudyEngine
 from kotree_cli.render import aligned, counted, number
-from specs import Parameter, Spec
+from specs import Spec
+from specs.space import Parameter
 
 _STATISTIC_WORDS = {
     "exp": "expected value",
@@ -14,7 +17,8 @@ _STATISTIC_WORDS = {
 }
 
 
-def explain(spec: Spec) -> Iterator[str]:
+def explain(study: StudyEngine) -> Iterator[str]:
+    spec = study.spec
     size = "" if spec.space.shape is None else f", {spec.space.size:,} combinations"
     yield f"{spec.application} searches {counted(len(spec.space), 'parameter')}{size}:"
     yield aligned((parameter.name, _domain(parameter)) for parameter in spec.space)
@@ -26,6 +30,7 @@ def explain(spec: Spec) -> Iterator[str]:
     if spec.metrics:
         yield f"The program reports {counted(len(spec.metrics), 'metric')}:"
         yield aligned(_metric_sources(spec))
+    yield from _forecasts(study)
     if spec.cover:
         yield f"The goal is to map {spec.goal.text}: jobs go where it is least known."
     else:
@@ -37,8 +42,11 @@ def explain(spec: Spec) -> Iterator[str]:
             "results."
         )
     for constraint in spec.constraints:
-        who = "The search and the best settings" if spec.uses_metrics(constraint) else "All jobs"
+        is_soft = spec.uses_metrics(constraint) or spec.uses_forecasts(constraint)
+        who = "The search and the best settings" if is_soft else "All jobs"
         yield f"{who} keep {constraint.text}."
+    for cap in study.forecasts.caps:
+        yield f"Fewer jobs are made, so as to keep {cap.text}."
     for failure in spec.failures:
         yield f"A result with {failure.text} is a failure."
     if spec.predict:
@@ -54,6 +62,15 @@ def explain(spec: Spec) -> Iterator[str]:
     for item in spec.inputs:
         how = "filled in from" if item.is_template else "a copy of"
         yield f"The job opens {item.name}, {how} {item.path.text}."
+
+
+def _forecasts(study: StudyEngine) -> Iterator[str]:
+    for forecast in study.spec.forecasts:
+        card = load_model(study.spec.directory / forecast.file, forecast.content).card
+        inputs = ", ".join(study.forecasts.inputs(forecast.name))
+        sources = [f"{inputs} of each job" if inputs else None, forecast.follow]
+        source = " and ".join(filter(None, sources)) or "the emulator's own load"
+        yield f"{forecast.name} is the forecast of {card.target} ({card.method}), from {source}."
 
 
 def _domain(parameter: Parameter) -> str:

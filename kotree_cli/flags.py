@@ -2,12 +2,29 @@
 
 import math
 import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, CallbackParam, Option
 
 DEFAULT_DB = "sqlite:///kotree.db"
+DEFAULT_MAX_UNSENT = 200_000
+
+
+class ImageFormat(StrEnum):
+    SVG = "svg"
+    PNG = "png"
+
+
+def finite(option: CallbackParam, value: float | None) -> float | None:
+    """An option's `min` lets infinity through."""
+    if value is not None and not math.isfinite(value):
+        from specs import InputError
+
+        raise InputError(f"{option.opts[0]} must be a finite number, not {value}")
+    return value
+
 
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="The spec file.")]
 Db = Annotated[
@@ -39,6 +56,11 @@ EachCase = Annotated[
     bool, Option("--each-case", help="After the search, run every case once at the best settings.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write a report as one HTML file.")]
+Figures = Annotated[
+    Path | None, Option(metavar="DIR", help="Write each of the report's figures to a file there.")
+]
+Format = Annotated[ImageFormat | None, Option("--format", help="Of those files; svg by default.")]
 Hosts = Annotated[
     Path | None, Option(metavar="FILE", help="A project's host.gz, its host table, or a CPU list.")
 ]
@@ -51,6 +73,31 @@ EndAfter = Annotated[
 MaxDeadline = Annotated[
     float | None, Option(metavar="HOURS", min=0.01, help="No deadline is longer.")
 ]
+Confirm = Annotated[
+    bool,
+    Option(help="At quorum 1, run records, outliers and spot checks again on another user's host."),
+]
+AutoPause = Annotated[bool, Option(help="Pause while jobs abort, fail or vanish in bulk.")]
+AheadOf = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Enlarge CPU_t ahead of a rise in this @forecast of CPU use."),
+]
+MaxUnsent = Annotated[int, Option(metavar="N", min=1, help="Never have more jobs waiting.")]
+MaxInFlight = Annotated[
+    int | None, Option(metavar="N", min=1, help="Never have more jobs unsent and on hosts.")
+]
+MaxDaily = Annotated[
+    int | None, Option(metavar="N", min=1, help="Never make more jobs in 24 hours.")
+]
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """An option that may be repeated, and may hold commas."""
+    return [item.strip() for item in ",".join(values or ()).split(",") if item.strip()]
+
+
+def spelled(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
 
 
 def seconds_or_ever(hours: float | None) -> float:

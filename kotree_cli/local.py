@@ -13,7 +13,8 @@ from kotree_cli import flags, render, stopping
 from kotree_cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
-    from generator import LocalFleet, Loop
+    from generator.local import LocalFleet
+    from generator.loop import Loop
 
 _DEFAULT_JOBS = 100
 _REASONS_SHOWN = 10
@@ -52,7 +53,12 @@ def run(
 ) -> None:
     """Run the search on this computer. After Ctrl-C, the same command resumes it."""
     with stop_on_signals(unless_nohup=True) as stop:
-        from generator import Ledger, LocalFleet, Loop, NoBestError, Plan, read_status
+        from generator import NoBestError
+        from generator.local import LocalFleet
+        from generator.loop import Loop
+        from generator.plan import Plan
+        from generator.store.ledger import Ledger
+        from generator.store.status import read_status
         from specs import KotreeError, load_spec
 
         spec = load_spec(spec_file)
@@ -65,13 +71,13 @@ def run(
         ):
             model = ledger.load()
             loop = Loop(model, fleet, Plan(workers, jobs, each_case, stop=ending), ledger)
-            if loop.remaining == 0 and not loop.stopped_because:
+            if loop.remaining == 0 and not loop.search.stopped_because:
                 _log.info("these jobs have already run; raise --jobs to search on")
             _drive(loop, fleet, stop)
             status = read_status(ledger)
     if loop.remaining != 0:
         raise KotreeError("interrupted; run the same command again to go on")
-    if loop.used_up:
+    if loop.search.used_up:
         _log.info("every setting has run, and repeats gave identical results")
     if not json:
         print(render.status_text(status))
@@ -94,7 +100,6 @@ def _drive(loop: "Loop", fleet: "LocalFleet", stop: threading.Event) -> None:
     with render.progress_bar() as progress:
         task = progress.add_task("jobs", total=loop.remaining)
         while loop.remaining != 0 and not stop.is_set():
-            fleet.wait(0.2)
             outcomes = loop.tick().outcomes
             done += len(outcomes)
             total = None if loop.remaining is None else done + loop.remaining
@@ -103,3 +108,5 @@ def _drive(loop: "Loop", fleet: "LocalFleet", stop: threading.Event) -> None:
                 if reason and reason not in shown and len(shown) < _REASONS_SHOWN:
                     shown.add(reason)
                     _log.warning("job %d: %s", job, reason)
+            if loop.remaining != 0:
+                fleet.wait(0.2)

@@ -36,7 +36,9 @@ NamePrefix = Annotated[
     Option(metavar="TEXT", help="Starts each work unit's name; the application's by default."),
 ]
 Batch = Annotated[int | None, Option(min=0, max=_INT32, help="The work units' batch.")]
-Priority = Annotated[int | None, Option(min=-_INT32, max=_INT32, help="The work units' priority.")]
+Priority = Annotated[
+    int | None, Option(min=-_INT32, max=_INT32 - 1, help="The work units' priority.")
+]
 ArchiveDir = Annotated[
     Path | None,
     Option(
@@ -50,6 +52,12 @@ def daemon(
     project_dir: ProjectDir,
     assimilate: Mode = Assimilate.OWN,
     unsent: flags.Unsent = None,
+    ahead_of: flags.AheadOf = None,
+    max_unsent: flags.MaxUnsent = flags.DEFAULT_MAX_UNSENT,
+    max_in_flight: flags.MaxInFlight = None,
+    max_daily: flags.MaxDaily = None,
+    confirm: flags.Confirm = True,
+    auto_pause: flags.AutoPause = True,
     max_deadline: flags.MaxDeadline = None,
     jobs: flags.EndAfter = None,
     each_case: flags.EachCase = False,
@@ -67,7 +75,9 @@ def daemon(
     batch: Batch = None,
     priority: Priority = None,
     archive: ArchiveDir = None,
-    interval: Annotated[float, Option(metavar="SECONDS", min=0.01, help="Between ticks.")] = 10,
+    interval: Annotated[
+        float, Option(metavar="SECONDS", min=0.01, callback=flags.finite, help="Between ticks.")
+    ] = 10,
     once: Annotated[bool, Option("--once", help="Do one tick's work, and exit.")] = False,
     dry_run: Annotated[
         bool,
@@ -81,20 +91,28 @@ def daemon(
 ) -> None:
     """Keep a BOINC project supplied with jobs, and learn from what comes back."""
     with stop_on_signals() as stop:
-        import boinc_bridge
-        from generator import Ledger, Plan, Study
+        import boinc_bridge.preflight
+        from boinc_bridge.daemon import Daemon
+        from boinc_bridge.options import Options
+        from boinc_bridge.preflight import preflight
+        from boinc_bridge.project import Project
+        from generator import Study
+        from generator.guards.caps import Caps
+        from generator.plan import Plan
+        from generator.policies import DEFAULT_POLICY
+        from generator.store.ledger import Ledger
         from specs import load_spec
 
         ending = stopping.read_stop(until_goal, cpu_hours, until, patience)
-        spec, project = load_spec(spec_file), boinc_bridge.Project(project_dir)
-        options = boinc_bridge.Options(
-            assimilate == Assimilate.WATCH, name_prefix, batch, priority, archive
-        )
-        boinc_bridge.preflight(spec, project, options)
+        spec, project = load_spec(spec_file), Project(project_dir)
+        options = Options(assimilate == Assimilate.WATCH, name_prefix, batch, priority, archive)
         if dry_run:
+            preflight(spec, project, options)
             count = min(limit for limit in (unsent or _DRY_RUN_JOBS, jobs, canary) if limit)
-            first_jobs = Study(spec, seed=1 if seed is None else seed).ask(count)
-            print(boinc_bridge.dry_run(spec, project, options, first_jobs))
+            first_jobs = Study(
+                spec, policy or DEFAULT_POLICY, 1 if seed is None else seed, sampler=sampler
+            ).ask(count)
+            print(boinc_bridge.preflight.dry_run(spec, project, options, first_jobs))
             return
         if project.stopped:
             _log.warning("the project is stopped: %s exists", project.directory / "stop_daemons")
@@ -107,10 +125,13 @@ def daemon(
             each_case,
             canary,
             max_deadline=longest,
-            most_per_tick=_MOST_JOBS_PER_TICK,
             stop=ending,
+            caps=Caps(max_unsent, max_in_flight, max_daily, _MOST_JOBS_PER_TICK),
+            ahead_of=ahead_of,
+            confirm=confirm,
+            auto_pause=auto_pause,
         )
-        service = boinc_bridge.Daemon(claim, project, options, plan)
+        service = Daemon(spec, claim, project, options, plan)
         if once:
             service.run_once()
         else:
@@ -130,20 +151,20 @@ def doctor(
     json: flags.Json = False,
 ) -> None:
     """Check a spec against a BOINC project, and print the <daemon> entry. Exits 1 on an error."""
-    import boinc_bridge
-    from generator import database_url, without_password
+    from boinc_bridge.doctor import Finding, Severity, daemon_entry, examine
+    from boinc_bridge.options import Options
+    from boinc_bridge.project import Project
+    from generator.store.database import database_url, without_password
     from specs import load_spec
 
-    spec, project = load_spec(spec_file), boinc_bridge.Project(project_dir)
-    options = boinc_bridge.Options(
-        assimilate == Assimilate.WATCH, name_prefix, batch, priority, archive
-    )
-    findings = boinc_bridge.examine(spec, project, options)
+    spec, project = load_spec(spec_file), Project(project_dir)
+    options = Options(assimilate == Assimilate.WATCH, name_prefix, batch, priority, archive)
+    findings = examine(spec, project, options)
     url = database_url(db)
     if without_password(url) != url:
         problem = "the entry leaves out our database's password, which any process list would show"
         fix = "put it in the ~/.pgpass of the project's owner"
-        findings.append(boinc_bridge.Finding(boinc_bridge.Severity.WARNING, problem, fix))
+        findings.append(Finding(Severity.WARNING, problem, fix))
     # A daemon starts in another directory, with another PATH.
     words = [sys.executable, "-m", "kotree_cli", "daemon", str(spec_file.absolute())]
     chosen = {
@@ -157,8 +178,8 @@ def doctor(
         "--archive": archive and archive.absolute(),
     }
     words += [str(word) for pair in chosen.items() if pair[1] is not None for word in pair]
-    entry = boinc_bridge.daemon_entry(words, study or spec.application)
-    ok = all(finding.severity == boinc_bridge.Severity.WARNING for finding in findings)
+    entry = daemon_entry(words, study or spec.application)
+    ok = all(finding.severity == Severity.WARNING for finding in findings)
     if json:
         render.print_json({"ok": ok, "findings": [asdict(f) for f in findings], "daemon": entry})
     else:

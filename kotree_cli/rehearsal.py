@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -11,7 +12,9 @@ from typer import Option
 from kotree_cli import flags, render, stopping
 
 if TYPE_CHECKING:
-    from emulator import Emulation, HostKinds, Settings
+    from emulator.emulation import Emulation
+    from emulator.hosts import HostKinds
+    from emulator.state import Settings
 
 _DEFAULT_HOSTS = 1000
 _log = logging.getLogger(__name__)
@@ -37,7 +40,9 @@ def emulate(
         list[Path] | None,
         Option(metavar="FILE", help="A trace of when hosts are on; by default, published fits."),
     ] = None,
-    hours: Annotated[float, Option(min=0.001, help="Of emulated time.")] = 168,
+    hours: Annotated[
+        float, Option(min=0.001, callback=flags.finite, help="Of emulated time.")
+    ] = 168,
     daily_cycle: Annotated[
         float, Option(metavar="SHARE", min=0, max=1, help="Hosts that are off every night.")
     ] = 0,
@@ -52,11 +57,30 @@ def emulate(
     ] = None,
     constant_limit: Annotated[
         float | None,
-        Option(metavar="TIMES", min=1, help="Give all jobs the true mean length, and this limit."),
+        Option(
+            metavar="TIMES",
+            min=1,
+            callback=flags.finite,
+            help="Give all jobs the true mean length, and this limit.",
+        ),
     ] = None,
     unsent: flags.Unsent = None,
+    ahead_of: flags.AheadOf = None,
+    max_unsent: flags.MaxUnsent = flags.DEFAULT_MAX_UNSENT,
+    max_in_flight: flags.MaxInFlight = None,
+    max_daily: flags.MaxDaily = None,
+    confirm: flags.Confirm = True,
+    auto_pause: flags.AutoPause = True,
     max_deadline: flags.MaxDeadline = None,
-    tick: Annotated[float, Option(metavar="SECONDS", min=1, help="Between ticks.")] = 600,
+    own_load: Annotated[
+        bool, Option("--own-load", help="Forecasts follow the emulated load, not their files.")
+    ] = False,
+    telemetry: Annotated[
+        Path | None, Option(metavar="FILE", help="Write that load as CSV, to train a model on.")
+    ] = None,
+    tick: Annotated[
+        float, Option(metavar="SECONDS", min=1, callback=flags.finite, help="Between ticks.")
+    ] = 600,
     jobs: flags.EndAfter = None,
     each_case: flags.EachCase = False,
     until_goal: stopping.UntilGoal = None,
@@ -72,43 +96,64 @@ def emulate(
     json: flags.Json = False,
 ) -> None:
     """Rehearse a spec on an emulated BOINC project."""
-    import emulator
-    from generator import (
-        DEFAULT_POLICY,
-        ConstantLength,
-        Ledger,
-        NoBestError,
-        Plan,
-        Study,
-        read_status,
-    )
-    from specs import InputError, parse_spec, read_text
+    import emulator.emulation
+    import emulator.truth
+    from emulator.application import load_application
+    from emulator.fleet import EmulatedFleet
+    from emulator.hosts import published_hosts
+    from emulator.traces import read_traces
+    from emulator.truth import mean_flops
+    from emulator.volunteers import Population
+    from generator import NoBestError
+    from generator.engine import StudyEngine
+    from generator.forecasts.loading import load_forecasts, on_own_load
+    from generator.guards.caps import Caps
+    from generator.model.sizing import ConstantLength
+    from generator.plan import Plan
+    from generator.policies import DEFAULT_POLICY
+    from generator.store.ledger import Ledger
+    from generator.store.status import read_status
+    from kotree_cli.output_files import check_outputs, writing
+    from specs import InputError, limits, parse_spec
+    from specs.files import read_text
 
+    check_outputs([telemetry], [spec_file])
     # No job is run, so the program's input files need not be here.
-    spec = parse_spec(read_text(spec_file), path=spec_file)
-    application = emulator.load_application(spec, model or ())
+    spec = parse_spec(read_text(spec_file, limits.SETTINGS_BYTES), path=spec_file)
+    if own_load:
+        spec = on_own_load(spec)
+    application = load_application(spec, model or ())
     kinds, settings = _hosts_and_settings(hosts, project_dir)
-    population = emulator.Population(
+    population = Population(
         host_count or (int(kinds.counts.sum()) if kinds else _DEFAULT_HOSTS),
-        kinds or emulator.published_hosts(),
-        emulator.read_traces(availability) if availability else None,
+        kinds or published_hosts(),
+        read_traces(availability) if availability else None,
         daily_cycle,
         error_rate,
         liars,
         stay and 86400 * stay,
     )
     constant = (
-        ConstantLength(emulator.mean_flops(spec, application), constant_limit)
-        if constant_limit
-        else None
+        ConstantLength(mean_flops(spec, application), constant_limit) if constant_limit else None
     )
     seconds = 3600 * hours
     ending = stopping.read_stop(until_goal, cpu_hours, None, patience)
     plan = Plan(
-        unsent, jobs, each_case, max_deadline=flags.seconds_or_ever(max_deadline), stop=ending
+        unsent,
+        jobs,
+        each_case,
+        max_deadline=flags.seconds_or_ever(max_deadline),
+        stop=ending,
+        caps=Caps(max_unsent, max_in_flight, max_daily),
+        ahead_of=ahead_of,
+        confirm=confirm,
+        auto_pause=auto_pause,
     )
     with ExitStack() as stack:
         ledger = None
+        if liars and confirm and not db:
+            # Taking a liar's results back replays the others from a store.
+            db = str(Path(stack.enter_context(TemporaryDirectory(prefix="kotree-")), "kotree.db"))
         if db:
             name = study or f"{spec.application}-emulated"
             ledger = stack.enter_context(
@@ -118,13 +163,14 @@ def emulate(
                 raise InputError(
                     f"the study '{name}' already has jobs; name a new one with --study"
                 )
-        search = Study(spec, policy or DEFAULT_POLICY, seed, sampler=sampler, constant=constant)
-        fleet = emulator.EmulatedFleet(
-            spec, application, population.draw(seconds, seed), settings, seed
+        fleet = EmulatedFleet(spec, application, population.draw(seconds, seed), settings, seed)
+        forecasts = load_forecasts(spec, fleet.load)
+        search = StudyEngine(
+            spec, policy or DEFAULT_POLICY, seed, forecasts, sampler=sampler, constant=constant
         )
         progress = stack.enter_context(render.progress_bar())
         task = progress.add_task("hours", total=hours)
-        result = emulator.emulate(
+        result = emulator.emulation.emulate(
             search,
             fleet,
             seconds,
@@ -133,12 +179,15 @@ def emulate(
             tick=tick,
             on_tick=lambda now: progress.update(task, completed=now / 3600),
         )
+    if telemetry:
+        with writing(telemetry) as file:
+            file.write(fleet.load.csv())
     try:
         best = search.best()
     except NoBestError as error:
         _log.warning("%s", error)
         best = None
-    true_goal = best and emulator.true_goal(spec, application, best.params)
+    true_goal = best and emulator.truth.true_goal(search.spec, application, best.params)
     if json:
         render.print_json(
             result.summary() | {"best": best and asdict(best), "true_goal": true_goal}
@@ -155,12 +204,14 @@ def _hosts_and_settings(
 ) -> "tuple[HostKinds | None, Settings]":
     import numpy as np
 
-    from emulator import HostKinds, Settings, read_hosts
+    from emulator.hosts import HostKinds, read_hosts
+    from emulator.state import Settings
 
     kinds = read_hosts(hosts) if hosts else None
     if not project_dir:
         return kinds, Settings()
-    from boinc_bridge import Project, active_hosts
+    from boinc_bridge.project import Project
+    from boinc_bridge.records import active_hosts
 
     project = Project(project_dir)
     if not kinds:
@@ -189,7 +240,10 @@ def _text(result: "Emulation") -> str:
             f"{totals.copies_past_deadline:,} of {totals.copies_sent:,}",
         ),
         ("requests that got no work", f"{totals.requests_without_work:,} of {totals.requests:,}"),
-        ("hours of work in the queue", f"{result.queue_hours:.2f}"),
+        ("hours of work in the queue", render.number(round(result.queue_hours, 2))),
+        ("jobs that checked another", f"{result.trust.checks:,}"),
+        ("liars doubted", f"{result.trust.doubted_liars:,} of {result.trust.liars:,}"),
+        ("honest hosts doubted", f"{result.trust.doubted_honest_hosts:,}"),
         *((f"CPU hours {name}", f"{hours:,.0f}") for name, hours in cpu.items()),
     ]
     return (

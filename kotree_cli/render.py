@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from generator import Best, Status
+    from generator import Best
+    from generator.store.status import Status
     from specs import Spec
 
 
@@ -60,6 +61,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def titled(quantity: str, unit: str | None) -> str:
+    """A name that ends in a bracket states its unit already."""
+    return quantity if not unit or quantity.endswith((")", "]")) else f"{quantity} ({unit})"
+
+
 def settings(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {number(value)}" for name, value in params.items())
 
@@ -103,6 +109,14 @@ def pressed_text(ends: Mapping[str, object], spec: "Spec") -> str:
     return "".join(lines)
 
 
+def _moment(seconds: float) -> str:
+    from specs.tables.dates import YEAR_2001
+
+    if seconds < YEAR_2001:
+        return f"after {duration(seconds)} of emulation"
+    return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
 def status_text(status: "Status") -> str:
     rows: list[tuple[str, object]] = [
         ("jobs", status.jobs),
@@ -111,13 +125,27 @@ def status_text(status: "Status") -> str:
         ("failed", status.failed),
         ("set aside", status.set_aside),
         ("abandoned", status.abandoned),
-        ("CPU time", duration(3600 * status.cpu_hours)),
     ]
+    trust = {"checks run": status.checked, "held": status.held, "from bad hosts": status.withdrawn}
+    rows += [(label, count) for label, count in trust.items() if count]
+    rows.append(("CPU time", duration(3600 * status.cpu_hours)))
     if status.last_outcome:
-        when = datetime.fromtimestamp(status.last_outcome).astimezone()
-        rows.append(("last outcome", f"{when:%Y-%m-%d %H:%M:%S %Z}"))
+        rows.append(("last outcome", _moment(status.last_outcome)))
     lines = [f"Study {status.study}, policy {status.policy}:", aligned(rows)]
     if status.reasons:
         lines.append("Recent jobs that did not succeed:")
         lines.append(aligned((f"{count:,}", reason) for reason, count in status.reasons.items()))
+    if lengths := status.lengths:
+        lines.append(
+            f"Recent lengths were off by a factor of {lengths.error:.2f}, and one estimate for all "
+            f"by {lengths.error_of_a_constant:.2f}. {lengths.over_upper_length:.0%} outran their "
+            "upper length, against 5% predicted."
+        )
+    if status.past_deadline is not None:
+        lines.append(f"{status.past_deadline:.1%} of recent copies missed their deadline.")
+    if status.spec_changes:
+        lines += ["The spec's latest edit:", *(f"  {change}" for change in status.spec_changes)]
+    if status.paused:
+        lines.append("It is paused, until: kotree resume")
+    lines += [f"It needs a person: {problem}" for problem in status.problems]
     return "\n".join(lines)

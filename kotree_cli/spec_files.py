@@ -1,6 +1,7 @@
 """`kotree init` and `kotree check`."""
 
 import shlex
+import sys
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,12 +22,14 @@ def init(
     example: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="Copy an example folder: sor, vina, replica_exchange or campaign."
+            metavar="NAME",
+            help="Copy an example folder: sor, vina, replica_exchange, queue or campaign.",
         ),
     ] = None,
 ) -> None:
     """Write a commented starter spec."""
-    from specs import InputError, suggest
+    from specs import InputError
+    from specs.errors import suggest
 
     shipped = resources.files("specs") / "examples"
     if example is None:
@@ -63,15 +66,26 @@ def check(
     json: flags.Json = False,
 ) -> None:
     """Validate a spec, and say in words what it means."""
-    from generator import Study, invocations
+    from generator.engine import StudyEngine
+    from generator.forecasts.influence import idle_forecasts
+    from generator.forecasts.loading import with_job_forecasts
+    from generator.job_files import invocations
     from kotree_cli.explain import explain
-    from specs import InputFiles, load_spec
+    from specs import load_spec
+    from specs.errors import printable
+    from specs.inputs import InputFiles
 
     spec = load_spec(spec_file)
     # Making a job also shows that the constraints can be kept.
-    command = next(invocations(spec, InputFiles(spec), Study(spec, "rnd").ask(1))).words
+    study = StudyEngine(spec, "rnd")
+    files = InputFiles(spec)
+    for_jobs = with_job_forecasts(spec, files.names_used)
+    command = next(invocations(for_jobs, files, study.ask(1))).words
+    warnings = list(idle_forecasts(study.forecasts, files.names_used))
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
     readings = _read_sample(spec, output) if output else None
-    meaning = list(explain(spec))
+    meaning = list(explain(study))
     if json:
         render.print_json(
             {
@@ -82,12 +96,13 @@ def check(
                 "meaning": "\n".join(meaning),
                 "sample_command": command,
                 "output": readings,
+                "warnings": warnings,
             }
         )
         return
-    print(*meaning, sep="\n")
+    print(*map(printable, "\n".join(meaning).split("\n")), sep="\n")
     if command:
-        print(f"A job might run:\n  {shlex.join(command)}")
+        print(f"A job might run:\n  {printable(shlex.join(command))}")
     if readings is not None:
         print(f"From {output}, kotree would read:")
         print(render.aligned((name, f"{value:.15g}") for name, value in readings.items()))
@@ -95,7 +110,8 @@ def check(
 
 def _read_sample(spec: "Spec", path: Path) -> dict[str, float]:
     """The one file stands in for every output that the spec names."""
-    from generator import UnreadableError, parse_result, read_output
+    from generator.outputs import UnreadableError, read_output
+    from generator.results import parse_result
     from specs import InputError
 
     try:

@@ -15,32 +15,26 @@ from typer import Argument, Option
 from kotree_cli import flags, render
 
 if TYPE_CHECKING:
-    from specs import Floats, Space
-
-
-def status(
-    db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None, json: flags.Json = False
-) -> None:
-    """Count a study's jobs, and say why those that did not succeed did not."""
-    from generator import StoredStudy, read_status
-
-    with StoredStudy.open(db, study) as stored:
-        found, pressed = read_status(stored), stored.load().pressed_bounds()
-    if json:
-        render.print_json(asdict(found) | {"pressed_bounds": pressed})
-    else:
-        print(render.status_text(found))
-        print(render.pressed_text(pressed, stored.spec), end="")
+    from specs.arrays import Floats
+    from specs.space import Space
 
 
 def best(
     db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None, json: flags.Json = False
 ) -> None:
     """Print the best settings found, and how sure we are."""
-    from generator import StoredStudy
+    from generator import NoBestError
+    from generator.store.status import count_held
+    from generator.store.stored import StoredStudy
 
     with StoredStudy.open(db, study) as stored:
-        found = stored.load().best()
+        try:
+            found = stored.best()
+        except NoBestError as error:
+            if not (held := count_held(stored)):
+                raise
+            waiting = f"{render.counted(held, 'result')} must first be checked by another user"
+            raise NoBestError(f"{error}; {waiting}") from error
     if json:
         render.print_json(asdict(found))
     else:
@@ -54,7 +48,7 @@ def predict(
     json: flags.Json = False,
 ) -> None:
     """Predict the metrics and the length of a job."""
-    from generator import StoredStudy
+    from generator.store.stored import StoredStudy
 
     with StoredStudy.open(db, study) as stored:
         spec = stored.spec
@@ -86,24 +80,17 @@ def export(
     json: flags.Json = False,
 ) -> None:
     """Write every job and its outcome as CSV."""
-    from generator import StoredStudy, export_columns, export_rows
+    from generator.store.stored import StoredStudy
+    from generator.store.transfer import export_columns, export_rows
+    from kotree_cli.output_files import writing
     from specs import InputError
 
     with StoredStudy.open(db, study) as stored:
         if file and file.exists() and str(file.resolve()) == stored.database.url.database:
             raise InputError(f"{file} is the database itself; name another file")
-        try:
-            with (
-                file.open("w", newline="", encoding="utf-8")
-                if file
-                else nullcontext(sys.stdout) as out
-            ):
-                write = _write_json if json else _write_csv
-                write(out, export_columns(stored.spec), export_rows(stored))
-        except OSError as error:
-            if not file:
-                raise
-            raise InputError(f"cannot write {file}: {error.strerror}") from error
+        with writing(file) if file else nullcontext(sys.stdout) as out:
+            write = _write_json if json else _write_csv
+            write(out, export_columns(stored.spec), export_rows(stored))
 
 
 def import_results(
@@ -117,8 +104,11 @@ def import_results(
     json: flags.Json = False,
 ) -> None:
     """Learn results that were computed elsewhere."""
-    from generator import Ledger, State, StoredStudy, import_table
-    from specs import load_spec, read_table
+    from generator import State
+    from generator.store import transfer
+    from generator.store.ledger import Ledger
+    from generator.store.stored import StoredStudy
+    from specs import InputError, load_spec, read_table
 
     if spec_file:
         spec = load_spec(spec_file)
@@ -126,14 +116,22 @@ def import_results(
         with StoredStudy.open(db, study) as stored:
             spec, study = stored.spec, stored.name
     table = read_table(file, expect=[*spec.space.names, *spec.metric_names])
+    results = transfer.read_results(spec, table)
     with Ledger.claim(db, spec, study) as ledger:
-        states = Counter(import_table(ledger, table).states.tolist())
+        new = transfer.without_known(ledger, results)
+        if not len(new):
+            raise InputError(f"the study already has the results in {file}")
+        states = Counter(transfer.import_results(ledger, new).states.tolist())
     succeeded, failed = states[State.SUCCEEDED], states[State.FAILED]
     skipped = len(table) - succeeded - failed
     if json:
         render.print_json({"succeeded": succeeded, "failed": failed, "skipped": skipped})
     else:
-        rest = f"; {render.counted(skipped, 'row')} had no outcome" if skipped else ""
+        passed_over = {
+            "had no outcome": len(table) - len(results),
+            "had been learned before": len(results) - len(new),
+        }
+        rest = "".join(f"; {render.counted(n, 'row')} {why}" for why, n in passed_over.items() if n)
         print(
             f"Imported {render.counted(succeeded, 'result')} and "
             f"{render.counted(failed, 'failure')}{rest}."
@@ -141,7 +139,8 @@ def import_results(
 
 
 def _point(space: "Space", values: list[str]) -> "Floats":
-    from specs import InputError, suggest
+    from specs import InputError
+    from specs.errors import suggest
 
     given = {}
     for pair in values:

@@ -10,12 +10,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def serve(kind):
-    if not find_program(kind.program):
-        message = f"{kind.program} is not installed, so the tests on {kind.__name__} cannot run"
+def require(program, purpose):
+    if not find_program(program):
+        message = f"{program} is not installed, so the tests on {purpose} cannot run"
         if os.environ.get("KOTREE_TEST_REQUIRE_SERVERS"):
             pytest.fail(message)
         pytest.skip(message)
+
+
+def serve(kind):
+    require(kind.program, kind.__name__)
     server = kind()
     yield server
     server.remove()
@@ -29,6 +33,16 @@ def mariadb():
 @pytest.fixture(scope="session")
 def postgres():
     yield from serve(Postgres)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session, since Playwright's event loop would be in other tests' way."""
+    require("chromium", "pages in a browser")
+    from tests.support.browser import chromium
+
+    with chromium() as running:
+        yield running
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from generator.batches import Purpose
+from generator.store.ledger import Ledger
+from specs import load_spec
 from tests.support.command import kotree, kotree_json, started
 from tests.support.servers import wait_until
 from tests.support.studies import BOWL, BOWL_COMMAND
@@ -93,6 +96,15 @@ def test_an_interrupted_run_resumes(spec, how):
     assert len({(row["x"], row["y"]) for row in kotree_json("export")}) >= total - 1
 
 
+def test_interrupted_jobs_that_an_edit_rules_out_are_not_run_again(spec):
+    with Ledger.claim("kotree.db", load_spec(spec)) as ledger:
+        ledger.record_jobs(ledger.load().ask(8), "local", Purpose.SEARCH, 0)
+        ledger.mark_submitted(range(4))
+    Path(spec).write_text(BOWL.replace("[-5 5]", "[0 5]", 1) + BOWL_COMMAND)
+    assert kotree_json("run", spec, "--jobs", 8)["abandoned"]
+    assert all((row["x"] < 0) == (row["state"] == "abandoned") for row in kotree_json("export"))
+
+
 def test_a_run_in_which_nothing_is_readable_says_why():
     Path("s").write_text(BOWL + "@command echo hello")
     finished = kotree("run", "s", "--jobs", 3)
@@ -126,6 +138,39 @@ def test_import_export_and_import_again():
     assert kotree_json("best", "--db", "other.db") == kotree_json("best")
 
 
+def test_what_a_study_has_is_not_imported_again(spec):
+    def imported(*rows):
+        Path("t.csv").write_text("\n".join(["x,y,error,cpu_time", *rows]))
+        return kotree_json("import", "t.csv")["succeeded"]
+
+    kotree("run", spec, "--jobs", 3)
+    assert imported("1,1,9", "2,2,17") == 2
+    assert imported("2,2,17", "3,3,29", "1,1,9", "1,1,9") == 2
+    assert imported("2,2,17", "4,4,45") == 2
+    assert imported("1,1,9,0.5", "2,2,17,0.5") == 2
+    kotree("export", "all.csv")
+    assert "already has" in kotree("import", "all.csv").err
+
+
+def test_an_exported_success_may_be_older_than_a_metric():
+    Path("s").write_text(BOWL + "@metric size")
+    rows = ["state,x,y,error,size", "succeeded,1,1,1,", "succeeded,2,2,,", "succeeded,3,3,3,7"]
+    Path("t.csv").write_text("\n".join(rows))
+    assert kotree_json("import", "t.csv", "--spec", "s")["failed"] == 1
+    assert kotree_json("predict", "x=1", "y=1")["mean"] == {"error": 2, "size": 7}
+
+
+@pytest.mark.parametrize("key", ["job", "case"])
+def test_cases_survive_an_export_that_has_their_columns_name(key):
+    Path("s").write_text(IMPORTS)
+    Path("c.csv").write_text(f"{key}\n1\n0\n")
+    Path("t.csv").write_text(f"{key},n,flag,e\n1,1,-O2,5\n0,2,-O2,6\n")
+    kotree("import", "t.csv", "--spec", "s")
+    kotree("export", "all.csv")
+    kotree("import", "all.csv", "--spec", "s", "--db", "other.db")
+    assert [row[f"case_{key}"] for row in kotree_json("export", "--db", "other.db")] == ["1", "0"]
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [
@@ -140,7 +185,7 @@ def test_one_bad_row_imports_nothing(row, message):
     Path("c.csv").write_text("name\na\nb\n")
     Path("t.csv").write_text(f"name,n,flag,e\na,1,-O2,1\n{row}\n")
     finished = kotree("import", "t.csv", "--spec", "s")
-    assert (finished.code, message in finished.err, kotree_json("status")["jobs"]) == (2, True, 0)
+    assert (finished.code, message in finished.err, Path("kotree.db").exists()) == (2, True, False)
 
 
 @pytest.mark.parametrize(
@@ -153,6 +198,9 @@ def test_one_bad_row_imports_nothing(row, message):
         ("run s.kotree --policy ko", "did you mean"),
         ("run s.kotree --each-case", "needs a spec with @cases"),
         ("run s.kotree --db no/folder.db", "folder does not exist"),
+        ("run s.kotree --study a\udcff", "must be plain text"),
+        ("best --db sqlite+pysqlite:///none.db", "there is no database"),
+        ("best --db postgresql:///k?port=x&sslpassword=hunter2", "/k?port=x: "),
         ("best", "there is no database"),
         ("daemon s.kotree --project .", "no config.xml"),
         ("init --example vena", "did you mean 'vina'"),

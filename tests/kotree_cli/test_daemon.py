@@ -6,29 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.command import kotree, kotree_json, started
+from tests.support.command import kotree, kotree_json, logged, started
 from tests.support.fleets import run_on_hosts
 from tests.support.servers import wait_until
-from tests.support.studies import BOWL
-
-
-@pytest.fixture
-def daemon(project):
-    Path("s.kotree").write_text(BOWL + "@command sweep {x} {y}")
-    return [
-        "daemon",
-        "s.kotree",
-        "--project",
-        project.directory,
-        "--unsent",
-        20,
-        "--interval",
-        0.05,
-    ]
-
-
-def logged(text):
-    return wait_until(lambda: text in Path("log").read_text())
 
 
 def work_until(project, condition):
@@ -44,21 +24,6 @@ def test_it_stops_cleanly_and_refuses_a_twin(project, daemon, how):
         (project.directory / how).touch() if how == "stop_daemons" else process.send_signal(how)
         assert process.wait(60) == 0
     assert Path("log").read_text().endswith("stopped\n")
-
-
-def test_a_study_runs_to_its_end_through_a_kill(project, daemon, db):
-    daemon += ["--db", db, "--jobs", 300]
-    with started(*daemon):
-        work_until(project, lambda: len(project.units()) > 100)
-    with started(*daemon) as process:
-        work_until(project, lambda: process.poll() is not None)
-    assert process.returncode == 0, Path("log").read_text()
-    status = kotree_json("status", "--db", db)
-    assert (
-        status["succeeded"] + status["failed"] == len(project.units("assimilate_state = 2")) == 300
-    )
-    assert len(project.units()) == 300
-    assert kotree_json("best", "--db", db)["goal"] < 0.5
 
 
 def test_it_outlives_both_databases_and_create_work(project, daemon, postgres):
@@ -96,6 +61,13 @@ def test_a_dry_run_changes_nothing(project, daemon):
     assert "bin/create_work --appname sweep --stdin" in finished.out
     assert ("--batch 7" in finished.out, finished.out.count("--wu_name try_")) == (True, 20)
     assert (set(Path().rglob("*")), project.units()) == (before, [])
+
+
+def test_a_dry_run_follows_the_policy(project, daemon):
+    assert kotree(*daemon, "--dry-run", "--policy", "keo").code == 2
+    shown = kotree(*daemon, "--dry-run", "--policy", "koe").out
+    assert kotree(*daemon, "--once", "--policy", "koe").code == 0
+    assert project.arguments(project.units()[0])[-1] in shown
 
 
 def test_canaries_across_restarts(project, daemon):

@@ -2,13 +2,19 @@ import json
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from emulator import plan_trials, read_campaign
+from emulator import rehearse
+from emulator.campaign import plan_trials
+from emulator.campaign_file import read_campaign
+from generator import Study
+from specs import InputError, load_spec
 from tests.support.command import kotree, kotree_json, started
+from tests.support.reports import Document
 from tests.support.servers import wait_until
 
 CAMPAIGN = """hours = 48
@@ -33,9 +39,21 @@ def test_the_starter_rehearses_and_stores_only_when_asked():
     assert (found["hosts"], found["useful_cpu_hours"] > found["wasted_cpu_hours"]) == (200, True)
     assert not list(Path().glob("*.db"))
     assert kotree_json(*arguments, "--db", "e.db") == found
-    assert kotree_json("status", "--db", "e.db")["succeeded"] == found["validated_jobs"]
+    status = kotree_json("status", "--db", "e.db")
+    assert status["succeeded"] + status["checked"] + status["held"] == found["validated_jobs"]
+    assert "of emulation" in kotree("status", "--db", "e.db").out
     assert kotree(*arguments, "--db", "e.db").code == 2
     assert "CPU hours useful" in kotree(*arguments, "--policy", "san", "--constant-limit", 24).out
+
+
+def test_a_rehearsal_from_python_is_the_commands():
+    kotree("init")
+    found = kotree_json("emulate", "study.kotree", "--hours", 24, "--host-count", 100, "--seed", 2)
+    study = Study(load_spec("study.kotree"), seed=2)
+    assert asdict(rehearse(study, hours=24, host_count=100, seed=2)).items() <= found.items()
+    assert study.best().params == found["best"]["params"]
+    with pytest.raises(InputError, match="cannot emulate 0 hosts"):
+        rehearse(study, host_count=0)
 
 
 def test_each_case_on_the_emulator():
@@ -56,11 +74,22 @@ def test_a_campaign_writes_its_tables_and_resumes():
     assert (row["method"], row["wins"], row["clear_wins"]) == ("koe", 1, 1)
     assert len(pd.read_csv("o/runs.csv")) == 4
     assert Path("o/distributions_low.png").read_bytes().startswith(b"\x89PNG")
+    shown = Document(Path("o/report.html").read_text()).row("koe")
+    assert shown[:6] == ["rnd", "1", "1", "1", f"{row['throughput']:.2f}", f"{row['waste']:.1%}"]
     done = {path: path.stat().st_mtime_ns for path in Path("o/trials").iterdir()}
     Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", "[1, 2, 3]"))
     assert "1 of 1 (100%)" in kotree("campaign", "c.toml", "--out", "o").out
     assert {path: path.stat().st_mtime_ns for path in done} == done
     assert len(pd.read_csv("o/runs.csv")) == 6
+
+
+def test_a_campaign_counts_held_back_jobs_and_does_not_warn_of_them(capfd):
+    too_long = CAMPAIGN.replace("600;", "600 * 100**$x;").replace("[1, 2]", "[1]")
+    too_long = too_long.replace("constant_limit = 24, unsent = 200", "").replace(", koe = {}", "")
+    Path("c.toml").write_text(f"max_deadline_hours = 1\n{too_long}")
+    assert kotree("campaign", "c.toml", "--out", "o", "--workers", 1).code == 0
+    assert pd.read_csv("o/runs.csv")["held_back_jobs"].any()
+    assert "time out" not in capfd.readouterr().err
 
 
 def test_a_campaign_on_a_cluster_outlives_a_killed_worker():
@@ -136,3 +165,10 @@ def test_a_broken_campaign_is_explained(old, new, message):
     Path("c.toml").write_text(CAMPAIGN.replace(old, new))
     finished = kotree("campaign", "c.toml", "--out", "o")
     assert (finished.code, message in finished.err) == (2, True), finished.err
+
+
+@pytest.mark.parametrize("flag", ["--hours", "--tick", "--cpu-hours", "--until-goal"])
+def test_a_number_that_is_not_finite_is_refused(flag):
+    kotree("init")
+    finished = kotree("emulate", "study.kotree", flag, "inf")
+    assert (finished.code, f"{flag} must be a finite number" in finished.err) == (2, True)

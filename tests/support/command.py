@@ -1,13 +1,19 @@
 """Running the kotree command, in this process or as a real one."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
+from pathlib import Path
 from typing import NamedTuple
 
 from kotree_cli import main
+from tests.support.servers import wait_until
+
+# Without its capabilities, root obeys file modes like anyone else.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 class Finished(NamedTuple):
@@ -42,3 +48,7 @@ def started(*arguments):
     finally:
         process.kill()
         process.wait()
+
+
+def logged(text):
+    return wait_until(lambda: text in Path("log").read_text())

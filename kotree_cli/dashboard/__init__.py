@@ -1,0 +1,1 @@
+"""The pages of a database's studies, served live."""

@@ -1,0 +1,91 @@
+"""The dashboard's addresses, and who may ask for them."""
+
+import ipaddress
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from urllib.parse import urlencode, urlsplit
+
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+
+from generator.insight import read_standing
+from generator.store.stored import StoredStudy, study_names
+from kotree_cli.dashboard.cache import CachedPage
+from kotree_cli.pages import Page, content_policy, render_page
+from kotree_cli.reports.index import index_page
+from kotree_cli.reports.study import study_page
+from specs import KotreeError
+from specs.errors import quoted
+
+
+def create_site(address: str, host_names: Collection[str] = ()) -> Flask:
+    site = Flask(__name__, static_folder=None)
+    allowed = {"localhost", *(name.lower() for name in host_names)}
+    index = CachedPage(lambda _: (index_page(address), None))
+    studies: dict[str, CachedPage] = {}
+
+    @site.before_request
+    def check_host() -> None:
+        if not _is_ours(request.headers.get("Host", ""), allowed):
+            abort(400, "this server does not go by that name; see kotree serve --allow-host")
+
+    @site.get("/")
+    def show_index() -> Response:
+        return _answer(index, {}, home=None)
+
+    @site.get("/study")
+    def show_study() -> Response:
+        name = request.args.get("name", "")
+        if name not in studies and name not in study_names(address, read_only=True):
+            abort(404, f"there is no study {quoted(name)}")
+        cached = studies.setdefault(name, CachedPage(partial(_build_study, address, name)))
+        return _answer(cached, {"name": name}, home="./")
+
+    @site.errorhandler(KotreeError)
+    def explain(error: KotreeError) -> Response:
+        return Response(str(error), 503, mimetype="text/plain")
+
+    @site.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> Response:
+        return Response(error.description, error.code, mimetype="text/plain")
+
+    @site.after_request
+    def protect(response: Response) -> Response:
+        policy = f"{content_policy(live=True)}; frame-ancestors 'none'"
+        response.headers["Content-Security-Policy"] = policy
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
+        response.headers["Referrer-Policy"] = "no-referrer"
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+    return site
+
+
+def _is_ours(header: str, allowed: Collection[str]) -> bool:
+    """Another site can point its own name at this server, but a numeric address is no site's."""
+    with suppress(ValueError):
+        name = urlsplit(f"//{header}").hostname or ""
+        return name in allowed or bool(ipaddress.ip_address(name))
+    return False
+
+
+def _build_study(address: str, name: str, known: object) -> tuple[Page, object] | None:
+    with StoredStudy.open(address, name, read_only=True) as stored:
+        standing = read_standing(stored)
+        # As text, in which NaN equals NaN.
+        version = repr((stored.token, stored.spec.text, standing))
+        return None if version == known else (study_page(stored, standing), version)
+
+
+def _answer(cached: CachedPage, query: dict[str, str], home: str | None) -> Response:
+    built = cached.get()
+    if "content" in request.args:
+        response = Response(built.content)
+    else:
+        source = f"?{urlencode(query | {'content': ''})}"
+        response = Response(render_page(built.page, home=home, refresh_from=source))
+    response.add_etag()
+    response.make_conditional(request)
+    return response

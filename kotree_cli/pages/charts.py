@@ -1,0 +1,231 @@
+"""The common kinds of chart. Labels travel as data, and are looked up by their position."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kotree_cli.pages.choices import Chart
+from kotree_cli.pages.theme import COLOURS
+
+_DIGITS, _BAR_PITCH, _MOST_TICKS = 5, 22, 50
+_LABEL_LIMIT, _LETTER_WIDTH, _LINE_HEIGHT, _AXIS_WIDTH = 110, 7, 14, 70  # in pixels
+# Plain from a thousandth to a million, and with an exponent beyond.
+NUMBER_LABEL = (
+    "datum.label == '' ? '' : format(datum.value, datum.value != 0 && "
+    "(abs(datum.value) < 0.001 || abs(datum.value) >= 1e6) ? '.9~e' : ',.10~r')"
+)
+_TIME_LABEL = (
+    "utcFormat(datum.value, time(datum.value) % 6e4 ? '%H:%M:%S' : "
+    "time(datum.value) % 864e5 ? '%H:%M' : '%b %d')"
+)
+_DASHES = ([1, 0], [6, 3], [2, 2])
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Give the unit in the title. Values on a `time` scale are Unix seconds, shown in UTC."""
+
+    title: str
+    scale: Literal["linear", "log", "time"] = "linear"
+    zero: bool = False
+    domain: tuple[float, float] | None = None
+    format: str | None = None  # d3's, such as "%"
+    whole: bool = False  # no ticks between integers
+    labels: Sequence[str] = ()  # of the values 0, 1, 2...
+
+    def encoding(self, field: str, labels_param: str, *, across: bool = False) -> dict[str, Any]:
+        """For a chart of one's own, which must have `labels` as a param of that name."""
+        scale: dict[str, Any] = {"type": "utc" if self.scale == "time" else self.scale}
+        axis: dict[str, Any] = {"tickCount": 5}
+        if self.scale == "linear":
+            scale["zero"] = self.zero
+        if self.scale == "log":
+            scale |= {"nice": False, "padding": 0 if self.domain else 6}
+            axis["gridOpacity"] = {"condition": {"test": "datum.label", "value": 1}, "value": 0}
+        if domain := (-0.5, len(self.labels) - 0.5) if self.labels else self.domain:
+            scale |= {"domain": [self.unit * float(end) for end in domain], "nice": False}
+        if self.labels:
+            ticks = list(range(0, len(self.labels), len(self.labels) // _MOST_TICKS + 1))
+            axis = {"values": ticks, "labelExpr": f"{labels_param}[datum.value]", "grid": False}
+            axis |= {"labelLimit": _LABEL_LIMIT, "labelFlush": False}
+            axis |= _slanted_if_crowded(self.labels) if across else {}
+        elif self.format:
+            axis["format"] = self.format
+        else:
+            axis["labelExpr"] = _TIME_LABEL if self.scale == "time" else NUMBER_LABEL
+        if self.whole:
+            axis["tickMinStep"] = 1
+        kind = "temporal" if self.scale == "time" else "quantitative"
+        return {"field": field, "type": kind, "title": self.title, "scale": scale, "axis": axis}
+
+    @property
+    def unit(self) -> int:
+        """JavaScript counts time in milliseconds."""
+        return 1000 if self.scale == "time" else 1
+
+
+@dataclass(frozen=True)
+class Series:
+    """`low` and `high` make a band around a line, or whiskers on points.
+
+    Points that an axis cannot show are left out. A series with no label is not in the legend.
+    """
+
+    label: str
+    x: ArrayLike
+    y: ArrayLike
+    style: Literal["line", "steps", "dashed", "points"] = "line"
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+
+
+def compact(values: ArrayLike, digits: int = _DIGITS) -> list[float | None]:
+    """As short as they can be written and still be drawn apart. What is not finite is None."""
+    array = np.asarray(values, dtype=np.float64)
+    finite = array[np.isfinite(array)]
+    spread = float(np.ptp(finite)) if len(finite) else 0
+    digits += round(math.log10(max(np.abs(finite).max() / spread, 1))) if spread else 3
+    rounded = (float(f"{value:.{digits}g}") for value in array.tolist())
+    return [
+        None if not math.isfinite(v) else int(v) if v.is_integer() and abs(v) < 1e9 else v
+        for v in rounded
+    ]
+
+
+def plot(series: Sequence[Series], x: Axis, y: Axis, *, height: int = 260) -> Chart:
+    """Lines, steps, points and bands on one pair of axes. The first series lies on top."""
+    labelled = [index for index, one in enumerate(series) if one.label]
+    legend = {
+        "title": None,
+        "values": labelled,
+        "labelExpr": "names[datum.value]",
+        "columns": {"expr": f"max(1, floor((room - 60) / {_legend_pitch(series)}))"},
+        "symbolType": {"expr": "symbols[datum.value]"},
+        "symbolDash": {"expr": "dashes[datum.value]"},
+        "symbolSize": {"expr": "symbols[datum.value] == 'circle' ? 40 : 300"},
+        "symbolStrokeWidth": 2,
+        "symbolOpacity": 1,
+    }
+    positions = list(range(len(series)))
+    colours = {"domain": positions, "range": [COLOURS[i % len(COLOURS)] for i in positions]}
+    dashes = [
+        _DASHES[1 if one.style == "dashed" else index // len(COLOURS) % len(_DASHES)]
+        for index, one in enumerate(series)
+    ]
+    params = {
+        "names": [one.label for one in series],
+        "symbols": ["circle" if one.style == "points" else "stroke" for one in series],
+        "dashes": dashes,
+        "xLabels": list(x.labels),
+        "yLabels": list(y.labels),
+    }
+    colour = {"type": "nominal", "scale": colours, "legend": legend if labelled else None}
+    return {
+        "height": height,
+        "params": [{"name": name, "value": value} for name, value in params.items()],
+        "layer": [
+            layer
+            for index, one in reversed(list(enumerate(series)))
+            for layer in _layers(one, x, y, colour | {"datum": index}, dashes[index])
+        ],
+    }
+
+
+def bars(
+    labels: Sequence[str],
+    values: ArrayLike,
+    axis: Axis,
+    *,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
+    colours: Sequence[int] | None = None,
+) -> Chart:
+    """Level bars from the top down, with whiskers if given. `colours` are places in the palette."""
+    columns: dict[str, Sequence[Any]] = {"row": range(len(labels)), "value": compact(values)}
+    columns["colour"] = [COLOURS[place % len(COLOURS)] for place in colours or [0] * len(labels)]
+    x = replace(axis, zero=True).encoding("value", "names")
+    layers: list[Chart] = [
+        {
+            "mark": {"type": "bar", "height": {"band": 0.8}},
+            "encoding": {
+                "x": x,
+                "color": {"field": "colour", "type": "nominal", "scale": None},
+                "tooltip": {"field": "value", "format": axis.format or ",.4~g"},
+            },
+        }
+    ]
+    if low is not None and high is not None:
+        columns |= {"low": compact(low), "high": compact(high)}
+        ends = {"x": x | {"field": "low"}, "x2": {"field": "high"}}
+        layers.append({"mark": {"type": "rule", "color": "black"}, "encoding": ends})
+    names = {"labelExpr": "names[datum.value]", "labelLimit": 150, "ticks": False}
+    names |= {"labelOverlap": False, "labelPadding": 6}
+    return {
+        "height": _BAR_PITCH * len(labels),
+        "params": [{"name": "names", "value": list(labels)}],
+        "data": {"values": _rows(columns)},
+        "encoding": {"y": {"field": "row", "type": "ordinal", "title": None, "axis": names}},
+        "layer": layers,
+    }
+
+
+def _slanted_if_crowded(labels: Sequence[str]) -> Chart:
+    """Unlike a number, a name that is left out cannot be told from its neighbours."""
+    if not any(letter.isalpha() for label in labels for letter in label):
+        return {}
+    pitch = f"(room - {_AXIS_WIDTH}) / {len(labels)}"
+    is_crowded = f"{pitch} < {min(_LETTER_WIDTH * max(map(len, labels)), _LABEL_LIMIT) + 8}"
+    return {
+        "labelAngle": {"expr": f"{is_crowded} ? ({pitch} < {2 * _LINE_HEIGHT} ? -90 : -40) : 0"},
+        "labelAlign": {"expr": f"{is_crowded} ? 'right' : 'center'"},
+        "labelBaseline": {"expr": f"{is_crowded} ? 'middle' : 'top'"},
+        "labelPadding": 6,
+        "labelSeparation": 0,
+        "labelOverlap": {"expr": f"{pitch} < {_LINE_HEIGHT} ? 'greedy' : false"},
+    }
+
+
+def _legend_pitch(series: Sequence[Series]) -> int:
+    return min(40 + 6 * max((len(one.label) for one in series), default=0), 280)
+
+
+def _layers(one: Series, x: Axis, y: Axis, colour: Chart, dash: list[int]) -> list[Chart]:
+    given = {"x": one.x, "y": one.y, "low": one.low, "high": one.high}
+    arrays = {k: np.array(v, dtype=np.float64) for k, v in given.items() if v is not None}
+    for key, array in arrays.items():
+        axis = x if key == "x" else y
+        array *= axis.unit
+        array[(array <= 0) & (axis.scale == "log")] = np.nan
+    shown = np.isfinite(arrays["x"]) & np.isfinite(arrays["y"])
+    if not shown.any():
+        return []
+    data = {"values": _rows({key: compact(array[shown]) for key, array in arrays.items()})}
+    encoding = {
+        "x": x.encoding("x", "xLabels", across=True),
+        "y": y.encoding("y", "yLabels"),
+        "color": colour,
+    }
+    curve = {"interpolate": "step-after" if one.style == "steps" else "linear"}
+    clip = {"clip": bool(y.domain)}
+    mark: Chart = {"type": "line", "strokeWidth": 2, "strokeDash": dash, **curve}
+    band: Chart = {"type": "area", "opacity": 0.18, **curve}
+    if one.style == "points" or shown.sum() == 1:
+        crowded = shown.sum() > 100
+        mark = {"type": "circle", "size": 14 if crowded else 55, "opacity": 0.45 if crowded else 1}
+        band = {"type": "rule", "strokeWidth": 2}
+    tips = [{"field": "y", "title": "value", "format": ",.6~g"}]
+    if x.scale != "time" and not x.labels:
+        tips.append({"field": "x", "title": "at", "format": ",.6~g"})
+    layers = [{"data": data, "mark": mark | clip, "encoding": encoding | {"tooltip": tips}}]
+    if "low" in arrays and "high" in arrays and np.isfinite(arrays["low"][shown]).any():
+        ends = {"y": encoding["y"] | {"field": "low"}, "y2": {"field": "high"}}
+        layers.insert(0, {"data": data, "mark": band | clip, "encoding": encoding | ends})
+    return layers
+
+
+def _rows(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,109 @@
+"""A page as HTML, with its style and scripts inside it."""
+
+import base64
+import hashlib
+import math
+from functools import cache
+from importlib import resources
+from numbers import Integral, Real
+from typing import Any
+
+import jinja2
+import vl_convert
+from markupsafe import Markup
+
+from kotree_cli.pages.blocks import Figure, Page, Table
+from kotree_cli.pages.theme import CONFIG
+from specs.errors import printable
+
+
+def render_page(page: Page, *, home: str | None = None, refresh_from: str | None = None) -> str:
+    """A live page keeps fetching `render_content` from `refresh_from`. `home` is linked to."""
+    return _template("page.html").render(
+        page=page,
+        content=Markup(render_content(page)),
+        home=home,
+        refresh_from=refresh_from,
+        policy=content_policy(live=refresh_from is not None),
+        style=Markup(_asset("page.css")),
+        scripts=[Markup(script) for script in _scripts()],
+        config=CONFIG,
+    )
+
+
+def render_content(page: Page) -> str:
+    """The part of a page that changes."""
+    stems = {id(figure): stem for stem, figure in page.figures().items()}
+    return _template("content.html").render(page=page, stem=lambda figure: stems[id(figure)])
+
+
+@cache
+def content_policy(*, live: bool) -> str:
+    """Only our own scripts run, and only a live page may make requests, to its own server."""
+    scripts = " ".join(map(_hash, _scripts()))
+    return (
+        f"default-src 'none'; script-src {scripts}; style-src {_hash(_asset('page.css'))}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    ) + live * "; connect-src 'self'"
+
+
+def plain(part: Any) -> Any:
+    """With no control characters, which SVG cannot hold, and no NaN, which JSON cannot."""
+    if isinstance(part, dict):
+        return {key: plain(item) for key, item in part.items()}
+    if isinstance(part, list | tuple):
+        return [plain(item) for item in part]
+    if isinstance(part, float) and not math.isfinite(part):
+        return None
+    return printable(part) if type(part) is str else part
+
+
+def _definition(figure: Figure) -> Any:
+    options = {
+        choice.name: [dict(slots) for _, slots in choice.options] for choice in figure.choices
+    }
+    return plain({"chart": figure.chart, "options": options})
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        return f"{value:,.6g}" if math.isfinite(value) else ""
+    return "" if value is None else value
+
+
+def _numeric_columns(table: Table) -> list[bool]:
+    return [
+        any(isinstance(row[column], Real) for row in table.rows)
+        for column in range(len(table.columns))
+    ]
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        finalize=plain,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {"definition": _definition, "cell": _cell, "numeric": _numeric_columns}
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template(name)
+
+
+@cache
+def _scripts() -> tuple[str, str]:
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), _asset("page.js")
+
+
+def _asset(name: str) -> str:
+    return (resources.files("kotree_cli.pages") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,41 @@
+"""A page and its figures as files."""
+
+from pathlib import Path
+
+import vl_convert
+
+from kotree_cli.output_files import writing
+from kotree_cli.pages.blocks import Figure, Page
+from kotree_cli.pages.choices import filled
+from kotree_cli.pages.document import plain, render_page
+from kotree_cli.pages.theme import CONFIG
+from specs import InputError
+
+_WIDTH, _DOTS_PER_INCH = 560, 300
+
+
+def write_page(page: Page, path: Path) -> None:
+    html = render_page(page)
+    with writing(path) as file:
+        file.write(html)
+
+
+def export_figures(page: Page, directory: Path, image_format: str = "svg") -> list[Path]:
+    """A file of `svg` or `png` for each figure, with its default choices."""
+    paths = []
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for stem, figure in page.figures().items():
+            paths.append(directory / f"{stem}.{image_format}")
+            paths[-1].write_bytes(_image(figure, image_format))
+    except OSError as error:
+        raise InputError(f"cannot write figures in {directory}: {error.strerror}") from error
+    return paths
+
+
+def _image(figure: Figure, image_format: str) -> bytes:
+    config = CONFIG | {"params": [{"name": "room", "value": _WIDTH}]}
+    chart = plain(filled(figure.chart, figure.choices) | {"width": _WIDTH, "config": config})
+    if image_format == "png":
+        return vl_convert.vegalite_to_png(chart, ppi=_DOTS_PER_INCH, allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(chart, allowed_base_urls=[]).encode()

@@ -1,0 +1,156 @@
+"""What the daemon is doing, and why."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from assessment import Assessment
+from generator.insight import Digest, Reading, RuledHost, Standing
+from kotree_cli import render
+from kotree_cli.pages import (
+    Axis,
+    Block,
+    Figure,
+    Gallery,
+    Notice,
+    Section,
+    Series,
+    Table,
+    Text,
+    plot,
+)
+from kotree_cli.reports.axes import clock_axis
+from kotree_cli.reports.quantities import cpu_time, number, time_unit
+from specs import Spec
+
+_MOST_HOSTS = 50
+_YEAR = 365 * 86400
+_ACTIVITIES = {
+    "Paused": "A person has paused it, until: kotree resume",
+    "Needs a person": "It needs a person, for the reasons at the top of this page.",
+    "Ended": "The search has ended, since {reason}.",
+    "Running": "Its daemon is running, and has {jobs} out.",
+    "Jobs out": "At its latest tick, it had {jobs} out.",
+    "Idle": "It has no job out.",
+    "Not started": "It has made no job yet.",
+}
+
+
+def activity(standing: Standing) -> str:
+    """A key of `_ACTIVITIES`."""
+    latest = standing.latest
+    signs = (
+        standing.orders.paused,
+        standing.problems,
+        latest and latest.stopped_because,
+        standing.orders.heartbeat_due,
+        latest and latest.in_flight,
+        latest or standing.outcomes,
+        True,
+    )
+    return next(word for word, sign in zip(_ACTIVITIES, signs, strict=True) if sign)
+
+
+def daemon_section(
+    spec: Spec,
+    standing: Standing,
+    digest: Digest,
+    readings: list[Reading],
+    hosts: list[RuledHost],
+    forecasts: Iterable[Block],
+) -> Section:
+    latest = standing.latest
+    jobs = render.counted(latest.in_flight if latest else digest.open_jobs, "job")
+    text = _ACTIVITIES[activity(standing)].format(
+        jobs=jobs, reason=latest and latest.stopped_because
+    )
+    blocks: list[Block] = [Text(text, lead=True), *_warnings(standing)]
+    if latest and latest.assessment:
+        blocks += _assessment(spec, latest, latest.assessment)
+    elif latest:
+        blocks.append(Text("It keeps a fixed number of jobs waiting, so there is no CPU_t."))
+    if len(readings) > 1:
+        caption = "As each tick found them, before it added jobs. Older ticks are thinned out."
+        blocks.append(Gallery(list(_histories(spec, readings)), caption=caption))
+    if hosts:
+        caption = "The daemon doubts a host, and a person distrusts one or vouches for it. Results "
+        caption += "of doubted and distrusted hosts do not count. For more: kotree hosts"
+        title = f"Hosts that were doubted or distrusted: {len(hosts):,}"
+        blocks.append(
+            Table(["Host", "Ruling", "Times outvoted"], _host_rows(hosts), title, caption)
+        )
+    elif standing.outcomes:
+        blocks.append(Text("No host is doubted."))
+    blocks += forecasts
+    if standing.spec_changes:
+        blocks.append(Table(["The spec's latest edit"], [[line] for line in standing.spec_changes]))
+    return Section("What is the daemon doing?", blocks)
+
+
+def _host_rows(hosts: list[RuledHost]) -> list[tuple[str, str, int]]:
+    return [(str(host), ruling, outvoted) for host, ruling, outvoted in hosts[:_MOST_HOSTS]]
+
+
+def _warnings(standing: Standing) -> Iterator[Notice]:
+    latest = standing.latest
+    if latest and latest.held_back:
+        yield Notice("The longest jobs time out, so the search is kept from some regions.")
+    if latest and latest.assessment and latest.assessment.deadline_factor > 1:
+        factor = latest.assessment.deadline_factor
+        yield Notice(f"Many copies come back late, so deadlines are {factor:.2f} times as long.")
+
+
+def _assessment(spec: Spec, latest: Reading, found: Assessment) -> Iterator[Block]:
+    def length(flops: float | None, unknown: str = "none") -> str:
+        seconds = math.inf if flops is None else flops / spec.reference_speed
+        return cpu_time(seconds) if seconds < _YEAR else unknown
+
+    yield Text(
+        f"CPU_t, the work that should be waiting for hosts, is {cpu_time(found.cpu_t)} on the "
+        f"reference core. The queue held {cpu_time(latest.queued_seconds)}, in "
+        f"{render.counted(latest.queued_jobs, 'job')}. CPU_t covers what the fleet finishes or "
+        "takes, and grows when hosts find the queue empty."
+    )
+    cores = number(found.finished_flops_per_second / spec.reference_speed, 3)
+    rows = [
+        ("Requests for work", f"{found.requests:,}"),
+        ("Requests that got none", f"{found.unsatisfied_requests:,}"),
+        ("Mean work given to a request", length(found.mean_assigned_flops)),
+        ("Copies sent", f"{found.distributed:,}"),
+        ("Copies returned in time", f"{found.returned:,}"),
+        ("Copies timed out", f"{found.timed_out:,}"),
+        ("85th percentile of lengths sent", length(found.p85_distributed_flops)),
+        ("85th percentile of lengths timed out", length(found.p85_timed_out_flops)),
+        ("Rate of finishing work", f"{cores} reference cores"),
+        ("Longest job allowed", length(found.max_job_flops, "no limit")),
+    ]
+    yield Table(["Over the last day", ""], rows, "What CPU_t rests on")
+
+
+def _histories(spec: Spec, readings: list[Reading]) -> Iterator[Figure]:
+    def figure(name: str, title: str, axis: str, rows: Sequence[Reading], *lines: Series) -> Figure:
+        clock, times = clock_axis([reading.time for reading in rows])
+        timed = [replace(line, x=times) for line in lines]
+        return Figure(name, title, plot(timed, clock, Axis(axis, zero=True), height=200))
+
+    if assessed := [reading for reading in readings if reading.assessment]:
+        found = [reading.assessment for reading in assessed if reading.assessment]
+        work = np.array([[a.cpu_t for a in found], [r.queued_seconds for r in assessed]])
+        unit, length = time_unit(work.max())
+        lines = Series("CPU_t", (), work[0] / length), Series("queued", (), work[1] / length)
+        axis = f"work ({unit}, reference core)"
+        yield figure("cpu-t", "CPU_t and the queue", axis, assessed, *lines)
+        lines = (
+            Series("all", (), [a.requests for a in found]),
+            Series("got no work", (), [a.unsatisfied_requests for a in found]),
+        )
+        yield figure("requests", "Requests for work", "requests in the last day", assessed, *lines)
+        rate = Series("", (), [a.finished_flops_per_second / spec.reference_speed for a in found])
+        yield figure("throughput", "Rate of finishing work", "reference cores", assessed, rate)
+    lines = (
+        Series("out, after the tick", (), [reading.in_flight for reading in readings]),
+        Series("waiting for a host", (), [reading.queued_jobs for reading in readings]),
+    )
+    yield figure("queue", "Jobs out", "jobs", readings, *lines)

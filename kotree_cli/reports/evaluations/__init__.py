@@ -1,0 +1,1 @@
+"""The reports of `kotree forecast evaluate`: a module for each family of models."""

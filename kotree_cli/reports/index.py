@@ -1,0 +1,33 @@
+"""The list of a database's studies."""
+
+from urllib.parse import urlencode
+
+from generator import insight
+from generator.store.stored import StoredStudy, study_names
+from kotree_cli.pages import Link, Page, Section, Table
+from kotree_cli.reports.daemon import activity
+from kotree_cli.reports.quantities import Cell
+from kotree_cli.reports.study import aim
+from specs import KotreeError
+
+_COLUMNS = ("Study", "Status", "Results", "Best", "Goal")
+
+
+def index_page(address: str) -> Page:
+    rows = [_row(address, name) for name in study_names(address, read_only=True)]
+    subtitle = f"This database holds {len(rows):,} {'study' if len(rows) == 1 else 'studies'}."
+    return Page("Studies", subtitle, [Section("", [Table(_COLUMNS, rows)])])
+
+
+def _row(address: str, name: str) -> list[str | float | Link | None]:
+    link = Link(name, f"study?{urlencode({'name': name})}")
+    try:
+        with StoredStudy.open(address, name, read_only=True) as stored:
+            standing, spec = insight.read_standing(stored), stored.spec
+    except KotreeError as error:
+        return [link, str(error), None, None, None]
+    # Without a digest, the figures would take a replay, which waits until the study is opened.
+    if not (digest := standing.saved_digest):
+        return [link, activity(standing), None if standing.outcomes else 0, None, aim(spec)]
+    best = Cell(digest.best.goal) if digest.best and not spec.cover else None
+    return [link, activity(standing), digest.progress.results, best, aim(spec)]
