@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.rivals import Maker
 from benchmarks.wide_fleet import Conditions, run, score
-from specs import Floats, parse_spec
+from specs import parse_spec
+from specs.arrays import Floats
 
 FUNCTIONS = range(1, 25)
 

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from scipy.stats import qmc
 
 from generator import Study
-from specs import Floats, parse_spec
+from specs import parse_spec
+from specs.arrays import Floats
 
 JOBS, BATCH, TESTED = 4096, 128, 20_000
 

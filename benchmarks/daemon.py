@@ -5,16 +5,22 @@ stand-in is much slower.
 """
 
 import argparse
-import shutil
 import tempfile
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.speed import SPEC
-from boinc_bridge import BoincFleet, Names, Options, Project
+from boinc_bridge.fleet import BoincFleet
+from boinc_bridge.names import Names
+from boinc_bridge.options import Options
+from boinc_bridge.project import Project
 from boinc_bridge.submission import Order, Submitter
-from generator import Ledger, Loop, Plan, Study
+from generator import Study
+from generator.guards.caps import Caps
+from generator.loop import Loop
+from generator.plan import Plan
+from generator.store.ledger import Ledger
 from specs import parse_spec
 from tests.support.boinc import FakeProject
 from tests.support.servers import MariaDb, Postgres
@@ -30,7 +36,7 @@ def measure(project: FakeProject, address: str, count: int) -> None:
             closing(BoincFleet(spec, boinc, Options(), Names("b", ledger.token)))
         )
         loop = Loop(
-            ledger.load(), fleet, Plan(unsent=count, jobs=count, most_per_tick=5000), ledger
+            ledger.load(), fleet, Plan(unsent=count, jobs=count, caps=Caps(per_tick=5000)), ledger
         )
         started = time.perf_counter()
         while loop.open_jobs < count:
@@ -54,7 +60,8 @@ def create_work_alone(project: FakeProject, count: int) -> None:
     submitter = Submitter(spec, Project(project.directory), Options(), Names("alone", "0"))
     orders = [o for o in submitter.orders(Study(spec).ask(count)) if isinstance(o, Order)]
     started = time.perf_counter()
-    submitter.create(orders)
+    with submitter.workspace.locked() as lock:
+        submitter.create(orders, lock)
     seconds = time.perf_counter() - started
     print(f"create_work and its templates alone: {len(project.units()) / seconds:,.0f}/s")
     project.sql("DELETE FROM workunit")
@@ -70,9 +77,7 @@ def main() -> None:
         stack.callback((mariadb := MariaDb()).remove)
         stack.callback((postgres := Postgres()).remove)
         project = FakeProject(directory / "project", mariadb)
-        project.configure(download_url="http://127.0.0.1/download")
-        (project.directory / "cgi-bin").mkdir()  # how create_work knows a project
-        shutil.copy(arguments.create_work, project.directory / "bin/create_work")
+        project.use_real_create_work(arguments.create_work)
         create_work_alone(project, 5000)
         for address in (f"sqlite:///{directory}/kotree.db", postgres.url(postgres.new_database())):
             measure(project, address, arguments.units)

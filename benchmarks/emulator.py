@@ -9,11 +9,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emulator import EmulatedFleet, Population, Settings, emulate, load_application
+from emulator.application import load_application
 from emulator.availability import Sessions
+from emulator.emulation import emulate
+from emulator.fleet import EmulatedFleet
 from emulator.project import Project
-from emulator.state import VALIDATED
-from generator import Plan, Study
+from emulator.state import VALIDATED, Settings
+from emulator.volunteers import Population
+from generator.engine import StudyEngine
+from generator.plan import Plan
 from specs import parse_spec
 
 HOUR, DAY = 3600, 86400
@@ -31,7 +35,7 @@ def core_rate() -> tuple[float, int]:
     volunteers.speeds[:] = SPEC.reference_speed
     settings = Settings(min_buffer=0, extra_buffer=0, report_delay=0, jobs_per_request=1)
     project = Project(volunteers, settings, 1)
-    jobs = Study(SPEC, "rnd").ask(10_000)
+    jobs = StudyEngine(SPEC, "rnd").ask(10_000)
     rng, done = np.random.default_rng(1), 0
     started = time.process_time()
     for until in range(6 * HOUR, SECONDS + 1, 6 * HOUR):
@@ -75,7 +79,7 @@ def cost_per_result(hosts: int, hours: float, *, quiet: bool = False) -> float:
     started = time.process_time()
     volunteers = Population(hosts).draw(hours * HOUR, 1)
     fleet = EmulatedFleet(SPEC, load_application(SPEC), volunteers, Settings(), 1)
-    results = emulate(Study(SPEC, "koe"), fleet, hours * HOUR, Plan()).totals.validated_jobs
+    results = emulate(StudyEngine(SPEC, "koe"), fleet, hours * HOUR, Plan()).totals.validated_jobs
     cost = 1e6 * (time.process_time() - started) / results
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     if not quiet:

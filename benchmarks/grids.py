@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from generator import Study
-from specs import Floats, parse_spec
+from specs import parse_spec
+from specs.arrays import Floats
 
 Point = tuple[int, ...]
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from generator import Study
-from specs import Floats, parse_spec
+from specs import parse_spec
+from specs.arrays import Floats
 
 NOISE, TESTED, BATCH = 0.2, 4000, 500
 

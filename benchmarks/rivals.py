@@ -7,14 +7,16 @@ from types import SimpleNamespace
 import numpy as np
 
 from benchmarks.wide_fleet import Searcher
-from generator import POLICIES, Policy, Study
-from generator.policies import Clock, Results
+from generator import Study
+from generator.policies import POLICIES, Clock, Policy, Results
 from generator.ranges import reflect
-from specs import NO_CASE, Floats, Ints, Spec
+from specs import Spec
+from specs.arrays import Floats, Ints
+from specs.spec import NO_CASE
 
 
 class OurPolicy:
-    def __init__(self, policy: type[Policy], spec: Spec, in_flight: int, seed: int) -> None:
+    def __init__(self, policy: str, spec: Spec, in_flight: int, seed: int) -> None:
         self._study = Study(spec, policy, seed)
 
     def ask(self, count: int, share_of_run: float) -> Floats:
@@ -47,9 +49,8 @@ class Baseline:
         return self._spec.space.from_unit(self._policy.propose(ids, self._rng))
 
     def tell(self, ids: Ints, points: Floats, values: Floats, costs: Floats) -> None:
-        self._policy.learn(
-            Results(ids, points, values, values[:, None], np.full(len(ids), NO_CASE), costs)
-        )
+        none = np.full(len(ids), NO_CASE)  # and no host
+        self._policy.learn(Results(ids, points, values, values[:, None], none, costs, none))
         self._told.append((points, values))
 
     def abandon(self, ids: Ints) -> None:
@@ -155,7 +156,7 @@ def _evolution(population: int, scaling: tuple[float, float], crossover: float) 
 
 
 Maker = Callable[[Spec, int, int], Searcher]
-AUTO: dict[str, Maker] = {"auto": partial(OurPolicy, POLICIES["auto"])}
+AUTO: dict[str, Maker] = {"auto": partial(OurPolicy, "auto")}
 RIVALS: dict[str, Maker] = {
     "random": partial(Baseline, POLICIES["rnd"]),
     "san": partial(Baseline, POLICIES["san"]),

@@ -9,8 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from generator import Study
+from generator.study import engine_of
 from kotree import KOTree
-from specs import Floats, parse_spec
+from specs import parse_spec
+from specs.arrays import Floats
 
 DIMENSIONS, BATCH, REPEATS = 6, 1000, 3
 SPEC = parse_spec(
@@ -52,7 +54,7 @@ def river_rate(count: int) -> float:
 
 
 def run_study(study: Study, count: int) -> float:
-    rng = np.random.default_rng(study.next_id)
+    rng = np.random.default_rng(engine_of(study).next_id)
 
     def work() -> None:
         for _ in range(count // BATCH):

@@ -6,17 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from emulator import (
-    EmulatedFleet,
-    Population,
-    Settings,
-    emulate,
-    load_application,
-    published_hosts,
-    read_campaign,
-    read_hosts,
-)
-from generator import Plan, Study
+from emulator.application import load_application
+from emulator.campaign_file import read_campaign
+from emulator.emulation import emulate
+from emulator.fleet import EmulatedFleet
+from emulator.hosts import published_hosts, read_hosts
+from emulator.state import Settings
+from emulator.volunteers import Population
+from generator.engine import StudyEngine
+from generator.plan import Plan
 
 EXAMPLE = Path(str(resources.files("specs") / "examples" / "campaign"))
 SPEC = read_campaign(EXAMPLE / "campaign.toml").spec("p1p2p3p4", "convergence", EXAMPLE)
@@ -43,7 +41,7 @@ def main() -> None:
                 fleet = EmulatedFleet(SPEC, application, volunteers, Settings(), seed)
                 plan = Plan(unsent, max_deadline=3600 * arguments.max_deadline)
                 result = emulate(
-                    Study(SPEC, "koe", seed), fleet, seconds, plan, tick=arguments.tick
+                    StudyEngine(SPEC, "koe", seed), fleet, seconds, plan, tick=arguments.tick
                 )
                 results.append(
                     (result.starved_share, result.queue_hours, result.totals.useful_cpu_hours)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from specs import Floats, Ints
+from specs.arrays import Floats, Ints
 
 TICK, DURATION, GIVE_UP, LOST_SHARE = 0.2, 30.0, 7.0, 0.05
 
