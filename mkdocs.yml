@@ -1,0 +1,55 @@
+site_name: kotree
+site_description: Self-managed parameter search and job sizing for BOINC projects
+# The built site opens from a folder, and loads nothing from another host.
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 3
+extra_css: [manual.css]
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+
+markdown_extensions:
+  - toc:
+      permalink: true
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - Getting started:
+      - Tutorial: tutorial.md
+      - Beside a BOINC server: boinc.md
+  - Reference:
+      - The spec language: spec.md
+      - Commands: commands.md
+      - Files: files.md
+      - Reports and the dashboard: reports.md
+      - Rehearsing and comparing: emulator.md
+  - Forecasts:
+      - Forecasts in the goal: forecasts.md
+      - Power and CPU: forecast-series.md
+      - Energy: forecast-energy.md
+      - Queue waits: forecast-wait.md
+      - Core counts: forecast-cores.md
+      - Characterizing telemetry: characterize.md
+  - Operation:
+      - Running unattended: operation.md
+      - How much work to queue: sizing.md
+      - Trusting volunteers: trust.md
+      - The validator: validator.md
+  - For programmers:
+      - Python API: api.md
+      - Architecture: architecture.md
+      - Development: development.md
+  - Methods and results:
+      - How the search works: search.md
+      - The default search: auto.md
+      - Measured results: results.md
