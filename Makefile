@@ -2,21 +2,35 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs dist test-installs test-lowest
 
 demo: .venv/installed
 	rm -rf demo
 	$(BIN)/kotree init demo --example sor
 	$(BIN)/kotree run demo/sor.kotree --jobs 300 --db demo/kotree.db
+	$(BIN)/kotree report --db demo/kotree.db --out demo/report.html
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict --site-dir site
+
+dist: .venv/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build
+
+test-installs:
+	PYTHON=$(PYTHON) .ci/installs
+
+test-lowest:
+	PYTHON=$(PYTHON) .ci/lowest
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
