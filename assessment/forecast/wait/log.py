@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from specs.arrays import Floats
@@ -61,6 +60,8 @@ class Log:
 
     def date(self, jobs: Records) -> None:
         """Fills in the weekday and the hour of submission, on the cluster's own clock."""
+        import pandas as pd  # slow to import, and every study imports this module
+
         moments = pd.to_datetime(jobs["submit"] + (self.origin or 0), unit="s", utc=True)
         local = moments.tz_convert(self.zone)
         jobs["weekday"], jobs["hour"] = local.day_of_week, local.hour

@@ -1,7 +1,6 @@
 """What jobs of each size usually ask for, and how long they wait."""
 
 import numpy as np
-import pandas as pd
 
 from assessment.forecast.wait.log import REQUEST, UNKNOWN, Records
 from specs.arrays import Floats, Ints
@@ -27,6 +26,8 @@ class Usual:
 
 def usual_of(jobs: Records) -> Usual:
     """A size that few jobs had borrows from the nearest ones."""
+    import pandas as pd  # slow to import, and every study imports this module
+
     frame = pd.DataFrame(jobs[jobs["cores"] > 0] if (jobs["cores"] > 0).any() else jobs)
     sizes, rows = _size(frame["cores"].to_numpy()), []
     for size in range(_SIZES):
