@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from assessment.forecast import load_model
 from generator.engine import StudyEngine
 from kotree_cli.render import aligned, counted, number
 from specs import Spec
@@ -66,7 +65,7 @@ def explain(study: StudyEngine) -> Iterator[str]:
 
 def _forecasts(study: StudyEngine) -> Iterator[str]:
     for forecast in study.spec.forecasts:
-        card = load_model(study.spec.directory / forecast.file, forecast.content).card
+        card = study.forecasts.card(forecast.name)
         inputs = ", ".join(study.forecasts.inputs(forecast.name))
         sources = [f"{inputs} of each job" if inputs else None, forecast.follow]
         source = " and ".join(filter(None, sources)) or "the emulator's own load"

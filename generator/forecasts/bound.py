@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from assessment.forecast import Card
 from generator.forecasts.following import SeriesForecast
 from generator.forecasts.loading import ForecastFunction, load_forecasts, values_of
 from generator.forecasts.per_job import JobForecast
@@ -78,6 +79,12 @@ class Forecasts(Stateful):
         function = self.functions[name]
         outlook = function.outlook if isinstance(function, SeriesForecast) else None
         return outlook.mean.max() / outlook.mean[0] if outlook and outlook.mean[0] > 0 else 1.0
+
+    def card(self, name: str) -> Card:
+        """Of a forecast that came from a model file."""
+        function = self.functions[name]
+        assert isinstance(function, SeriesForecast | JobForecast | QueueForecast)
+        return function.model.card
 
     def inputs(self, name: str) -> list[str]:
         """The spec's names that this forecast's model takes."""

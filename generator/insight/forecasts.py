@@ -19,8 +19,7 @@ class Comparison(NamedTuple):
 
 
 def compare_forecast(sample: Sample, name: str) -> Comparison:
-    function = sample.forecasts.functions[name]
-    card = function.model.card  # type: ignore[attr-defined]  # a stored forecast has a model
+    function, card = sample.forecasts.functions[name], sample.forecasts.card(name)
     columns = [fold(column) for column in sample.goal.columns]
     pairs = np.empty((0, 2))
     if fold(card.target) in columns and name not in sample.forecasts.live:
