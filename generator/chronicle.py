@@ -20,7 +20,7 @@ _BUSY_SECONDS, _IDLE_SECONDS = 2, 50
 class Chronicle:
     def __init__(self, study: StudyEngine, ledger: Ledger, search: Search, supply: Supply) -> None:
         self._study, self._ledger, self._search, self._supply = study, ledger, search, supply
-        last = next(iter(readings.read(ledger, most=1)), None)
+        last = readings.latest(ledger)
         self._number = last.number + 1 if last else 0
         self._copies = last.copies if last else Copies()
         # After a restart, the fleet tells of its last day again.

@@ -22,7 +22,7 @@ from assessment.characterize.grid import Grid, Outline, on_grid, outline
 from assessment.characterize.peaks import Peaks, peaks
 from assessment.characterize.periods import Spectrum, spectrum
 from assessment.characterize.profiles import Slot, profiles
-from assessment.forecast.column_units import unit_of
+from assessment.forecast.column_units import units_of
 from assessment.forecast.columns import read_numbers, refuse_too_many, spelled
 from assessment.forecast.telemetry import Telemetry, read_telemetry
 from specs import InputError, Table
@@ -155,7 +155,7 @@ def _read_columns(
 
 
 def _units(table: Table, names: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    units = {name: unit for name in names if (unit := unit_of(name))}
+    units = units_of(names)
     for typed, unit in given.items():
         name = table.find(typed) or typed
         if name not in names:

@@ -1,6 +1,7 @@
 """The unit that a column's name states, as in `energy_j`, `powerWatts` or `Temp (°C)`."""
 
 import re
+from collections.abc import Iterable
 
 _SPELLINGS = {
     "J": "j joule joules",
@@ -31,3 +32,7 @@ def unit_of(name: str) -> str | None:
     if not words or len(name) == 1 or "per" in words or "/" in name:
         return None
     return _UNITS.get(words[-1])
+
+
+def units_of(names: Iterable[str]) -> dict[str, str]:
+    return {name: unit for name in names if (unit := unit_of(name))}

@@ -10,7 +10,7 @@ from assessment.forecast.column_units import unit_of, words_of
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 from specs.errors import suggest
-from specs.tables.cells import MISSING
+from specs.tables.cells import MISSING, without_apostrophe
 
 MOST_COLUMNS = 300
 _MOST_WORDS, _LARGEST = 200, 1e30
@@ -148,5 +148,5 @@ def read_numbers(table: Table, name: str) -> Floats:
 
 def read_words(table: Table, name: str) -> list[str]:
     """Among words, `none` is an ordinary setting. A spreadsheet's `'-O2` is `-O2`."""
-    cells = (re.sub(r"^'(?=[-+=@])", "", cell) for cell in table.plain_text(name))
+    cells = map(without_apostrophe, table.plain_text(name))
     return ["" if cell.lower() in MISSING and cell.lower() != "none" else cell for cell in cells]

@@ -31,6 +31,16 @@ class Card:
     settings: dict[str, Any] = field(default_factory=dict)  # whatever else its kind needs
 
 
+def prefixed(prefix: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
+    """A part's arrays, named so that they can share a file with those of other parts."""
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The reverse of `prefixed`."""
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
 def write_model_file(path: Path, card: Card, arrays: Arrays) -> None:
     """A daemon that reads the file meanwhile finds the old model or the new one."""
     header = json.dumps({"format": FORMAT, **asdict(card)})

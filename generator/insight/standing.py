@@ -53,7 +53,7 @@ class RuledHost(NamedTuple):
 def read_standing(stored: StoredStudy) -> Standing:
     with stored.database.transaction() as connection:
         changes = history.latest_changes(connection, stored.id)
-    digest, latest = stored.saved_digest(), next(iter(readings.read(stored, most=1)), None)
+    digest, latest = stored.saved_digest(), readings.latest(stored)
     orders, problems = controls.read(stored), read_problems(stored)
     outcomes, held = stored.outcome_count(), count_held(stored)
     return Standing(outcomes, held, digest, orders, latest, problems, changes)

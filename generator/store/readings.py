@@ -67,6 +67,10 @@ def read(stored: StoredStudy, *, most: int | None = None) -> list[Reading]:
     return [_parsed(content) for content in reversed(newest)]
 
 
+def latest(stored: StoredStudy) -> Reading | None:
+    return next(iter(read(stored, most=1)), None)
+
+
 def _parsed(content: str) -> Reading:
     fields = json.loads(content)
     fields["assessment"] = fields["assessment"] and Assessment(**fields["assessment"])

@@ -15,8 +15,8 @@ from assessment.forecast.wait.scores import confusion, reliability, score
 from assessment.forecast.wait.training import TEST_SHARE, split_in_time
 from kotree_cli import render
 from kotree_cli.forecast import wait_outlook, wait_scores
+from kotree_cli.forecast.per_job import write_test_rows
 from kotree_cli.forecast.saved import load_saved
-from kotree_cli.output_files import write_csv
 from kotree_cli.report_files import ReportFiles
 from specs import InputError
 
@@ -61,8 +61,7 @@ def evaluate(
     actual = wait.class_of(evaluation.waits)
     chosen = evaluation.forecasts[DEFAULT]
     if predictions:
-        pairs = zip((actual + 1).tolist(), (chosen.classes + 1).tolist(), strict=True)
-        write_csv(predictions, [("actual", "predicted"), *pairs])
+        write_test_rows(predictions, (actual + 1).tolist(), (chosen.classes + 1).tolist())
     summary = _summary(trained)
     methods = {
         method: summary["methods"].get(method, {}) | {"test": asdict(score(evaluation.waits, made))}

@@ -27,3 +27,8 @@ class CellError(InputError):
 def fold(name: str) -> str:
     """A column's name, whatever its case and spacing."""
     return re.sub(r"\W+", "_", unicodedata.normalize("NFC", name).casefold()).strip("_")
+
+
+def without_apostrophe(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from running -O2 as a formula."""
+    return re.sub(r"^'(?=[-+=@])", "", cell)

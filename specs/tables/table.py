@@ -1,6 +1,5 @@
 """A table's columns, as text, numbers, times or a parameter's values."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,7 +10,15 @@ import numpy as np
 from specs.arrays import Bools, Floats, Ints
 from specs.errors import InputError, printable, quoted, suggest
 from specs.space import Parameter
-from specs.tables.cells import MISSING, SIGNED_NUMBER, TOTAL, CellError, Cells, fold
+from specs.tables.cells import (
+    MISSING,
+    SIGNED_NUMBER,
+    TOTAL,
+    CellError,
+    Cells,
+    fold,
+    without_apostrophe,
+)
 from specs.tables.dates import looks_like_date, read_dates, read_time_numbers
 from specs.tables.numbers import NumberReader, decimal_marks
 
@@ -80,8 +87,7 @@ class Table:
     def values_of(self, parameter: Parameter) -> Floats:
         """The column of that name as the parameter's entries. They may lie outside its range."""
         if parameter.kind == "choice":
-            # An apostrophe keeps a spreadsheet from running -O2 as a formula.
-            cells = [re.sub(r"^'(?=[-+=@])", "", cell) for cell in self.plain_text(parameter.name)]
+            cells = list(map(without_apostrophe, self.plain_text(parameter.name)))
         else:
             values = self.numbers(parameter.name)
             if parameter.allows(values):

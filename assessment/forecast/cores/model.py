@@ -8,7 +8,7 @@ from assessment.forecast.cores.ensemble import FAMILIES, Ensemble, family_of
 from assessment.forecast.cores.examples import Reading
 from assessment.forecast.cores.preparation import Preparation
 from assessment.forecast.encoding import is_words, stored_word_counts
-from assessment.forecast.model_file import Arrays, Card, write_model_file
+from assessment.forecast.model_file import Arrays, Card, prefixed, under, write_model_file
 from assessment.forecast.models import JobModel
 from specs.arrays import Floats
 
@@ -29,8 +29,7 @@ class CoresModel(JobModel):
         ensemble = self._ensemble
         arrays = {"counts": ensemble.counts, **ensemble.preparation.arrays()}
         for place, name in enumerate(ensemble.weights):
-            own = ensemble.members[name].arrays()
-            arrays |= {f"{place}.{key}": array for key, array in own.items()}
+            arrays |= prefixed(f"{place}.", ensemble.members[name].arrays())
         write_model_file(Path(path), self.card, arrays)
 
 
@@ -47,8 +46,7 @@ def restore(card: Card, arrays: Arrays) -> CoresModel:
         raise ValueError("its members have no weights")
     members = {}
     for place, name in enumerate(weights):
-        prefix = f"{place}."
-        own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+        own = under(f"{place}.", arrays)
         members[name] = FAMILIES[family_of(name)](own, preparation.columns, len(counts))
     model = CoresModel(card, Ensemble(preparation, counts, members, weights))
     reading = model.reading

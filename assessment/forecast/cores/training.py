@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from assessment.forecast.column_units import unit_of
+from assessment.forecast.column_units import units_of
 from assessment.forecast.cores import fbca
 from assessment.forecast.cores.ensemble import Fitted, fit
 from assessment.forecast.cores.examples import FEWEST_PROGRAMS, Examples, Reading
@@ -47,7 +47,7 @@ def train(table: Table, reading: Reading, *, seed: int = 1, all_inputs: bool = F
         method="ensemble",
         target=examples.target,
         inputs=names,
-        units={name: unit for name in names if (unit := unit_of(name))},
+        units=units_of(names),
         validation={
             name: value for name, value in asdict(validation).items() if np.isfinite(value)
         },

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from assessment.forecast.column_units import unit_of
+from assessment.forecast.column_units import units_of
 from assessment.forecast.energy.model import EnergyModel
 from assessment.forecast.energy.regressor import RECIPES, fit
 from assessment.forecast.energy.runs import Runs, read_runs
@@ -52,7 +52,7 @@ def train(
         method=recipe.name,
         target=runs.target,
         inputs=runs.names,
-        units={name: unit for name in [*runs.names, runs.target] if (unit := unit_of(name))},
+        units=units_of([*runs.names, runs.target]),
         validation=asdict(score(held.energy, trial.predict(held.inputs))),
         settings={"levels": runs.levels, "forest_is_log": final.forest_is_log, "runs": len(runs)},
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from assessment.forecast.extra import require
-from assessment.forecast.model_file import Arrays, Card, write_model_file
+from assessment.forecast.model_file import Arrays, Card, prefixed, under, write_model_file
 from assessment.forecast.models import Outlook, SeriesModel, TooLittleTelemetryError
 from assessment.forecast.series.baselines import Linear
 from assessment.forecast.series.intervals import margins, memory
@@ -119,7 +119,7 @@ class WindowModel(SeriesModel):
             "starting_margins": self.starting_margins,
         }
         for name, corrector in predictor.correctors.items():
-            arrays |= {f"{name}.{key}": array for key, array in corrector.arrays().items()}
+            arrays |= prefixed(f"{name}.", corrector.arrays())
         write_model_file(Path(path), self.card, arrays)
 
 
@@ -155,7 +155,4 @@ def _restore_correctors(method: str, task: Task, arrays: Arrays) -> dict[str, "C
     require("torch")
     from assessment.forecast.series.networks import Corrector
 
-    def own(prefix: str) -> Arrays:
-        return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-
-    return {name: Corrector.restore(name, task, own(f"{name}.")) for name in names}
+    return {name: Corrector.restore(name, task, under(f"{name}.", arrays)) for name in names}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from assessment.forecast.column_units import unit_of
+from assessment.forecast.column_units import units_of
 from assessment.forecast.extra import require
 from assessment.forecast.model_file import Card
 from assessment.forecast.series import baselines
@@ -223,7 +223,7 @@ class _Fit:
         actual = labels_at(self.series, task, self.validated)
         predicted = trial(self.series, self.validated)
         score = asdict(Score.of(actual[:, -1], predicted[:, -1]))
-        units = {name: unit for name in (task.target, *task.features) if (unit := unit_of(name))}
+        units = units_of([task.target, *task.features])
         card = Card(
             kind=self.kind,
             method=method,

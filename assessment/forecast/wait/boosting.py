@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from assessment.forecast.extra import require
 from assessment.forecast.forest import Forest, rounded_down
-from assessment.forecast.model_file import Arrays
+from assessment.forecast.model_file import Arrays, under
 from assessment.forecast.wait.classes import CLASSES
 from assessment.forecast.wait.features import View
 from assessment.forecast.wait.learning import Lesson, in_batches
@@ -52,11 +52,7 @@ class BoostedTrees:
     @classmethod
     def restore(cls, view: View, sample: States, arrays: Arrays) -> Self:
         columns = view(sample, np.arange(1)).shape[1]
-        of_class = [
-            {name[2:]: array for name, array in arrays.items() if name.startswith(f"{k}.")}
-            for k in range(CLASSES)
-        ]
-        return cls(view, [Forest(own, columns) for own in of_class])
+        return cls(view, [Forest(under(f"{k}.", arrays), columns) for k in range(CLASSES)])
 
 
 def boost(view: View, lesson: Lesson) -> BoostedTrees:

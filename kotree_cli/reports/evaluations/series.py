@@ -24,11 +24,11 @@ from kotree_cli.pages import (
 from kotree_cli.render import counted, duration, titled
 from kotree_cli.reports.evaluations.comparing import in_percent, ours_among
 from kotree_cli.reports.quantities import Cell, long_time_unit, percent, with_unit
+from specs.tables.dates import YEAR_2001
 
 Summary = Mapping[str, Any]  # what the command prints as JSON
 
 _MOST_POINTS, _CLOSE_UP = 800, 120
-_FIRST_DATE = 1e9
 
 
 def series_page(source: str, summary: Summary, tested: Tested, warnings: list[str]) -> Page:
@@ -146,7 +146,7 @@ def _stretch(
     name: str, title: str, caption: str, summary: Summary, tested: Tested, rows: slice
 ) -> Figure:
     times, clock, length = tested.times[rows], Axis("time (UTC)", "time"), 1
-    if not _FIRST_DATE < times[0] < 100 * _FIRST_DATE:
+    if not YEAR_2001 < times[0] < 100 * YEAR_2001:
         unit, length = long_time_unit(tested.times[-1] - tested.times[0])
         times = times / length
         clock = Axis(f"time ({unit})", domain=(times[0], times[-1]))
