@@ -12,15 +12,13 @@ from pathlib import Path
 
 from benchmarks.speed import SPEC
 from boinc_bridge.fleet import BoincFleet
-from boinc_bridge.names import Names
-from boinc_bridge.options import Options
+from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.submission import Order, Submitter
 from generator import Study
-from generator.guards.caps import Caps
-from generator.loop import Loop
-from generator.plan import Plan
-from generator.store.ledger import Ledger
+from generator.loop.loop import Loop
+from generator.loop.plan import Caps, Plan
+from generator.store.writer import StudyWriter
 from specs import parse_spec
 from tests.support.boinc import FakeProject
 from tests.support.servers import MariaDb, Postgres
@@ -31,12 +29,12 @@ COMMAND = "@command sweep " + " ".join(f"--{name} {{{name}}}" for name in SPEC.s
 def measure(project: FakeProject, address: str, count: int) -> None:
     spec, boinc = parse_spec(SPEC.text + COMMAND), Project(project.directory)
     with ExitStack() as stack:
-        ledger = stack.enter_context(Ledger.claim(address, spec, policy="koe"))
+        store = stack.enter_context(StudyWriter.claim(address, spec, policy="koe"))
         fleet = stack.enter_context(
-            closing(BoincFleet(spec, boinc, Options(), Names("b", ledger.token)))
+            closing(BoincFleet(spec, boinc, Options(), Names("b", store.token)))
         )
         loop = Loop(
-            ledger.load(), fleet, Plan(unsent=count, jobs=count, caps=Caps(per_tick=5000)), ledger
+            store.load(), fleet, Plan(unsent=count, jobs=count, caps=Caps(per_tick=5000)), store
         )
         started = time.perf_counter()
         while loop.open_jobs < count:

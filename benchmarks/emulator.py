@@ -17,7 +17,7 @@ from emulator.project import Project
 from emulator.state import VALIDATED, Settings
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
-from generator.plan import Plan
+from generator.loop.plan import Plan
 from specs import parse_spec
 
 HOUR, DAY = 3600, 86400

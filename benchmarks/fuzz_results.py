@@ -14,8 +14,8 @@ import numpy as np
 
 with atheris.instrument_imports(
     include=[
-        "generator.outputs",
-        "generator.results",
+        "generator.programs.outputs",
+        "generator.programs.results",
         "boinc_bridge.replicas",
         "boinc_bridge.scheduler_log",
         "specs.text",
@@ -25,8 +25,8 @@ with atheris.instrument_imports(
     from boinc_bridge.scheduler_log import RequestParser
     from boinc_bridge.tail import Tail
     from boinc_bridge.validator import rules_of
-    from generator.outputs import UnreadableError
-    from generator.results import parse_result
+    from generator.programs.outputs import UnreadableError
+    from generator.programs.results import parse_result
     from specs import parse_spec
     from specs.text import decode
 

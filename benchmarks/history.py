@@ -12,10 +12,10 @@ import numpy as np
 
 from assessment import Queue, Records
 from generator import Conditions, Jobs, Outcomes, State
-from generator.loop import Loop
-from generator.plan import Plan
-from generator.store.ledger import Ledger
-from generator.store.problems import read_problems
+from generator.loop.loop import Loop
+from generator.loop.plan import Plan
+from generator.store.writer import StudyWriter
+from generator.views.status import read_problems
 from specs import parse_spec
 from specs.arrays import Ints
 
@@ -68,8 +68,10 @@ class InstantFleet:
         return time.time()
 
 
-def start(ledger: Ledger, tick: int) -> Loop:
-    return Loop(ledger.load(), InstantFleet(), Plan(tick, confirm=True, auto_pause=True), ledger)
+def start(store: StudyWriter, tick: int) -> Loop:
+    return Loop(
+        store.load(), InstantFleet(), Plan(unsent=tick, confirm=True, auto_pause=True), store
+    )
 
 
 def peak_megabytes() -> float:
@@ -78,39 +80,40 @@ def peak_megabytes() -> float:
 
 def fill(path: str, results: int) -> str:
     """Goes on from where an earlier run stopped."""
-    with Ledger.claim(path, SPEC) as ledger:
-        study, peaks = ledger.load(), {}
-        loop = Loop(study, InstantFleet(), Plan(FILLING_TICK, confirm=True), ledger)
-        while study.results < results:
+    with StudyWriter.claim(path, SPEC) as store:
+        study, peaks = store.load(), {}
+        loop = Loop(study, InstantFleet(), Plan(unsent=FILLING_TICK, confirm=True), store)
+        while study.model.evidence.count < results:
             loop.tick()
-            peaks[study.results * 10 // results] = peak_megabytes()
+            peaks[study.model.evidence.count * 10 // results] = peak_megabytes()
     return f"peak MB after each tenth: {' '.join(f'{peak:.0f}' for peak in peaks.values())}"
 
 
 def restart(path: str) -> str:
     started = time.perf_counter()
-    with Ledger.claim(path, SPEC) as ledger:
-        start(ledger, TICK).tick()
+    with StudyWriter.claim(path, SPEC) as store:
+        start(store, TICK).tick()
         restarted = time.perf_counter()
-        read_problems(ledger)
+        read_problems(store)
         checked = time.perf_counter()
     return (
-        f"restart and first tick {restarted - started:.1f} s, with {ledger.unsaved:,} outcomes "
+        f"restart and first tick {restarted - started:.1f} s, with {store.unsaved:,} outcomes "
         f"after the snapshot, in {peak_megabytes():.0f} MB; check {checked - restarted:.3f} s"
     )
 
 
 def replay(path: str) -> str:
-    with Ledger.claim(path, SPEC) as ledger:
-        study, started = ledger.load(), time.perf_counter()
-        ledger.reload(study)
+    with StudyWriter.claim(path, SPEC) as store:
+        study, started = store.load(), time.perf_counter()
+        store.reload(study)
     seconds = time.perf_counter() - started
-    return f"replay of {study.results:,} results {seconds:.0f} s, in {peak_megabytes():.0f} MB"
+    count = study.model.evidence.count
+    return f"replay of {count:,} results {seconds:.0f} s, in {peak_megabytes():.0f} MB"
 
 
 def ticks(small: str, large: str) -> str:
     """In turns, so that both meet the same load on the machine."""
-    with Ledger.claim(small, SPEC) as one, Ledger.claim(large, SPEC) as other:
+    with StudyWriter.claim(small, SPEC) as one, StudyWriter.claim(large, SPEC) as other:
         loops, seconds = (start(one, TICK), start(other, TICK)), np.zeros((20, 2))
         for turn, index in np.ndindex(seconds.shape):
             started = time.perf_counter()

@@ -18,8 +18,8 @@ from emulator.state import Settings
 from emulator.truth import true_goal
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
-from generator.plan import Plan
-from generator.store.ledger import Ledger
+from generator.loop.plan import Plan
+from generator.store.writer import StudyWriter
 from specs import Spec, parse_spec
 
 CAMPAIGN = read_campaign(EXAMPLE / "campaign.toml")
@@ -49,17 +49,17 @@ def run(spec: Spec, arm: str, seed: int, arguments: argparse.Namespace) -> dict[
     fleet = EmulatedFleet(spec, application, volunteers, Settings(), seed)
     study = StudyEngine(spec, arguments.policy, seed)
     with ExitStack() as stack:
-        ledger = None
+        store = None
         if liars and confirm:
             address = f"{stack.enter_context(tempfile.TemporaryDirectory())}/kotree.db"
-            ledger = stack.enter_context(Ledger.claim(address, spec, seed=seed))
+            store = stack.enter_context(StudyWriter.claim(address, spec, seed=seed))
         plan = Plan(max_deadline=3 * 86400, confirm=confirm)
-        result = emulate(study, fleet, seconds, plan, ledger=ledger, tick=1800)
+        result = emulate(study, fleet, seconds, plan, store=store, tick=1800)
     trust, totals = result.trust, result.totals
     return {
         "true goal": true_goal(spec, application, study.best().params),
         "CPU on checks": trust.check_cpu_hours / totals.useful_cpu_hours,
-        "jobs not learned": 1 - study.results / totals.validated_jobs,
+        "jobs not learned": 1 - study.model.evidence.count / totals.validated_jobs,
         "liars doubted": trust.doubted_liars / max(trust.liars, 1),
         "honest doubted": trust.doubted_honest_hosts,
     }

@@ -14,12 +14,12 @@ from pathlib import Path
 from boinc_bridge.archive import Archive
 from boinc_bridge.collection import output_names
 from boinc_bridge.database import BoincDatabase
-from boinc_bridge.names import Names
+from boinc_bridge.options import Names
 from boinc_bridge.project import Project
-from generator.outputs import read_output
-from generator.results import parse_result
-from generator.store.hosts import read_hosts
-from generator.store.stored import StoredStudy
+from generator.programs.outputs import read_output
+from generator.programs.results import parse_result
+from generator.store.reader import StudyReader
+from generator.views.hosts import read_hosts
 from tests.support.servers import wait_until
 from tests.support.soak import DaemonProcess, audit_model
 from tests.support.studies import exported
@@ -27,7 +27,7 @@ from tests.support.studies import exported
 
 def audit(project: Project, db: str) -> Counter[str]:
     """Holds each stored job against its work unit, and against the file that its host sent."""
-    with StoredStudy.open(db) as stored, closing(BoincDatabase(project)) as database:
+    with StudyReader.open(db) as stored, closing(BoincDatabase(project)) as database:
         rows, spec = exported(stored), stored.spec
         names = Names(stored.name_prefix or "", stored.token)
         units = {u.name: u for u in database.work_units_named([names.of(r["job"]) for r in rows])}

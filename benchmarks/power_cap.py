@@ -18,7 +18,7 @@ from emulator.state import Settings
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
 from generator.forecasts.loading import load_forecasts
-from generator.plan import Plan
+from generator.loop.plan import Plan
 from specs import parse_spec
 from specs.arrays import Floats
 from specs.tables import parse_table

@@ -24,10 +24,10 @@ from emulator.fleet import EmulatedFleet
 from emulator.state import Settings
 from emulator.volunteers import Volunteers
 from generator.engine import StudyEngine
-from generator.loop import Loop
-from generator.plan import Plan
-from generator.store.status import read_status
-from generator.store.stored import StoredStudy
+from generator.loop.loop import Loop
+from generator.loop.plan import Plan
+from generator.store.reader import StudyReader
+from generator.views.status import read_status
 from specs import parse_spec
 
 SPEC = """@application nap
@@ -68,7 +68,7 @@ def emulated(seed: int) -> list[float]:
     seen: list[Records] = []
     hand_over = fleet.records
     fleet.records = lambda since: seen.append(hand_over(since)) or seen[-1]
-    loop = Loop(StudyEngine(spec, "rnd", seed), fleet, Plan(UNSENT, max_deadline=DEADLINE))
+    loop = Loop(StudyEngine(spec, "rnd", seed), fleet, Plan(unsent=UNSENT, max_deadline=DEADLINE))
     while loop.tick() and fleet.now() < SECONDS:
         fleet.advance(TICK)
     logs = (
@@ -113,7 +113,7 @@ def real(project: Path, clients: list[Path], ports: list[int]) -> list[float]:
                 switch(host, mode)
             time.sleep(30)  # for the validator and the daemon
             process.terminate()
-        with StoredStudy.open(f"{scratch}/kotree.db") as stored:
+        with StudyReader.open(f"{scratch}/kotree.db") as stored:
             validated = read_status(stored).succeeded
     return figures(read_project(Project(project), "nap", start - 1, 1e9), start, validated)
 

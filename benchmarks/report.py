@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.history import SMALL, SPEC, TICK, fill, start
-from generator.store.ledger import Ledger
+from generator.store.writer import StudyWriter
 
 KOTREE = [sys.executable, "-m", "kotree_cli"]
 REPEATS, VIEWERS, SPELL = 3, 10, 15
@@ -54,7 +54,7 @@ def watched_ticks(path: Path) -> None:
     url = f"http://127.0.0.1:{port}/study?name={SPEC.application}&content"
     watching, done, seconds = threading.Event(), threading.Event(), ([], [])
     with ExitStack() as stack:
-        loop = start(stack.enter_context(Ledger.claim(str(path), SPEC)), TICK)
+        loop = start(stack.enter_context(StudyWriter.claim(str(path), SPEC)), TICK)
         server = subprocess.Popen([*KOTREE, "serve", "--db", str(path), "--port", str(port)])
         stack.enter_context(server)
         stack.callback(server.terminate)

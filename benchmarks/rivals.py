@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
 from benchmarks.wide_fleet import Searcher
 from generator import Study
-from generator.policies import POLICIES, Clock, Policy, Results
-from generator.ranges import reflect
+from generator.engine import StudyEngine
+from generator.model.model import Results
+from generator.model.ranges import reflect
+from generator.policies import POLICIES
+from generator.policies.base import Policy
 from specs import Spec
 from specs.arrays import Floats, Ints
 from specs.spec import NO_CASE
@@ -36,8 +38,9 @@ class Baseline:
     """A policy that needs no tree, and so runs without a study until it must recommend."""
 
     def __init__(self, policy: type[Policy], spec: Spec, in_flight: int, seed: int) -> None:
-        self._spec, self._rng, self._clock = spec, np.random.default_rng(seed), Clock()
-        self._policy = policy(SimpleNamespace(spec=spec, seed=seed, clock=self._clock))
+        self._spec, self._rng = spec, np.random.default_rng(seed)
+        self._policy = StudyEngine(spec, policy, seed).policy
+        self._clock = self._policy.model.clock
         self._asked = 0
         self._told: list[tuple[Floats, Floats]] = []
 

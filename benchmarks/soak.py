@@ -10,9 +10,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from generator.store.hosts import read_hosts
-from generator.store.status import read_status
-from generator.store.stored import StoredStudy
+from generator.store.reader import StudyReader
+from generator.views.hosts import read_hosts
+from generator.views.status import read_status
 from tests.support.boinc import FakeProject
 from tests.support.servers import MariaDb, Postgres, Server
 from tests.support.soak import audit, soak
@@ -38,7 +38,7 @@ def main() -> None:
         project.use_real_create_work(options.pop("create_work"))
         busy, done = soak(project, db, servers, **options)
         faults = audit(busy, db)
-        with StoredStudy.open(db) as stored:
+        with StudyReader.open(db) as stored:
             status = read_status(stored)
             doubted = [host.host for host in read_hosts(stored) if host.standing == "doubted"]
     print(f"{len(busy.units):,} work units, {dict(done)}; {status.checked:,} checks")

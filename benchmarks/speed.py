@@ -54,7 +54,7 @@ def river_rate(count: int) -> float:
 
 
 def run_study(study: Study, count: int) -> float:
-    rng = np.random.default_rng(engine_of(study).next_id)
+    rng = np.random.default_rng(engine_of(study).model.jobs.next_id)
 
     def work() -> None:
         for _ in range(count // BATCH):

@@ -14,7 +14,7 @@ from emulator.hosts import published_hosts, read_hosts
 from emulator.state import Settings
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
-from generator.plan import Plan
+from generator.loop.plan import Plan
 
 EXAMPLE = Path(str(resources.files("specs") / "examples" / "campaign"))
 SPEC = read_campaign(EXAMPLE / "campaign.toml").spec("p1p2p3p4", "convergence", EXAMPLE)
@@ -39,7 +39,7 @@ def main() -> None:
             for seed in arguments.seeds:
                 volunteers = Population(count, kinds).draw(seconds, seed)
                 fleet = EmulatedFleet(SPEC, application, volunteers, Settings(), seed)
-                plan = Plan(unsent, max_deadline=3600 * arguments.max_deadline)
+                plan = Plan(unsent=unsent, max_deadline=3600 * arguments.max_deadline)
                 result = emulate(
                     StudyEngine(SPEC, "koe", seed), fleet, seconds, plan, tick=arguments.tick
                 )

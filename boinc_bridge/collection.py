@@ -11,9 +11,9 @@ from boinc_bridge.archive import Archive
 from boinc_bridge.database import CANCELLED, Result, WorkUnit
 from boinc_bridge.project import Project
 from generator import FleetError, Outcomes, State
-from generator.outputs import UnreadableError, read_output
-from generator.results import parse_result
-from generator.revisions import Revisions, rearranged
+from generator.model.revisions import Revisions, rearranged
+from generator.programs.outputs import UnreadableError, read_output
+from generator.programs.results import parse_result
 from specs import Spec
 from specs.arrays import Floats
 from specs.text import decode

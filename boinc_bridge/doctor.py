@@ -1,5 +1,6 @@
 """What is wrong with a set-up, and how to fix it."""
 
+import logging
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -12,17 +13,17 @@ from xml.sax.saxutils import escape
 from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.database import BoincDatabase, BoincDatabaseError
 from boinc_bridge.fleet import archive_directory
-from boinc_bridge.names import Names
-from boinc_bridge.options import Options
+from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.submission import Refusal, Submitter
 from boinc_bridge.validator import Validator
-from generator import Study
+from generator import Jobs, Study
 from specs import InputError, Spec
 from specs.errors import suggest
 
 _SAMPLE_JOBS = 200
 _PASSTHROUGH = "--passthrough_child"
+_log = logging.getLogger(__name__)
 
 
 class Severity(StrEnum):
@@ -273,3 +274,18 @@ def _settings(spec: Spec, project: Project) -> Iterator[Finding]:
             "the scheduler's log leaves out requests",
             "set <sched_debug_level>3</sched_debug_level> in config.xml",
         )
+
+
+def preflight(spec: Spec, project: Project, options: Options) -> None:
+    """Refuses a set-up that cannot work or would do harm, and logs what else is amiss."""
+    for finding in examine(spec, project, options):
+        if finding.severity == Severity.FATAL:
+            kind = BoincDatabaseError if finding.may_pass else InputError
+            raise kind(f"{finding.problem}\nfix: {finding.fix}")
+        _log.warning("%s; %s", finding.problem, finding.fix)
+
+
+def dry_run(spec: Spec, project: Project, options: Options, jobs: Jobs) -> str:
+    """What would be run to create these jobs. Nothing is written anywhere."""
+    names = Names(options.name_prefix or spec.application, "TOKEN")
+    return Submitter(spec, project, options, names).rehearse(jobs)

@@ -15,13 +15,13 @@ from assessment import Queue, Records
 from boinc_bridge.archive import Archive
 from boinc_bridge.collection import Collector
 from boinc_bridge.database import BoincDatabase, WorkUnit
-from boinc_bridge.names import Names
-from boinc_bridge.options import Options
+from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.records import Recorder
 from boinc_bridge.submission import Order, Submitter, check_arrived
 from generator import Conditions, FleetError, Jobs, Outcomes, State
-from generator.revisions import Revisions
+from generator.fleet import ManagedFleet
+from generator.model.revisions import Revisions
 from specs import Spec
 from specs.arrays import Ints
 from specs.text import decode
@@ -49,7 +49,7 @@ def archive_directory(project: Project, options: Options) -> Path:
     return options.archive or project.directory / "kotree_archive"
 
 
-class BoincFleet:
+class BoincFleet(ManagedFleet):
     """As the app's assimilator, it takes the units that BOINC marks ready, and marks them done.
 
     Under `watch` it polls the units that it made instead, and writes to none of BOINC's tables.
@@ -167,9 +167,6 @@ class BoincFleet:
             )
         version = self._database.newest_version(self._app)
         return Conditions(self._several_users, None if version is None else str(version))
-
-    def now(self) -> float:
-        return time.time()
 
     def first_unused_job(self) -> int:
         highest = self._database.highest_number_after(self._names.prefix + self._names.mark)

@@ -1,7 +1,13 @@
-"""What the administrator chooses about a study's place in the project."""
+"""A study's place in the project: what the administrator chooses, and work units' names."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from specs import InputError
+
+# A name near BOINC's limit of 191 overflows the names derived from it and stops the transitioner.
+MAX_PREFIX = 100
 
 
 @dataclass(frozen=True)
@@ -11,3 +17,35 @@ class Options:
     batch: int | None = None
     priority: int | None = None
     archive: Path | None = None  # by default, kotree_archive in the project
+
+
+@dataclass(frozen=True)
+class Names:
+    """`<prefix>_<the study's token>_<job id>`"""
+
+    prefix: str
+    token: str
+
+    def __post_init__(self) -> None:
+        # Names reach SQL and a shell unquoted, and one that starts with a dash reads as an option.
+        if not re.fullmatch(rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{MAX_PREFIX - 1}}}", self.prefix):
+            raise InputError(
+                f"work units cannot be named '{self.prefix[:120]}': give --name-prefix up to "
+                f"{MAX_PREFIX} letters, digits, dots, dashes and underscores"
+            )
+        if "nodelete" in self.prefix or ".." in self.prefix:
+            raise InputError(
+                "BOINC treats files with 'nodelete' or '..' in their name specially; "
+                "choose another --name-prefix"
+            )
+
+    @property
+    def mark(self) -> str:
+        return f"_{self.token}_"
+
+    def of(self, job: int) -> str:
+        return f"{self.prefix}{self.mark}{job}"
+
+    def job(self, name: str) -> int | None:
+        number = name.rpartition(self.mark)[2]
+        return int(number) if number.isdigit() else None

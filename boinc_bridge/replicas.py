@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from generator.outputs import (
+from generator.programs.outputs import (
     UnreadableError,
     json_fields,
     number,

@@ -12,15 +12,14 @@ import numpy as np
 
 from boinc_bridge import command_line
 from boinc_bridge.database import WorkUnit
-from boinc_bridge.names import Names
-from boinc_bridge.options import Options
+from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.staging import Stager
 from boinc_bridge.templates import InputTemplate, OutputTemplate
 from boinc_bridge.workspace import Workspace
 from generator import FleetError, Jobs
 from generator.forecasts.loading import with_job_forecasts
-from generator.job_files import Invocation, invocations
+from generator.programs.job_files import Invocation, invocations
 from specs import InputError, Spec
 from specs.inputs import InputFiles
 

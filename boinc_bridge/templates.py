@@ -10,7 +10,7 @@ from lxml import etree
 
 from boinc_bridge.project import Project, is_on
 from boinc_bridge.replacing import replace_file
-from generator.job_files import JOB_FILE
+from generator.programs.job_files import JOB_FILE
 from specs import InputError, Spec, limits
 from specs.files import read_bytes, read_text
 from specs.markup import parse_xml

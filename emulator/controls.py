@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from generator.policies import POLICIES, Knowledge, Policy, Results
+from generator.model.model import Model, Results
+from generator.policies import POLICIES
+from generator.policies.base import Policy
 from specs.arrays import Floats, Ints
 
 _RESULTS = 5000
@@ -13,8 +15,8 @@ class RepeatBest(Policy):
 
     saved = ("_point", "_loss", "_results")
 
-    def __init__(self, knowledge: Knowledge) -> None:
-        super().__init__(knowledge)
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
         self._point, self._loss, self._results = np.zeros(self.dimensions), np.inf, 0
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
@@ -28,7 +30,7 @@ class RepeatBest(Policy):
         self._results += len(losses)
         if len(counted) and counted.min() < self._loss:
             self._loss = counted.min()
-            self._point = self.knowledge.spec.space.to_unit(params)[counted.argmin()]
+            self._point = self.model.spec.space.to_unit(params)[counted.argmin()]
 
 
 CAMPAIGN_POLICIES: dict[str, type[Policy]] = {**POLICIES, "repeat-best": RepeatBest}

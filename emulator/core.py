@@ -30,8 +30,7 @@ from emulator.state import (
     Table,
     World,
 )
-from kotree.caching import cached_njit
-from kotree.compiling import compiled_helper
+from kotree.compiling import cached_njit, compiled_helper
 from specs.arrays import Bools, Floats, Ints
 
 Record = Any

@@ -9,9 +9,9 @@ import numpy as np
 from emulator.fleet import EmulatedFleet, SupplyLog, Totals
 from generator import State
 from generator.engine import StudyEngine
-from generator.loop import Loop
-from generator.plan import Plan
-from generator.store.ledger import Ledger
+from generator.loop.loop import Loop
+from generator.loop.plan import Plan
+from generator.store.writer import NO_STORE, Store
 from specs.arrays import Floats
 
 TICK = 600.0
@@ -20,7 +20,7 @@ WARM_UP = 12 * 3600.0
 
 
 @dataclass(frozen=True)
-class Trust:
+class TrustTotals:
     checks: int  # jobs that repeated another
     check_cpu_hours: float
     liars: int
@@ -31,7 +31,7 @@ class Trust:
 @dataclass(frozen=True, eq=False)
 class Emulation:
     totals: Totals
-    trust: Trust
+    trust: TrustTotals
     # Each validated job's goal, lower being better; infinite for one stopped at its limit.
     losses: Floats
     held_back_jobs: int
@@ -79,12 +79,12 @@ def emulate(
     seconds: float,
     plan: Plan,
     *,
-    ledger: Ledger | None = None,
+    store: Store = NO_STORE,
     tick: float = TICK,
     on_tick: Callable[[float], None] | None = None,
 ) -> Emulation:
     """Runs for `seconds`, or until the plan is done."""
-    loop = Loop(study, fleet, replace(plan, seconds=seconds), ledger)
+    loop = Loop(study, fleet, replace(plan, seconds=seconds), store)
     losses, supply, checks = [], [], []
     while True:
         result = loop.tick()
@@ -100,14 +100,16 @@ def emulate(
         fleet.advance(min(tick, seconds - fleet.now()))
     return Emulation(
         fleet.totals(),
-        _trust(np.concatenate(checks), fleet.liars(), loop.warden.gate.standings.ignored),
+        _trust(np.concatenate(checks), fleet.liars(), loop.trust.scores.ignored),
         np.concatenate(losses),
-        loop.search.held_back,
+        loop.schedule.held_back,
         fleet.median_limit_ratio(),
         SupplyLog.join(supply),
     )
 
 
-def _trust(check_seconds: Floats, liars: set[int], doubted: set[int]) -> Trust:
+def _trust(check_seconds: Floats, liars: set[int], doubted: set[int]) -> TrustTotals:
     hours = float(np.nansum(check_seconds)) / 3600
-    return Trust(len(check_seconds), hours, len(liars), len(doubted & liars), len(doubted - liars))
+    return TrustTotals(
+        len(check_seconds), hours, len(liars), len(doubted & liars), len(doubted - liars)
+    )

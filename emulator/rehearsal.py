@@ -8,7 +8,7 @@ from emulator.emulation import emulate
 from emulator.fleet import EmulatedFleet, Totals
 from emulator.state import Settings
 from emulator.volunteers import Population
-from generator.plan import Plan
+from generator.loop.plan import Plan
 from generator.study import Study, engine_of
 from specs import InputError
 

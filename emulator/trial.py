@@ -19,9 +19,9 @@ from emulator.volunteers import Population, Volunteers
 from generator import NoBestError
 from generator.engine import StudyEngine
 from generator.forecasts.loading import load_forecasts
+from generator.lengths.sizing import ConstantLength
+from generator.loop.plan import Plan
 from generator.model.goal import INFEASIBLE
-from generator.model.sizing import ConstantLength
-from generator.plan import Plan
 from specs import Spec
 from specs.arrays import Floats
 
@@ -101,7 +101,7 @@ def _run(trial: Trial, method: Method, volunteers: Volunteers) -> tuple[StudyEng
     policy, seed = CAMPAIGN_POLICIES[method.policy], trial.seed + method.seed_offset
     study = StudyEngine(spec, policy, seed, load_forecasts(spec, fleet.load), constant=constant)
     plan = Plan(
-        method.unsent or None,
+        unsent=method.unsent or None,
         max_deadline=trial.max_deadline,
         hold_back_long_jobs=not method.send_every_job,
     )

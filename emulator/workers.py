@@ -56,5 +56,5 @@ def run_on_cluster(
 
 def _work(trial: Trial) -> tuple[str, dict[str, Rows]]:
     # The tables count held-back jobs, which hundreds of runs would otherwise each report.
-    logging.getLogger("generator.search").setLevel(logging.ERROR)
+    logging.getLogger("generator.loop.schedule").setLevel(logging.ERROR)
     return trial.key, run_trial(trial)

@@ -1,11 +1,11 @@
 """The search: studies, the loop that feeds a fleet, the store, and this computer as a fleet."""
 
 from generator.batches import Jobs, Outcomes, State
-from generator.engine import Prediction
 from generator.fleet import Conditions, Fleet, FleetError
-from generator.job_files import JobFile, parse_job_file
+from generator.loop.running import run_loop
 from generator.model.best import Best, NoBestError
-from generator.running import run_loop
+from generator.model.model import Prediction
+from generator.programs.job_files import JobFile, parse_job_file
 from generator.study import Study
 
 __all__ = [

@@ -1,5 +1,6 @@
-"""Jobs and outcomes, as they cross package borders: one array a field."""
+"""Jobs and outcomes as they cross package borders, one array a field, and callers' arrays."""
 
+import reprlib
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import Any
@@ -7,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from kotree.tree import REACH
 from specs import InputError
 from specs.arrays import Batch, Bools, Floats, Ints
+from specs.errors import suggest
+from specs.space import Space
 
 NO_HOST = -1
 
@@ -81,9 +85,12 @@ class Outcomes(Batch):
         for name in ("cpu_time", "elapsed", "host_speeds", "at_least_flops"):
             blank[name] = np.full(len(ids), np.nan)
         for name, values in known.items():
+            if values is None:
+                continue
+            if name not in blank:
+                raise InputError(f"outcomes have no field '{name}'{suggest(name, blank)}")
             try:
-                if values is not None:
-                    blank[name][...] = values
+                blank[name][...] = values
             except (TypeError, ValueError) as error:
                 raise InputError(f"{name} does not fit {len(ids)} jobs: {error}") from error
         return cls(ids, **blank)
@@ -91,3 +98,41 @@ class Outcomes(Batch):
     def mark(self, rows: int | Ints | Bools, state: State, reason: str) -> None:
         self.states[rows] = state
         self.reasons[rows] = reason
+
+
+def job_ids(ids: ArrayLike) -> Ints:
+    """The ids as integers. It refuses masks and fractions, which a cast would let through."""
+    given = np.atleast_1d(np.asarray(ids))
+    if given.dtype == object:  # as a column of a mixed data frame is
+        given = np.array(given.tolist())
+    is_numeric = given.ndim == 1 and given.dtype.kind in "iuf"
+    if not is_numeric or not (np.isfinite(given) & (given == np.rint(given))).all():
+        raise InputError(f"ids must be a list of whole numbers, not {reprlib.repr(ids)}")
+    return given.astype(np.int64, copy=False)
+
+
+def parameter_matrix(params: ArrayLike, space: Space) -> Floats:
+    """A row for each point, with every value checked against its parameter."""
+    matrix = named_matrix(params, None, space.names, "params")
+    for index, parameter in enumerate(space):
+        parameter.check(matrix[:, index])
+    too_far = np.abs(space.to_unit(matrix)) > REACH
+    for row, index in np.argwhere(too_far)[:1]:
+        raise InputError(f"{space.names[index]} = {matrix[row, index]:g} is far out of its range")
+    return matrix
+
+
+def named_matrix(values: ArrayLike, rows: int | None, names: tuple[str, ...], what: str) -> Floats:
+    """One column a name. A flat list serves where there is one name, or one row."""
+    try:
+        matrix = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers: {error}") from error
+    if matrix.ndim < 2 and (len(names) == 1 or matrix.size in (0, len(names))):
+        matrix = matrix.reshape(matrix.size // len(names) if names else rows or 0, len(names))
+    if matrix.ndim != 2 or matrix.shape[1] != len(names) or rows not in (None, len(matrix)):
+        wanted = f"({'any' if rows is None else rows}, {len(names)})"
+        raise InputError(
+            f"{what} must have the shape {wanted}, for {', '.join(names)}; got {matrix.shape}"
+        )
+    return matrix

@@ -1,5 +1,7 @@
 """What the loop needs from whatever runs its jobs."""
 
+import time
+from abc import abstractmethod
 from typing import NamedTuple, Protocol
 
 from assessment import Records
@@ -9,37 +11,134 @@ from specs.arrays import Ints
 
 
 class FleetError(KotreeError):
-    """The fleet cannot be reached just now. Nothing is lost, and the call can be made again."""
+    """Raise it from any method of a `Fleet` that cannot be reached just now.
+
+    Nothing is lost. `run_loop` logs the message and tries again, less and less often.
+
+    Examples:
+        >>> from specs import KotreeError
+        >>> isinstance(FleetError("the queue does not answer"), KotreeError)
+        True
+    """
 
 
 class Conditions(NamedTuple):
-    several_users: bool = False  # whether one user's result can be checked by another
-    version: str | None = None  # of the program that hosts get
+    """What a `Fleet` says of itself at every tick.
+
+    Attributes:
+        several_users: Whether one user's result can be checked by another.
+        version: The version of the program that hosts get. A new one widens time limits for a
+            while.
+        capacity: How many jobs it can run at once, if it knows. As many again are then kept
+            waiting, so that no worker is idle.
+
+    Examples:
+        >>> Conditions(capacity=64)
+        Conditions(several_users=False, version=None, capacity=64)
+    """
+
+    several_users: bool = False
+    version: str | None = None
+    capacity: int | None = None
 
 
 class Fleet(Protocol):
-    name: str  # the store keeps each fleet's open jobs apart under this
+    """Whatever runs jobs for `run_loop`: a cluster, a pool of processes, a laboratory.
 
+    A fleet needs `submit` and `collect`. Each other method has the default that is stated there,
+    whether or not the fleet inherits from this class.
+
+    Attributes:
+        name: A database keeps each fleet's open jobs apart under this.
+
+    Examples:
+        >>> from generator import State, Study, run_loop
+        >>> from specs import parse_spec
+        >>> class Instant(Fleet):
+        ...     waiting = ()
+        ...
+        ...     def submit(self, jobs):
+        ...         metrics = (jobs.params - 7) ** 2
+        ...         self.waiting += (Outcomes.of(jobs.ids, State.SUCCEEDED, 1, metrics=metrics),)
+        ...
+        ...     def collect(self):
+        ...         done, self.waiting = self.waiting, ()
+        ...         return Outcomes.join([Outcomes.of([], State.SUCCEEDED, 1), *done])
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric m\\n@goal m"))
+        >>> run_loop(study, Instant(), jobs=500, interval=0)
+        >>> round(study.best().params["x"], 1)
+        7.0
+    """
+
+    name: str = "own"
+
+    @abstractmethod
     def submit(self, jobs: Jobs) -> None:
-        """Queues jobs. One that the fleet already has is not queued again."""
+        """Queues jobs.
 
-    def resume(self, jobs: Jobs) -> None:
-        """Takes up jobs that were submitted before a restart, and have no outcome yet."""
+        Args:
+            jobs: After a `FleetError` they come again. Do not queue one that you already have.
+        """
 
+    @abstractmethod
     def collect(self) -> Outcomes:
-        """Outcomes so far. Each is delivered again until it is acknowledged."""
+        """The outcomes that have come in. One that is delivered twice counts once."""
 
     def acknowledge(self, ids: Ints) -> None:
-        """These outcomes are safely stored."""
+        """Lets the fleet forget outcomes. By default it does nothing.
+
+        If `collect` gives each outcome again until then, a crash loses none.
+
+        Args:
+            ids: The jobs whose outcomes are now safely stored.
+        """
+        return
+
+    def resume(self, jobs: Jobs) -> None:
+        """Takes up a stored study's jobs after a restart. By default it submits them again.
+
+        Args:
+            jobs: Those that were submitted, and have no outcome yet.
+        """
+        if len(jobs):
+            self.submit(jobs)
 
     def withdraw(self, ids: Ints) -> None:
-        """Cancels those jobs that no host has yet. They come back as abandoned."""
+        """Cancels jobs that have not started. By default it does nothing, and they run.
 
-    def records(self, since: float) -> Records:
-        """The queue, and what has happened since then that an earlier call has not returned."""
+        Args:
+            ids: The jobs. Report those that you cancel as `State.ABANDONED`.
+        """
+        return
+
+    def records(self, since: float) -> Records | None:
+        """The queue, and the events that no earlier call has returned.
+
+        By default it gives None, and every job beyond the fleet's capacity counts as waiting.
+
+        Args:
+            since: Events before this time, on the fleet's clock, are not wanted.
+        """
+        return None
 
     def conditions(self) -> Conditions:
-        """Asked at every tick."""
+        """Asked at every tick. By default, `Conditions()`."""
+        return Conditions()
 
     def now(self) -> float:
-        """The fleet's clock, in seconds."""
+        """The fleet's clock in seconds, which is read once a tick. By default, Unix time."""
+        return time.time()
+
+
+class ManagedFleet(Fleet):
+    """A fleet that the service opens, tidies and closes."""
+
+    def first_unused_job(self) -> int:
+        """The id above all that the fleet knows of. The store may be an older copy."""
+        return 0
+
+    def clean_up(self, *, for_good: bool) -> None:
+        """Called after every tick, and `for_good` once the plan is done."""
+
+    def close(self) -> None:
+        """Lets go of connections, files and processes."""

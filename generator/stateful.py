@@ -15,6 +15,7 @@ class Stateful:
     """Saves what `saved` names: arrays, numbers, trees, stateful parts, or lists of those parts."""
 
     saved: ClassVar[tuple[str, ...]] = ()
+    resized: ClassVar[tuple[str, ...]] = ()  # the arrays among those whose length changes
 
     def state(self) -> dict[str, NDArray[Any]]:
         arrays: dict[str, NDArray[Any]] = {}
@@ -26,13 +27,19 @@ class Stateful:
         return arrays
 
     def restore(self, state: Arrays) -> None:
+        """Raises `ValueError` if an array does not fit, and then it is no longer fit for use."""
         for name, part in self._parts():
             if isinstance(part, Stateful | KOTree):
                 part.restore(_Section(state, f"{name}."))
-            elif isinstance(part, np.ndarray):
-                setattr(self, name, state[name].copy())
-            else:
-                setattr(self, name, state[name].item())
+                continue
+            array, wanted = state[name], np.shape(part)  # type: ignore[call-overload]
+            if name in self.resized:
+                # Its first axis may have any length, and so may one that starts empty.
+                sizes = zip((0, *wanted[1:]), array.shape, strict=True)
+                wanted = tuple(size or found for size, found in sizes)
+            if array.shape != wanted:
+                raise ValueError(f"{name} has the shape {array.shape}, and should have {wanted}")
+            setattr(self, name, array.copy() if isinstance(part, np.ndarray) else array.item())
 
     def _parts(self) -> Iterator[tuple[str, object]]:
         for name in self.saved:

@@ -1,14 +1,15 @@
 """A search in memory: ask it for jobs, and tell it what became of them."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from generator.arguments import job_ids, named_matrix, parameter_matrix
-from generator.batches import Jobs, Outcomes, State
-from generator.engine import Prediction, StudyEngine
+from generator.batches import Jobs, Outcomes, State, job_ids, named_matrix, parameter_matrix
+from generator.engine import StudyEngine
 from generator.model.best import Best
+from generator.model.model import Prediction
 from generator.policies import DEFAULT_POLICY
 from kotree.tree import DEFAULT_MEMORY
 from specs import InputError, Spec
@@ -38,6 +39,7 @@ class Study:
         sampler: str | None = None,
         max_bytes: int = DEFAULT_MEMORY,
     ) -> None:
+        self._arguments = {"spec": spec, "policy": policy, "sampler": sampler, "seed": seed}
         self._engine = StudyEngine(
             spec, policy, seed, forecasts, sampler=sampler, max_bytes=max_bytes
         )
@@ -51,6 +53,10 @@ class Study:
 
         There are fewer only when a finite space is used up and repeats gave identical results.
         """
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError(f"cannot ask for {n} jobs; give an integer from 0 up")
+        if max_flops is not None and not max_flops > 0:
+            raise InputError(f"max_flops must be above 0, not {max_flops}")
         return self._engine.ask(n, max_flops)
 
     def tell(
@@ -102,16 +108,18 @@ class Study:
         params = parameter_matrix(params, self.spec.space)
         metrics = named_matrix(metrics, len(params), self.spec.metric_names, "metrics")
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
+        # Whatever is refused must be refused before the jobs are made.
+        Outcomes.of(np.arange(len(params)), State.OPEN, 0, cpu_time=cpu_time, elapsed=elapsed)
         ids = self._engine.assign(params, cases).ids
         self.tell(ids, metrics, cpu_time=cpu_time, elapsed=elapsed)
 
     def predict(self, params: ArrayLike) -> Prediction:
         """Each declared metric, from the deepest cell with enough results."""
-        return self._engine.predict(params)
+        return self._engine.model.predict(parameter_matrix(params, self.spec.space))
 
     def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
         """The expected and the upper length of jobs at these points, in flops."""
-        return self._engine.lengths(params)
+        return self._engine.model.lengths(parameter_matrix(params, self.spec.space))
 
     def best(self) -> Best:
         """Raises `NoBestError` while no result keeps the constraints."""
@@ -120,16 +128,21 @@ class Study:
     def _report(self, ids: ArrayLike, state: State, **known: ArrayLike | None) -> None:
         engine = self._engine
         outcomes = Outcomes.of(job_ids(ids), state, len(self.spec.metrics), **known)
-        unknown = outcomes.ids[(outcomes.ids < 0) | (outcomes.ids >= engine.next_id)]
+        unknown = outcomes.ids[(outcomes.ids < 0) | (outcomes.ids >= engine.model.jobs.next_id)]
         if len(unknown):
             raise InputError(f"this study never made a job with the id {unknown[0]}")
-        engine.learn(engine.screen(outcomes))
+        engine.learn(engine.model.screen(outcomes))
 
     def _check_measured(self, **given: ArrayLike | None) -> None:
         constrained = [r for constraint in self.spec.constraints for r in constraint.references]
         for name in {r.name for r in self.spec.goal.references + constrained} & given.keys():
             if given[name] is None and name not in self.spec.metric_names:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")
+
+
+def arguments_of(study: Study) -> dict[str, Any]:
+    """Those of its arguments that a store keeps."""
+    return study._arguments
 
 
 def engine_of(study: Study) -> StudyEngine:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kotree.caching import cached_njit
-from kotree.compiling import compiled_helper
+from kotree.compiling import cached_njit, compiled_helper
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -9,19 +9,29 @@ from typing import Annotated
 
 import typer
 
-from kotree_cli import (
+from kotree_cli.commands import (
     assess,
-    campaigns,
+    best,
+    campaign,
     characterize,
+    check,
+    daemon,
+    distrust,
+    doctor,
+    emulate,
+    export,
     forecast,
-    local,
-    oversight,
-    project,
-    rehearsal,
-    spec_files,
-    studies,
+    hosts,
+    import_results,
+    init,
+    pause,
+    predict,
+    report,
+    resume,
+    run,
+    serve,
+    status,
     validator,
-    viewing,
 )
 from kotree_cli.logs import start_logging
 from kotree_cli.passwords import restart_without_password
@@ -32,27 +42,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(spec_files.init)
-app.command()(spec_files.check)
-app.command()(local.run)
-app.command()(project.daemon)
-app.command()(project.doctor)
+app.command()(init.init)
+app.command()(check.check)
+app.command()(run.run)
+app.command()(daemon.daemon)
+app.command()(doctor.doctor)
 app.command()(validator.validator)
 app.command()(assess.assess)
 app.command()(characterize.characterize)
-app.command()(rehearsal.emulate)
-app.command()(campaigns.campaign)
-app.command()(oversight.status)
-app.command()(oversight.pause)
-app.command()(oversight.resume)
-app.command()(oversight.hosts)
-app.command()(oversight.distrust)
-app.command()(studies.best)
-app.command()(studies.predict)
-app.command()(studies.export)
-app.command("import")(studies.import_results)
-app.command()(viewing.report)
-app.command()(viewing.serve)
+app.command()(emulate.emulate)
+app.command()(campaign.campaign)
+app.command()(status.status)
+app.command()(pause.pause)
+app.command()(resume.resume)
+app.command()(hosts.hosts)
+app.command()(distrust.distrust)
+app.command()(best.best)
+app.command()(predict.predict)
+app.command()(export.export)
+app.command("import")(import_results.import_results)
+app.command()(report.report)
+app.command()(serve.serve)
 app.add_typer(forecast.app, name="forecast")
 
 

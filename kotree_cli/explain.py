@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from generator.engine import StudyEngine
-from kotree_cli.render import aligned, counted, number
+from generator.forecasts.bound import Forecasts
+from kotree_cli.text import aligned, counted, number
 from specs import Spec
 from specs.space import Parameter
 
@@ -16,8 +16,8 @@ _STATISTIC_WORDS = {
 }
 
 
-def explain(study: StudyEngine) -> Iterator[str]:
-    spec = study.spec
+def explain(forecasts: Forecasts) -> Iterator[str]:
+    spec = forecasts.spec
     size = "" if spec.space.shape is None else f", {spec.space.size:,} combinations"
     yield f"{spec.application} searches {counted(len(spec.space), 'parameter')}{size}:"
     yield aligned((parameter.name, _domain(parameter)) for parameter in spec.space)
@@ -29,7 +29,7 @@ def explain(study: StudyEngine) -> Iterator[str]:
     if spec.metrics:
         yield f"The program reports {counted(len(spec.metrics), 'metric')}:"
         yield aligned(_metric_sources(spec))
-    yield from _forecasts(study)
+    yield from _forecasts(forecasts)
     if spec.cover:
         yield f"The goal is to map {spec.goal.text}: jobs go where it is least known."
     else:
@@ -44,7 +44,7 @@ def explain(study: StudyEngine) -> Iterator[str]:
         is_soft = spec.uses_metrics(constraint) or spec.uses_forecasts(constraint)
         who = "The search and the best settings" if is_soft else "All jobs"
         yield f"{who} keep {constraint.text}."
-    for cap in study.forecasts.caps:
+    for cap in forecasts.caps:
         yield f"Fewer jobs are made, so as to keep {cap.text}."
     for failure in spec.failures:
         yield f"A result with {failure.text} is a failure."
@@ -63,10 +63,10 @@ def explain(study: StudyEngine) -> Iterator[str]:
         yield f"The job opens {item.name}, {how} {item.path.text}."
 
 
-def _forecasts(study: StudyEngine) -> Iterator[str]:
-    for forecast in study.spec.forecasts:
-        card = study.forecasts.card(forecast.name)
-        inputs = ", ".join(study.forecasts.inputs(forecast.name))
+def _forecasts(forecasts: Forecasts) -> Iterator[str]:
+    for forecast in forecasts.spec.forecasts:
+        card = forecasts.card(forecast.name)
+        inputs = ", ".join(forecasts.inputs(forecast.name))
         sources = [f"{inputs} of each job" if inputs else None, forecast.follow]
         source = " and ".join(filter(None, sources)) or "the emulator's own load"
         yield f"{forecast.name} is the forecast of {card.target} ({card.method}), from {source}."

@@ -4,12 +4,21 @@ import math
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, CallbackParam, Option
 
+if TYPE_CHECKING:
+    from generator.loop.plan import Stop
+
 DEFAULT_DB = "sqlite:///kotree.db"
 DEFAULT_MAX_UNSENT = 200_000
+_INT32 = 2**31 - 1
+
+
+class Assimilate(StrEnum):
+    OWN = "own"
+    WATCH = "watch"
 
 
 class ImageFormat(StrEnum):
@@ -89,6 +98,42 @@ MaxInFlight = Annotated[
 MaxDaily = Annotated[
     int | None, Option(metavar="N", min=1, help="Never make more jobs in 24 hours.")
 ]
+UntilGoal = Annotated[
+    float | None,
+    Option(metavar="VALUE", callback=finite, help="Stop when the goal is this good."),
+]
+CpuHours = Annotated[
+    float | None,
+    Option(min=0, callback=finite, help="Stop when the study has used this much CPU."),
+]
+Until = Annotated[
+    str | None,
+    Option(metavar="DATE", help="Stop at this time, such as 2027-01-31T18:00."),
+]
+Patience = Annotated[
+    int | None,
+    Option(metavar="N", min=1, help="Stop after N results with no new best."),
+]
+ProjectDir = Annotated[
+    Path, Option("--project", metavar="DIR", help="The directory with config.xml.")
+]
+Mode = Annotated[
+    Assimilate, Option(help="own: we are the app's assimilator. watch: the project keeps its own.")
+]
+NamePrefix = Annotated[
+    str | None,
+    Option(metavar="TEXT", help="Starts each work unit's name; the application's by default."),
+]
+Batch = Annotated[int | None, Option(min=0, max=_INT32, help="The work units' batch.")]
+Priority = Annotated[
+    int | None, Option(min=-_INT32, max=_INT32 - 1, help="The work units' priority.")
+]
+ArchiveDir = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR", help="For copies of the outputs; kotree_archive in the project by default."
+    ),
+]
 
 
 def listed(values: list[str] | None) -> list[str]:
@@ -106,3 +151,17 @@ def seconds_or_ever(hours: float | None) -> float:
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def read_stop(
+    goal: float | None, cpu_hours: float | None, until: str | None, patience: int | None
+) -> "Stop":
+    from generator.loop.plan import Stop
+    from specs import InputError
+    from specs.tables import parse_time
+
+    try:
+        time = None if until is None else parse_time(until)
+    except InputError as error:
+        raise InputError(f"--until: {error}") from None
+    return Stop(goal, cpu_hours, time, patience)

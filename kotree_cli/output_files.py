@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from kotree_cli.render import cell
+from kotree_cli.text import cell
 from specs import InputError
 
 

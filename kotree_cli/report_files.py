@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from kotree_cli.flags import ImageFormat
 from kotree_cli.output_files import check_outputs
-from kotree_cli.render import counted
+from kotree_cli.text import counted
 from specs import InputError
 
 if TYPE_CHECKING:

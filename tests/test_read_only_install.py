@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kotree.caching import _private_folder
+from kotree.compiling import _private_folder
 from tests.support.command import UNPRIVILEGED
 
 ROOT = Path(__file__).parents[1]
@@ -112,12 +112,7 @@ def test_with_no_safe_folder_it_runs_uncached_and_says_so(install, private):
     assert not any(private.iterdir())
 
 
-def test_the_two_copies_of_the_code_are_the_same():
-    copies = [ROOT / package / "caching.py" for package in ("kotree", "assessment/forecast")]
-    assert copies[0].read_text() == copies[1].read_text()
-
-
 def test_no_kernel_asks_numba_for_a_cache_directly():
     sources = [path for name in PACKAGES for path in (ROOT / name).rglob("*.py")]
     asking = {path.name for path in sources if "cache=True" in path.read_text(encoding="utf-8")}
-    assert asking == {"caching.py"}
+    assert asking == {"compiling.py"}

@@ -2,7 +2,15 @@
 
 from assessment.characterize.correlations import STRONG, Correlations
 from assessment.characterize.distributions import Distribution
-from assessment.characterize.portrait import Portrait, Target, characterize
 from assessment.characterize.profiles import Slot
+from assessment.characterize.summary import Target, TelemetrySummary, characterize
 
-__all__ = ["STRONG", "Correlations", "Distribution", "Portrait", "Slot", "Target", "characterize"]
+__all__ = [
+    "STRONG",
+    "Correlations",
+    "Distribution",
+    "Slot",
+    "Target",
+    "TelemetrySummary",
+    "characterize",
+]

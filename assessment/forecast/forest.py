@@ -7,9 +7,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from assessment.forecast.caching import cached_njit
 from assessment.forecast.extra import require
 from assessment.forecast.model_file import Arrays
+from kotree.compiling import cached_njit
 from specs.arrays import Floats, Ints
 
 Trees = Literal["random", "extra", "mixed"]

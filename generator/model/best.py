@@ -60,22 +60,22 @@ def estimated_best(
     summary = Summary(*(field[[row]] for field in summary))
     estimate = goal.sign * float(goal.of_cells(params, summary)[0])
     margin = _Z_95 * float(goal.standard_error(params, summary)[0])
-    observed = not uses_spread(goal.spec.goal) and evidence.record.loss < INFEASIBLE
+    observed = not uses_spread(goal.spec.goal) and evidence.incumbent.loss < INFEASIBLE
     return Best(
         params=space.describe(params[0]),
         goal=estimate,
         interval=(estimate - margin, estimate + margin) if np.isfinite(margin) else None,
         count=max(round(summary.n[0, goal.main_column]), 1),
-        observed_params=space.describe(evidence.record.params) if observed else None,
-        observed_goal=goal.sign * evidence.record.loss if observed else None,
+        observed_params=space.describe(evidence.incumbent.params) if observed else None,
+        observed_goal=goal.sign * evidence.incumbent.loss if observed else None,
     )
 
 
 def exact_best(evidence: Evidence, goal: Goal) -> Best:
     """For a program without noise, whose best result needs no second look."""
     params, value = (
-        goal.spec.space.describe(evidence.record.params),
-        goal.sign * evidence.record.loss,
+        goal.spec.space.describe(evidence.incumbent.params),
+        goal.sign * evidence.incumbent.loss,
     )
     return Best(params, value, (value, value), 1, params, value)
 

@@ -1,20 +1,83 @@
-"""The tree of a study's metrics and failures."""
+"""What the results say: the tree over their values, the best of them, and the first few."""
 
 import numpy as np
 
-from generator.model.early import EarlyResults
 from generator.model.goal import Goal
 from generator.model.levels import CaseLevels
-from generator.model.record import Record
 from generator.stateful import Stateful
 from kotree import KOTree, Summary
 from specs.arrays import Bools, Floats, Ints
 
+_MOST_LEADING, _RESULTS_PER_LEADING = 100, 50
+# They are learned again at each growth by this much, and less often once they are many.
+_GROWTH, _MANY, _LATER_GROWTH = 1.25, 1000, 2.6
 # A cell with fewer results than this borrows from its ancestors.
 ENOUGH = 5
 FAILED = -1
 _EARLY_RESULTS, _BACKFITS = 4096, 3
 _RESULTS_TO_TELL_WILD, _WILD_DEVIATIONS, _WILD_SPANS = 20, 6, 20
+
+
+class Incumbent(Stateful):
+    """The best single result so far."""
+
+    saved = ("params", "values", "loss", "age", "_leading")
+    resized = ("_leading",)
+
+    def __init__(self, parameters: int, columns: int) -> None:
+        self.params, self.loss = np.zeros(parameters), np.inf
+        self.values = np.zeros(columns)  # for the average case
+        self.age = 0  # results since it was set
+        self._leading = np.empty(0)  # the least losses, in order
+
+    def bar(self, results: int) -> float:
+        """A loss below this would be among the leading few of so many results."""
+        leading = self._leading[: 1 + results // _RESULTS_PER_LEADING]
+        return max(float(leading[-1]), self.loss) if len(leading) else self.loss
+
+    def rescore(self, loss: float) -> None:
+        self.loss, self._leading = loss, np.empty(0)
+
+    def learn(self, params: Floats, values: Floats, losses: Floats) -> None:
+        self.age += len(losses)
+        bar = self._leading[-1] if len(self._leading) == _MOST_LEADING else np.inf
+        self._leading = np.sort(np.concatenate([self._leading, losses[losses < bar]]))[
+            :_MOST_LEADING
+        ]
+        if len(losses) and losses[row := int(losses.argmin())] < self.loss:
+            self.params, self.values = params[row].copy(), values[row].copy()
+            self.loss, self.age = float(losses[row]), len(losses) - 1 - row
+
+
+class EarlyResults(Stateful):
+    """A study's first results, kept so that they can be learned again with hindsight."""
+
+    saved = ("points", "cases", "values", "_at_last_fit")
+    resized = ("points", "cases", "values")
+
+    def __init__(self, dimensions: int, columns: int, capacity: int) -> None:
+        self._capacity = capacity
+        self.points = np.empty((0, dimensions))
+        self.cases = np.empty(0, np.int64)
+        self.values = np.empty((0, columns))
+        self._at_last_fit = 0
+
+    def keep(self, points: Floats, cases: Ints, values: Floats) -> int:
+        """Keeps the leading rows that there is room for.
+
+        Returns their number if it is time to learn everything kept again, and otherwise 0.
+        """
+        room = self._capacity - len(self.cases)
+        if not room or not len(cases):
+            return 0
+        self.points = np.concatenate([self.points, points[:room]])
+        self.cases = np.concatenate([self.cases, cases[:room]])
+        self.values = np.concatenate([self.values, values[:room]])
+        growth = _GROWTH if self._at_last_fit < _MANY else _LATER_GROWTH
+        if len(self.cases) < min(growth * self._at_last_fit, self._capacity):
+            return 0
+        self._at_last_fit = len(self.cases)
+        return min(room, len(cases))
 
 
 class Evidence(Stateful):
@@ -23,7 +86,7 @@ class Evidence(Stateful):
     A success that replaces a failure counts -1 there, which takes the failure back.
     """
 
-    saved = ("tree", "record", "count", "failures", "_levels", "_early")
+    saved = ("tree", "incumbent", "count", "failures", "_levels", "_early")
 
     def __init__(self, goal: Goal, max_bytes: int) -> None:
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
@@ -75,10 +138,10 @@ class Evidence(Stateful):
 
     def rescore(self) -> None:
         """After a forecast has moved. The cells keep their best points."""
-        record = self.record
-        if record.loss < np.inf:
-            record.rescore(
-                float(self._goal.of_average(record.params[None], record.values[None])[0])
+        incumbent = self.incumbent
+        if incumbent.loss < np.inf:
+            incumbent.rescore(
+                float(self._goal.of_average(incumbent.params[None], incumbent.values[None])[0])
             )
 
     def for_cases(self, params: Floats, cases: Ints) -> Summary:
@@ -99,7 +162,7 @@ class Evidence(Stateful):
 
     def _forget(self) -> None:
         space = self._spec.space
-        self.record = Record(len(space), len(self._goal.columns))
+        self.incumbent = Incumbent(len(space), len(self._goal.columns))
         self.tree = KOTree(
             len(space),
             self._columns,
@@ -114,7 +177,7 @@ class Evidence(Stateful):
         losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
         average = values - levels
         self.tree.learn(space.to_unit(params), average, losses)
-        self.record.learn(params, average[:, :FAILED], losses)
+        self.incumbent.learn(params, average[:, :FAILED], losses)
         return losses
 
     def _residuals(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:

@@ -32,6 +32,7 @@ class Goal:
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
+        self.hard_constraints = [c for c in spec.constraints if c not in self._cell_constraints]
         # From here up, a cell's best result rules it out. One that broke a constraint on a
         # forecast may keep it by now.
         self.hopeless = np.inf if any(map(spec.uses_forecasts, spec.constraints)) else INFEASIBLE
@@ -68,6 +69,16 @@ class Goal:
 
         cases = np.full(len(params), NO_CASE) if cases is None else cases
         return self.spec.lookup(params, cases, metric)
+
+    def illegality(self, params: Floats, cases: Ints) -> Floats:
+        """Zero where the constraints on parameters hold and every `@let` has a value."""
+        lookup, rows = self.spec.lookup(params, cases), len(params)
+        violation = np.zeros(rows)
+        for constraint in self.hard_constraints:
+            violation += constraint.violation(lookup, rows)
+        for expression in self.spec.lets.values():
+            violation += ~np.isfinite(expression.evaluate(lookup, rows))
+        return violation
 
     def of_results(self, params: Floats, cases: Ints, values: Floats, levels: Floats) -> Floats:
         """Results compete with their case's level taken out, but keep constraints as they came."""

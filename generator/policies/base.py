@@ -1,64 +1,21 @@
 """What every policy does: propose points of the unit cube."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
-from generator.book import JobBook
 from generator.model.best import Best
-from generator.model.evidence import Evidence
-from generator.model.goal import Goal
-from generator.model.ranking import Ranking
-from generator.model.sizing import Sizer
-from generator.ranges import Ranges
+from generator.model.model import Model, Results
 from generator.stateful import Stateful
-from generator.visited import Visited
-from specs import Spec
-from specs.arrays import Batch, Bools, Floats, Ints
-
-
-@dataclass
-class Clock:
-    """How far the run has come. The loop sets it; a study on its own has no clock."""
-
-    seconds: float | None = None
-    share: float | None = None  # of a run that has an end
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """What a policy may draw on. The study keeps it up to date."""
-
-    spec: Spec
-    goal: Goal
-    book: JobBook
-    sizer: Sizer
-    evidence: Evidence
-    ranking: Ranking
-    ranges: Ranges
-    visited: Visited
-    sampler: str | None
-    seed: int
-    clock: Clock
-
-
-@dataclass(frozen=True, eq=False)
-class Results(Batch):
-    """Jobs that succeeded or failed."""
-
-    ids: Ints
-    params: Floats
-    losses: Floats  # infinite for a failure
-    values: Floats  # the goal's columns
-    cases: Ints
-    costs: Floats  # seconds on the reference core, or NaN
-    hosts: Ints
+from specs.arrays import Bools, Floats, Ints
 
 
 class Policy(Stateful, ABC):
-    """Constraints, repeats and job lengths are the study's concern, so it may ask again."""
+    """Proposes points, and reads the model to do so.
+
+    The `Proposer` sees to constraints, repeats and job lengths, so it may ask again for a job.
+    """
 
     uses_ranking: ClassVar[bool] = False
     optimistic: ClassVar[bool] = False  # whether cells are ranked by their favourable extremes
@@ -66,9 +23,9 @@ class Policy(Stateful, ABC):
     expands_ranges: ClassVar[bool] = False
     goes_stale: ClassVar[bool] = False  # whether a job that waited long is worse than a new one
 
-    def __init__(self, knowledge: Knowledge) -> None:
-        self.knowledge = knowledge
-        self.dimensions = len(knowledge.spec.space)
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.dimensions = len(model.spec.space)
 
     @property
     def takes_leaders_as_exact(self) -> bool:
@@ -85,8 +42,12 @@ class Policy(Stateful, ABC):
     def learn(self, results: Results) -> None:
         """For a policy with a memory of its own."""
 
-    def rescore(self) -> None:
-        """A forecast has moved, so the losses that it remembers are out of date."""
+    def rescore(self) -> tuple[Floats, Floats, Floats] | None:
+        """Scores what it remembers again, since a forecast has moved.
+
+        If it now knows of an exact best result, it gives that one's parameters, values and loss.
+        """
+        return None
 
     def take_over(self, earlier: Self, withdrawn: Floats) -> None:
         """After a replay, takes from the policy that made the jobs what results do not tell.

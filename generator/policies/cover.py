@@ -4,7 +4,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from generator.model.evidence import ENOUGH
-from generator.policies.base import Knowledge, Policy
+from generator.model.model import Model
+from generator.policies.base import Policy
 from specs.arrays import Floats, Ints
 
 _CANDIDATES = 16
@@ -16,17 +17,17 @@ _GREED = 2
 class Cover(Policy):
     """Candidates come from an evenly spread sequence, and are drawn by how much each would tell."""
 
-    def __init__(self, knowledge: Knowledge) -> None:
-        super().__init__(knowledge)
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
         # Multiples of the generalised golden ratio's powers need no state to go on from.
         size = self.dimensions
         ratio = brentq(lambda x: x ** (size + 1) - x - 1, 1, 2)
         self._stride = ratio ** -np.arange(1.0, size + 1)
-        self._shift = np.random.default_rng([knowledge.seed, 3]).random(size)
+        self._shift = np.random.default_rng([model.seed, 3]).random(size)
         self._latest = -1
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
-        tree, column = self.knowledge.evidence.tree, self.knowledge.goal.main_column
+        tree, column = self.model.evidence.tree, self.model.goal.main_column
         if not tree.summary([tree.root]).variance[0, column] > 0:
             # An id comes again when its point was refused, and must then get another.
             again = ids <= self._latest
@@ -41,8 +42,8 @@ class Cover(Policy):
         room = np.log(high - low).sum(axis=1) - np.log(tree.summary(nearest).n[:, -1].clip(1))
         worth = room + np.log(variances + _CLAIM_OF_FLAT_PLACES * variances.mean() + 1e-300)
         # Jobs that are out together must not all go to the one worst place.
-        known = self.knowledge.evidence.count
-        greed = _GREED * known / (known + len(ids) + self.knowledge.book.open)
+        known = self.model.evidence.count
+        greed = _GREED * known / (known + len(ids) + self.model.jobs.open)
         keys = greed * worth + rng.gumbel(size=len(worth))
         return candidates[np.argpartition(-keys, len(ids) - 1)[: len(ids)]]
 

@@ -8,8 +8,8 @@ import numpy as np
 from generator.batches import NO_HOST, Outcomes, State
 from generator.engine import StudyEngine
 from generator.model.goal import INFEASIBLE
-from generator.trust.inquiry import Cause, Inquiry
-from generator.trust.standings import Standings
+from generator.trust.checks import Cause, Check
+from generator.trust.hosts import HostScores
 from specs.arrays import Bools, Floats, Ints
 
 # Checks that each result pays for. Savings are capped, so that a quiet spell buys no flood.
@@ -26,23 +26,23 @@ class WaitingRoom:
     Most would-be records never need one: they go as soon as a better result is confirmed.
     """
 
-    def __init__(self, study: StudyEngine, standings: Standings) -> None:
-        self._study, self._standings = study, standings
-        self.outcomes = Outcomes.of([], State.OPEN, len(study.spec.metrics))
+    def __init__(self, engine: StudyEngine, scores: HostScores) -> None:
+        self._engine, self._model, self._scores = engine, engine.model, scores
+        self.outcomes = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
         self.causes, self._losses = np.empty(0, np.int64), np.empty(0)
         self._spot_checks, self._record_checks = float(_FIRST_SPOT_CHECKS), 0.0
-        self._rng = np.random.default_rng([study.seed, study.next_id, 2])
+        self._rng = np.random.default_rng([self._model.seed, self._model.jobs.next_id, 2])
 
     def triage(self, outcomes: Outcomes, record: float) -> tuple[Ints, Floats]:
         """Each outcome's cause for being held, and its loss."""
-        losses, wild = self._study.appraise(outcomes)
-        hosts, standings = outcomes.hosts, self._standings
+        losses, wild = self._model.appraise(outcomes)
+        hosts, scores = outcomes.hosts, self._scores
         open_to_doubt = (outcomes.states == State.SUCCEEDED) & (hosts != NO_HOST)
-        open_to_doubt &= ~among(hosts, standings.ignored) & self._study.can_repeat(outcomes.ids)
+        open_to_doubt &= ~among(hosts, scores.ignored) & self._model.can_repeat(outcomes.ids)
         count = int(open_to_doubt.sum())
         self._record_checks = min(self._record_checks, _MOST_SAVED) + _RECORD_SHARE * count
         self._spot_checks = min(self._spot_checks, _MOST_SAVED) + _NEW_HOST_SHARE * count
-        suspect = among(hosts, standings.suspects)
+        suspect = among(hosts, scores.suspects)
         causes = np.select(
             [
                 ~open_to_doubt,
@@ -62,29 +62,29 @@ class WaitingRoom:
 
     def release(self, record: float, *, everything: bool) -> Outcomes:
         """Those that nothing speaks against any more, and those that will not be learned anyway."""
-        hosts, standings = self.outcomes.hosts, self._standings
-        if self._study.forecasts.live:
-            self._losses = self._study.appraise(self.outcomes)[0]
+        hosts, scores = self.outcomes.hosts, self._scores
+        if self._model.forecasts.live:
+            self._losses = self._model.appraise(self.outcomes)[0]
         held = self._must_be_checked() | (self._losses < record)
-        suspects = standings.suspects
+        suspects = scores.suspects
         # One that came while its host was under suspicion may be an outlier too.
         cleared = np.flatnonzero((self.causes == Cause.SUSPECT) & ~among(hosts, suspects))
         if len(cleared):
-            wild = cleared[self._study.appraise(self.outcomes[cleared])[1]]
+            wild = cleared[self._model.appraise(self.outcomes[cleared])[1]]
             self.causes[cleared] = Cause.RECORD
             self.causes[wild], held[wild] = Cause.OUTLIER, True
-        held = (held | among(hosts, suspects)) & ~among(hosts, standings.ignored)
-        held &= self._study.can_repeat(self.outcomes.ids)
+        held = (held | among(hosts, suspects)) & ~among(hosts, scores.ignored)
+        held &= self._model.can_repeat(self.outcomes.ids)
         return self._take(np.flatnonzero(~held | everything))
 
     def next_to_check(
-        self, most: int, inquiries: Collection[Inquiry], record: float
+        self, most: int, checks: Collection[Check], record: float
     ) -> tuple[Outcomes, Ints]:
         """Suspects' results, spot checks and outliers, and then the best would-be records."""
         hosts = self.outcomes.hosts
-        needed = self._must_be_checked() | among(hosts, self._standings.suspects)
-        per_host = Counter(inquiry.votes[0].host for inquiry in inquiries)
-        free = _RECORD_CHECKS_ALWAYS_OUT - self._record_checks_out(inquiries, record)
+        needed = self._must_be_checked() | among(hosts, self._scores.suspects)
+        per_host = Counter(check.votes[0].host for check in checks)
+        free = _RECORD_CHECKS_ALWAYS_OUT - self._record_checks_out(checks, record)
         rows: list[int] = []
         for row in np.lexsort((np.where(needed, 0, self._losses), -self.causes, ~needed)).tolist():
             if len(rows) >= most or not (needed[row] or free > 0 or self._record_checks >= 1):
@@ -104,29 +104,31 @@ class WaitingRoom:
 
     def _leads_unproven(self, hosts: Ints, losses: Floats) -> Bools:
         """A false result just short of the record misleads a local model as badly."""
-        study, proven = self._study, self._standings.proven
-        near = (losses >= study.record_loss) & (losses < min(study.leading_loss, INFEASIBLE))
-        near &= not study.spec.cover
+        model, proven = self._model, self._scores.proven
+        bar = best = model.incumbent.loss
+        if self._engine.policy.takes_leaders_as_exact:
+            bar = model.incumbent.bar(model.evidence.count)
+        near = (losses >= best) & (losses < min(bar, INFEASIBLE)) & (not model.spec.cover)
         near[near] = [host not in proven for host in hosts[near].tolist()]
         return near
 
-    def _record_checks_out(self, inquiries: Collection[Inquiry], record: float) -> int:
+    def _record_checks_out(self, checks: Collection[Check], record: float) -> int:
         """Leaves out those that later jobs have long overtaken, since their hosts may be off."""
-        oldest = self._study.next_id - 2 * self._study.open_jobs
+        oldest = self._model.jobs.next_id - 2 * self._model.jobs.open
         return sum(
-            inquiry.votes[0].loss < record and (inquiry.check or oldest) >= oldest
-            for inquiry in inquiries
-            if inquiry.cause == Cause.RECORD
+            check.votes[0].loss < record and (check.job_out or oldest) >= oldest
+            for check in checks
+            if check.cause == Cause.RECORD
         )
 
     def _spot_check(self, hosts: Ints, eligible: Bools) -> Bools:
         """Blind to the results' values. New hosts come first, the busiest of them most likely."""
         chosen = eligible & (self._rng.random(len(hosts)) < _PROVEN_HOST_CHANCE)
-        asked = self._standings.asked
+        asked = self._scores.asked
         for row in self._rng.permutation(np.flatnonzero(eligible)).tolist():
             if self._spot_checks < 1:
                 break
-            if (host := int(hosts[row])) not in asked and host not in self._standings.proven:
+            if (host := int(hosts[row])) not in asked and host not in self._scores.proven:
                 asked.add(host)
                 chosen[row] = True
                 self._spot_checks -= 1

@@ -9,7 +9,7 @@ import threading
 
 from waitress.server import create_server
 
-from generator.store.stored import study_names
+from generator.store.reader import study_names
 from kotree_cli.dashboard.site import create_site
 from kotree_cli.signals import stop_on_signals
 from specs import InputError

@@ -9,8 +9,8 @@ from urllib.parse import urlencode, urlsplit
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from generator.insight import read_standing
-from generator.store.stored import StoredStudy, study_names
+from generator.store.reader import StudyReader, study_names
+from generator.views.status import read_state
 from kotree_cli.dashboard.cache import CachedPage
 from kotree_cli.pages import Page, content_policy, render_page
 from kotree_cli.reports.index import index_page
@@ -72,8 +72,8 @@ def _is_ours(header: str, allowed: Collection[str]) -> bool:
 
 
 def _build_study(address: str, name: str, known: object) -> tuple[Page, object] | None:
-    with StoredStudy.open(address, name, read_only=True) as stored:
-        standing = read_standing(stored)
+    with StudyReader.open(address, name, read_only=True) as stored:
+        standing = read_state(stored)
         # As text, in which NaN equals NaN.
         version = repr((stored.token, stored.spec.text, standing))
         return None if version == known else (study_page(stored, standing), version)

@@ -1,8 +1,10 @@
 """The best setting, and how sure it is."""
 
 from generator import Best
-from generator.insight import Digest, Effects, Sample
-from kotree_cli import render
+from generator.store.summaries import StudySummary
+from generator.views.effects import Effects
+from generator.views.sample import Sample
+from kotree_cli import text
 from kotree_cli.pages import (
     Block,
     Notice,
@@ -22,26 +24,28 @@ _MOVING = (
 )
 
 
-def best_section(spec: Spec, digest: Digest, sample: Sample, effects: Effects | None) -> Section:
+def best_section(
+    spec: Spec, summary: StudySummary, sample: Sample, effects: Effects | None
+) -> Section:
     if spec.cover:
-        text = (
+        sentence = (
             f"This study seeks no best setting. It sends jobs where {spec.goal.text} is least "
-            f"known, and has {render.counted(digest.progress.results, 'result')} so far."
+            f"known, and has {text.counted(summary.progress.results, 'result')} so far."
         )
-        return Section("What is it looking for?", [Text(text, lead=True)])
+        return Section("What is it looking for?", [Text(sentence, lead=True)])
     blocks: list[Block] = []
     # A cap on a forecast is not among these, since no setting can keep it.
     constraints = "; ".join(constraint.text for constraint in sample.goal.spec.constraints)
-    if best := digest.best:
+    if best := summary.best:
         blocks += [Text(_sureness(best, spec), lead=True), _settings(best, spec)]
         if constraints:
             blocks.append(Text(f"It keeps to: {constraints}."))
         if moving := " and ".join(sample.moving_forecasts):
             blocks.append(Text(_MOVING.format(moving)))
-        blocks += map(Notice, render.pressed_text(digest.pressed_bounds, spec).splitlines())
-        blocks += progress_blocks(spec, best, digest.progress, sample, effects)
+        blocks += map(Notice, text.pressed_text(summary.pressed_bounds, spec).splitlines())
+        blocks += progress_blocks(spec, best, summary.progress, sample, effects)
     else:
-        reason = digest.why_no_best if digest.progress.results else "no result has been learned"
+        reason = summary.why_no_best if summary.progress.results else "no result has been learned"
         blocks.append(Text(f"There is none yet: {reason}.", lead=True))
         if constraints:
             blocks.append(Text(f"It must keep to: {constraints}."))
@@ -57,27 +61,27 @@ def _sureness(best: Best, spec: Spec) -> str:
     if not best.interval:
         return f"{goal}. The results nearby are too few to say how sure that is."
     if best.interval[0] == best.interval[1]:
-        return f"{goal}. That rests on {render.counted(best.count, 'result')}, with no spread."
+        return f"{goal}. That rests on {text.counted(best.count, 'result')}, with no spread."
     return (
         f"{goal}, with a 95% interval from {number(best.interval[0])} to "
-        f"{number(best.interval[1])}. That rests on {render.counted(best.count, 'result')} nearby."
+        f"{number(best.interval[1])}. That rests on {text.counted(best.count, 'result')} nearby."
     )
 
 
 def _settings(best: Best, spec: Spec) -> Table:
-    rows = [[p.name, render.number(best.params[p.name]), _range(p)] for p in spec.space]
+    rows = [[p.name, text.number(best.params[p.name]), _range(p)] for p in spec.space]
     columns, caption = ["Parameter", "Best setting", "Range"], ""
     if best.observed_params and best.observed_goal is not None and not is_exact(best):
         caption = f"The best single result, {number(best.observed_goal, 6)}, may be partly luck."
         if best.observed_params != best.params:
             columns.insert(2, "Best single result")
             for row, parameter in zip(rows, spec.space, strict=True):
-                row.insert(2, render.number(best.observed_params[parameter.name]))
+                row.insert(2, text.number(best.observed_params[parameter.name]))
     return Table(columns, rows, caption=caption)
 
 
 def _range(parameter: Parameter) -> str:
     if choices := parameter.choices:
         return ", ".join(choices) if len(choices) <= 8 else f"{len(choices):,} choices"
-    ends = " to ".join(render.number(parameter.value(x)) for x in (parameter.low, parameter.high))
+    ends = " to ".join(text.number(parameter.value(x)) for x in (parameter.low, parameter.high))
     return ends + parameter.log * ", log" + bool(parameter.limits) * ", may expand"

@@ -25,9 +25,9 @@ from kotree_cli.pages import (
     plot,
     sheet,
 )
-from kotree_cli.render import counted
 from kotree_cli.reports.axes import suits_logs
 from kotree_cli.reports.quantities import Cell, percent
+from kotree_cli.text import counted
 
 Frames = Mapping[str, pd.DataFrame]
 GoalTitles = Mapping[tuple[str, str], str]  # of an axis, by goal and scenario

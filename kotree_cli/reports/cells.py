@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from generator import Best
-from generator.insight import Cells, Sample, cells_over_pairs
+from generator.views.cells import Cells, cells_over_pairs
+from generator.views.sample import Sample
 from kotree_cli.pages import NO_VALUE, NUMBER_LABEL, Chart, Choice, Figure, compact, slot
 from kotree_cli.reports.axes import goal_title, parameter_axis, suits_logs
 from kotree_cli.reports.quantities import time_unit

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from generator.insight import Copies, Progress, Reading, Sample, Use
+from generator.store.summaries import Progress, Use
+from generator.store.ticks import Copies, TickSample
+from generator.views.sample import Sample
 from kotree_cli.pages import Axis, Block, Figure, Section, Table, Text, bars
 from kotree_cli.reports.lengths import length_blocks
 from kotree_cli.reports.quantities import Cell, cpu_time, percent, time_unit
@@ -39,7 +41,7 @@ class _Row(NamedTuple):
 
 
 def cpu_section(
-    spec: Spec, progress: Progress, latest: Reading | None, sample: Sample, lengths: Floats
+    spec: Spec, progress: Progress, latest: TickSample | None, sample: Sample, lengths: Floats
 ) -> Section:
     blocks = [*_spending(_rows(spec, progress, latest.copies if latest else Copies()))]
     if sample.reasons:

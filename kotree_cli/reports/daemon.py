@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from assessment import Assessment
-from generator.insight import Digest, Reading, RuledHost, Standing
-from kotree_cli import render
+from generator.store.summaries import StudySummary
+from generator.store.ticks import TickSample
+from generator.views.status import RuledHost, StudyState
+from kotree_cli import text
 from kotree_cli.pages import (
     Axis,
     Block,
@@ -38,7 +40,7 @@ _ACTIVITIES = {
 }
 
 
-def activity(standing: Standing) -> str:
+def activity(standing: StudyState) -> str:
     """A key of `_ACTIVITIES`."""
     latest = standing.latest
     signs = (
@@ -55,18 +57,18 @@ def activity(standing: Standing) -> str:
 
 def daemon_section(
     spec: Spec,
-    standing: Standing,
-    digest: Digest,
-    readings: list[Reading],
+    standing: StudyState,
+    summary: StudySummary,
+    readings: list[TickSample],
     hosts: list[RuledHost],
     forecasts: Iterable[Block],
 ) -> Section:
     latest = standing.latest
-    jobs = render.counted(latest.in_flight if latest else digest.open_jobs, "job")
-    text = _ACTIVITIES[activity(standing)].format(
+    jobs = text.counted(latest.in_flight if latest else summary.open_jobs, "job")
+    sentence = _ACTIVITIES[activity(standing)].format(
         jobs=jobs, reason=latest and latest.stopped_because
     )
-    blocks: list[Block] = [Text(text, lead=True), *_warnings(standing)]
+    blocks: list[Block] = [Text(sentence, lead=True), *_warnings(standing)]
     if latest and latest.assessment:
         blocks += _assessment(spec, latest, latest.assessment)
     elif latest:
@@ -93,7 +95,7 @@ def _host_rows(hosts: list[RuledHost]) -> list[tuple[str, str, int]]:
     return [(str(host), ruling, outvoted) for host, ruling, outvoted in hosts[:_MOST_HOSTS]]
 
 
-def _warnings(standing: Standing) -> Iterator[Notice]:
+def _warnings(standing: StudyState) -> Iterator[Notice]:
     latest = standing.latest
     if latest and latest.held_back:
         yield Notice("The longest jobs time out, so the search is kept from some regions.")
@@ -102,7 +104,7 @@ def _warnings(standing: Standing) -> Iterator[Notice]:
         yield Notice(f"Many copies come back late, so deadlines are {factor:.2f} times as long.")
 
 
-def _assessment(spec: Spec, latest: Reading, found: Assessment) -> Iterator[Block]:
+def _assessment(spec: Spec, latest: TickSample, found: Assessment) -> Iterator[Block]:
     def length(flops: float | None, unknown: str = "none") -> str:
         seconds = math.inf if flops is None else flops / spec.reference_speed
         return cpu_time(seconds) if seconds < _YEAR else unknown
@@ -110,7 +112,7 @@ def _assessment(spec: Spec, latest: Reading, found: Assessment) -> Iterator[Bloc
     yield Text(
         f"CPU_t, the work that should be waiting for hosts, is {cpu_time(found.cpu_t)} on the "
         f"reference core. The queue held {cpu_time(latest.queued_seconds)}, in "
-        f"{render.counted(latest.queued_jobs, 'job')}. CPU_t covers what the fleet finishes or "
+        f"{text.counted(latest.queued_jobs, 'job')}. CPU_t covers what the fleet finishes or "
         "takes, and grows when hosts find the queue empty."
     )
     cores = number(found.finished_flops_per_second / spec.reference_speed, 3)
@@ -129,8 +131,10 @@ def _assessment(spec: Spec, latest: Reading, found: Assessment) -> Iterator[Bloc
     yield Table(["Over the last day", ""], rows, "What CPU_t rests on")
 
 
-def _histories(spec: Spec, readings: list[Reading]) -> Iterator[Figure]:
-    def figure(name: str, title: str, axis: str, rows: Sequence[Reading], *lines: Series) -> Figure:
+def _histories(spec: Spec, readings: list[TickSample]) -> Iterator[Figure]:
+    def figure(
+        name: str, title: str, axis: str, rows: Sequence[TickSample], *lines: Series
+    ) -> Figure:
         clock, times = clock_axis([reading.time for reading in rows])
         timed = [replace(line, x=times) for line in lines]
         return Figure(name, title, plot(timed, clock, Axis(axis, zero=True), height=200))

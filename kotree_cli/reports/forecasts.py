@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from generator.insight import Comparison, Reading, Sample, compare_forecast
+from generator.store.ticks import TickSample
+from generator.views.forecasts import Comparison, compare_forecast
+from generator.views.sample import Sample
 from kotree_cli.pages import Axis, Block, Figure, Gallery, Notice, Series, Text, plot, trace
-from kotree_cli.render import counted, duration, titled
 from kotree_cli.reports.axes import clock_axis, suits_logs
 from kotree_cli.reports.quantities import percent, with_unit
+from kotree_cli.text import counted, duration, titled
 from specs.tables.dates import YEAR_2001
 
 _MOST_POINTS, _HEIGHT = 600, 220
 
 
-def forecast_blocks(sample: Sample, readings: list[Reading]) -> Iterator[Block]:
+def forecast_blocks(sample: Sample, readings: list[TickSample]) -> Iterator[Block]:
     latest, figures = readings[-1] if readings else None, []
     if caps := "; ".join(cap.text for cap in sample.forecasts.caps):
         yield _cap(caps, latest.cap_load if latest else None)
@@ -43,7 +45,7 @@ def _cap(caps: str, load: float | None) -> Block:
     return Text(f"It limits the jobs out, to keep under a cap: {caps}.{level}")
 
 
-def _of_series(found: Comparison, readings: list[Reading]) -> Figure:
+def _of_series(found: Comparison, readings: list[TickSample]) -> Figure:
     seen = [reading for reading in readings if found.name in reading.forecasts]
     rows = np.array([reading.forecasts[found.name] for reading in seen])
     measured_at, measured, forecast_for, forecast, low, high = rows.T

@@ -2,8 +2,8 @@
 
 from urllib.parse import urlencode
 
-from generator import insight
-from generator.store.stored import StoredStudy, study_names
+from generator.store.reader import StudyReader, study_names
+from generator.views.status import read_state
 from kotree_cli.pages import Link, Page, Section, Table
 from kotree_cli.reports.daemon import activity
 from kotree_cli.reports.quantities import Cell
@@ -22,12 +22,12 @@ def index_page(address: str) -> Page:
 def _row(address: str, name: str) -> list[str | float | Link | None]:
     link = Link(name, f"study?{urlencode({'name': name})}")
     try:
-        with StoredStudy.open(address, name, read_only=True) as stored:
-            standing, spec = insight.read_standing(stored), stored.spec
+        with StudyReader.open(address, name, read_only=True) as stored:
+            standing, spec = read_state(stored), stored.spec
     except KotreeError as error:
         return [link, str(error), None, None, None]
-    # Without a digest, the figures would take a replay, which waits until the study is opened.
-    if not (digest := standing.saved_digest):
+    # Without a summary, the figures would take a replay, which waits until the study is opened.
+    if not (summary := standing.saved_summary):
         return [link, activity(standing), None if standing.outcomes else 0, None, aim(spec)]
-    best = Cell(digest.best.goal) if digest.best and not spec.cover else None
-    return [link, activity(standing), digest.progress.results, best, aim(spec)]
+    best = Cell(summary.best.goal) if summary.best and not spec.cover else None
+    return [link, activity(standing), summary.progress.results, best, aim(spec)]

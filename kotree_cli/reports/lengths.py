@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from generator.insight import length_accuracy
+from generator.views.status import length_accuracy
 from kotree_cli.pages import Axis, Block, Figure, Gallery, Series, Text, plot
 from kotree_cli.reports.quantities import number, percent, time_unit
 from specs import Spec

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from generator import Best
-from generator.insight import Effect, Effects, Sample
+from generator.views.effects import Effect, Effects
+from generator.views.sample import Sample
 from kotree_cli.pages import Axis, Block, Figure, Gallery, Section, Series, Text, bars, plot
 from kotree_cli.reports.axes import goal_name, parameter_axis
 from kotree_cli.reports.cells import cells_figure

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from generator import Best
-from generator.insight import Effects, Progress, Sample
 from generator.model.goal import INFEASIBLE
-from kotree_cli import render
+from generator.store.summaries import Progress
+from generator.views.effects import Effects
+from generator.views.sample import Sample
+from kotree_cli import text
 from kotree_cli.pages import Axis, Block, Figure, Gallery, Series, Text, plot
 from kotree_cli.reports.axes import goal_title, suits_logs
 from kotree_cli.reports.quantities import cpu_time, number, time_unit
@@ -108,7 +110,7 @@ def _trend_of_records(
     gain = (records[-1] - records[then]) * (1 if spec.maximize else -1)
     if since >= results[-1] - results[then] or not gain:
         return _Trend(
-            f"The best result has not improved in the last {render.counted(since, 'result')}"
+            f"The best result has not improved in the last {text.counted(since, 'result')}"
         )
     verdict = "It is still improving" if exact else "It may be still improving"
     if not gain > 0:
@@ -135,7 +137,7 @@ def _trend_of_estimates(spec: Spec, progress: Progress) -> _Trend | None:
 
 def _lately(results: int, seconds: float) -> str:
     cost = f" and {cpu_time(seconds)} of CPU" if seconds else ""
-    return f"over the last {render.counted(results, 'result')}{cost}"
+    return f"over the last {text.counted(results, 'result')}{cost}"
 
 
 def _change(before: float, after: float) -> str:

@@ -2,10 +2,13 @@
 
 from datetime import UTC, datetime
 
-from generator import insight
-from generator.insight import Digest, Standing, Use
-from generator.store.stored import StoredStudy
-from kotree_cli import render
+from generator.store.reader import StudyReader
+from generator.store.summaries import StudySummary, Use
+from generator.store.ticks import read_ticks
+from generator.views.effects import fit_effects
+from generator.views.sample import read_sample
+from generator.views.status import StudyState, read_recent_lengths, read_ruled_hosts
+from kotree_cli import text
 from kotree_cli.pages import Block, Facts, Notice, Page, Text
 from kotree_cli.reports.axes import goal_title
 from kotree_cli.reports.best import best_section
@@ -17,24 +20,24 @@ from kotree_cli.reports.quantities import cpu_time, number
 from specs import Spec
 
 
-def study_page(stored: StoredStudy, standing: Standing) -> Page:
-    spec, digest = stored.spec, standing.digest(stored)
-    sample = insight.read_sample(stored, digest.progress.outcomes)
-    effects, readings = insight.fit_effects(sample), insight.read_readings(stored)
-    lengths = insight.read_recent_lengths(stored)
-    hosts, forecasts = insight.read_ruled_hosts(stored), forecast_blocks(sample, readings)
+def study_page(stored: StudyReader, standing: StudyState) -> Page:
+    spec, summary = stored.spec, standing.summary(stored)
+    sample = read_sample(stored, summary.progress.outcomes)
+    effects, readings = fit_effects(sample), read_ticks(stored)
+    lengths = read_recent_lengths(stored)
+    hosts, forecasts = read_ruled_hosts(stored), forecast_blocks(sample, readings)
     sections = [
-        best_section(spec, digest, sample, effects),
-        parameters_section(sample, effects, digest.best),
-        cpu_section(spec, digest.progress, standing.latest, sample, lengths),
-        daemon_section(spec, standing, digest, readings, hosts, forecasts),
+        best_section(spec, summary, sample, effects),
+        parameters_section(sample, effects, summary.best),
+        cpu_section(spec, summary.progress, standing.latest, sample, lengths),
+        daemon_section(spec, standing, summary, readings, hosts, forecasts),
     ]
     top: list[Block] = [Notice(f"It needs a person: {problem}.") for problem in standing.problems]
-    top.append(_headlines(spec, standing, digest))
+    top.append(_headlines(spec, standing, summary))
     if standing.held:
-        waiting = render.counted(standing.held, "result")
+        waiting = text.counted(standing.held, "result")
         top.append(Text(f"This page leaves out {waiting} that another user must first check."))
-    return Page(stored.name, _subtitle(stored, standing, digest), sections, top)
+    return Page(stored.name, _subtitle(stored, standing, summary), sections, top)
 
 
 def aim(spec: Spec) -> str:
@@ -42,25 +45,25 @@ def aim(spec: Spec) -> str:
     return f"{verb} {spec.goal.text}"
 
 
-def _subtitle(stored: StoredStudy, standing: Standing, digest: Digest) -> str:
+def _subtitle(stored: StudyReader, standing: StudyState, summary: StudySummary) -> str:
     spec = stored.spec
-    cases = f" and {render.counted(len(spec.cases), 'case')}" if spec.cases else ""
-    text = (
-        f"{aim(spec)} over {render.counted(len(spec.space), 'parameter')}{cases}, with the policy "
+    cases = f" and {text.counted(len(spec.cases), 'case')}" if spec.cases else ""
+    sentence = (
+        f"{aim(spec)} over {text.counted(len(spec.space), 'parameter')}{cases}, with the policy "
         f"{stored.policy}. As of {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
     )
-    if (newer := standing.outcomes - digest.progress.outcomes) > 0:
-        text += f", without the latest {render.counted(newer, 'outcome')}"
-    return f"{text}."
+    if (newer := standing.outcomes - summary.progress.outcomes) > 0:
+        sentence += f", without the latest {text.counted(newer, 'outcome')}"
+    return f"{sentence}."
 
 
-def _headlines(spec: Spec, standing: Standing, digest: Digest) -> Facts:
-    progress, best = digest.progress, digest.best
+def _headlines(spec: Spec, standing: StudyState, summary: StudySummary) -> Facts:
+    progress, best = summary.progress, summary.best
     failures = progress.results - progress.counts[Use.USEFUL]
     facts = [
         ("Results", f"{progress.results:,}", f"{failures:,} of them failed"),
         ("CPU time", cpu_time(sum(progress.cpu_seconds)), "as reported"),
-        ("Status", activity(standing), f"{render.counted(digest.open_jobs, 'job')} open"),
+        ("Status", activity(standing), f"{text.counted(summary.open_jobs, 'job')} open"),
     ]
     if not spec.cover:
         value = number(best.goal) if best else "none yet"

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from assessment.characterize import characterize
-from kotree_cli.render import without_nan
+from kotree_cli.text import without_nan
 from specs import InputError
 from specs.tables import parse_table
 
@@ -28,11 +28,11 @@ def four_weeks():
 
 def test_cycles_are_found_across_gaps_in_either_order():
     frame = four_weeks().drop([*range(200, 248), 400])
-    portrait = portrait_of(frame)
+    summary = portrait_of(frame)
     assert without_nan(asdict(portrait_of(frame[::-1]).targets["power_w"].spectrum)) == asdict(
-        portrait.targets["power_w"].spectrum
+        summary.targets["power_w"].spectrum
     )
-    power, clock = portrait.targets["power_w"], portrait.clock
+    power, clock = summary.targets["power_w"], summary.clock
     assert (clock.step, clock.gaps, clock.seconds_in_gaps) == (HOUR, 2, 49 * HOUR)
     day, week = power.spectrum.periods[:2]
     assert (day.seconds / HOUR, day.amplitude) == pytest.approx((24, 20), rel=0.02)
@@ -73,19 +73,19 @@ def test_dates_that_may_be_local_already_get_a_note():
 def test_distributions_and_correlations_agree_with_scipy():
     frame = four_weeks()
     frame.loc[::7, "fan"] = np.nan
-    portrait = portrait_of(frame, targets=["Power W", "noise"])
-    fan, both = portrait.distributions["fan"], frame.dropna()
+    summary = portrait_of(frame, targets=["Power W", "noise"])
+    fan, both = summary.distributions["fan"], frame.dropna()
     assert (fan.missing, fan.median, fan.std) == pytest.approx(
         (96, both["fan"].median(), both["fan"].std())
     )
-    closest = portrait.targets["power_w"].correlates[0]
+    closest = summary.targets["power_w"].correlates[0]
     assert closest.pearson == pytest.approx(stats.pearsonr(both["power_w"], both["fan"])[0])
     assert closest.spearman == pytest.approx(stats.spearmanr(both["power_w"], both["fan"])[0])
-    unrelated = portrait.targets["power_w"].correlates[-1]
+    unrelated = summary.targets["power_w"].correlates[-1]
     expected = stats.pearsonr(frame["power_w"], frame["noise"]).pvalue
     assert unrelated.pearson_p == pytest.approx(expected, abs=0.05)
-    assert portrait.correlations.columns == ["power_w", "fan", "noise"]
-    assert "cores" in portrait.notes[-1]
+    assert summary.correlations.columns == ["power_w", "fan", "noise"]
+    assert "cores" in summary.notes[-1]
 
 
 @pytest.mark.parametrize("missing", ["", "NA"], ids=["empty", "NA"])
@@ -96,21 +96,21 @@ def test_a_sensor_that_is_seldom_read_is_still_described(missing):
 
 def test_two_unrelated_drifts_are_not_significant():
     walks = np.random.default_rng(1).normal(size=(2, 2000)).cumsum(axis=1)
-    portrait = portrait_of({"time": np.arange(2000), "a": walks[0], "b": walks[1]})
+    summary = portrait_of({"time": np.arange(2000), "a": walks[0], "b": walks[1]})
     assert stats.pearsonr(*walks).pvalue < 0.001
-    assert portrait.targets["a"].correlates[0].pearson_p > 0.05
+    assert summary.targets["a"].correlates[0].pearson_p > 0.05
 
 
 @pytest.mark.parametrize("delay", [0, 7])
 def test_nodes_are_told_apart_and_averaged_in_time(delay):
     one = four_weeks().assign(node=1)
     other = one.assign(node=2, power_w=one["power_w"] + 50, time=one["time"] + delay)
-    portrait = portrait_of(pd.concat([one, other]), by=["node"])
-    means = [group["power_w"].mean for group in portrait.groups["node"].values()]
+    summary = portrait_of(pd.concat([one, other]), by=["node"])
+    means = [group["power_w"].mean for group in summary.groups["node"].values()]
     assert means[1] - means[0] == pytest.approx(50)
-    assert (portrait.clock.step, portrait.clock.gaps) == (HOUR, 0)
-    assert portrait.targets["power_w"].outline.mean == pytest.approx(list(one["power_w"] + 25))
-    assert "node" not in portrait.distributions
+    assert (summary.clock.step, summary.clock.gaps) == (HOUR, 0)
+    assert summary.targets["power_w"].outline.mean == pytest.approx(list(one["power_w"] + 25))
+    assert "node" not in summary.distributions
 
 
 def test_a_peak_with_a_dented_top_counts_once():

@@ -1,8 +1,7 @@
 import pytest
 
 from boinc_bridge.fleet import BoincFleet
-from boinc_bridge.names import Names
-from boinc_bridge.options import Options
+from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from tests.support.studies import bowl_spec
 

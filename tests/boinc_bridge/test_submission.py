@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from boinc_bridge.names import Names
+from boinc_bridge.options import Names
 from boinc_bridge.project import hashed_name
 from generator import FleetError, State, Study, parse_job_file
 from specs import InputError

@@ -9,8 +9,8 @@ from emulator.emulation import emulate
 from emulator.volunteers import Population
 from generator import State
 from generator.engine import StudyEngine
-from generator.model.sizing import ConstantLength
-from generator.plan import Plan
+from generator.lengths.sizing import ConstantLength
+from generator.loop.plan import Plan
 from tests.support.emulated import ALWAYS, DAY, HOUR, SPEED, fleet_of, model_spec, volunteers
 
 

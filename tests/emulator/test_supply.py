@@ -8,9 +8,9 @@ from emulator.emulation import emulate
 from emulator.truth import mean_flops
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
-from generator.model.sizing import ConstantLength
-from generator.plan import Plan
-from generator.store.ledger import Ledger
+from generator.lengths.sizing import ConstantLength
+from generator.loop.plan import Plan
+from generator.store.writer import StudyWriter
 from tests.support.emulated import ALWAYS, DAY, HOUR, SPEED, fleet_of, model_spec, volunteers
 
 VARIED = model_spec("$time=3600*0.05*1000**$x*lognormal(0, 0.2);")
@@ -68,7 +68,10 @@ def test_an_overfull_queue_is_withdrawn():
 def test_learned_lengths_beat_one_estimate():
     hosts = Population(4000).draw(7 * DAY, 1)
     constant = ConstantLength(mean_flops(VARIED, load_application(VARIED)), 24, 3 * DAY)
-    plans = (Plan(2000), constant), (Plan(max_deadline=3 * DAY, hold_back_long_jobs=False), None)
+    plans = (
+        (Plan(unsent=2000), constant),
+        (Plan(max_deadline=3 * DAY, hold_back_long_jobs=False), None),
+    )
     fixed, learned = (
         emulate(StudyEngine(VARIED, "rnd", constant=sizing), fleet_of(VARIED, hosts), 7 * DAY, plan)
         for plan, sizing in plans
@@ -107,18 +110,18 @@ def test_a_host_that_hoards_jobs_and_vanishes_holds_up_nothing():
         30 * DAY,
         Plan(unsent=200, jobs=1000, confirm=True, auto_pause=True),
         tick=HOUR,
-        on_tick=lambda now: progress.update({now: study.results}),
+        on_tick=lambda now: progress.update({now: study.model.evidence.count}),
     )
     assert (run.totals.copies_past_deadline >= 100, progress[2 * DAY] > 300) == (True, True)
-    assert (study.results, study.state()["_evidence.failures"]) == (1000, 0)
+    assert (study.model.evidence.count, study.model.evidence.failures) == (1000, 0)
 
 
 def test_liars_on_an_emulated_fleet_are_doubted_and_nobody_else():
     spec = model_spec("$time=7200;")
     hosts = volunteers([ALWAYS] * 60, honesty=[1, 2, 3] + [0] * 57)
-    with Ledger.claim("k.db", spec) as ledger:
-        study, plan = ledger.load(), Plan(confirm=True)
-        run = emulate(study, fleet_of(spec, hosts), 8 * DAY, plan, ledger=ledger, tick=2 * HOUR)
+    with StudyWriter.claim("k.db", spec) as store:
+        study, plan = store.load(), Plan(confirm=True)
+        run = emulate(study, fleet_of(spec, hosts), 8 * DAY, plan, store=store, tick=2 * HOUR)
     assert (run.trust.doubted_liars, run.trust.doubted_honest_hosts) == (3, 0)
     assert run.trust.check_cpu_hours < 0.05 * run.totals.useful_cpu_hours
     assert 1 <= study.best().goal < 1.001

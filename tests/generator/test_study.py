@@ -12,7 +12,7 @@ ORIGIN = [[0.0, 0.0]]
 
 
 def failure_rate(study):
-    return engine_of(study)._evidence.failure_rate(np.array([[0.5, 0.5]]))[0]
+    return engine_of(study).model.evidence.failure_rate(np.array([[0.5, 0.5]]))[0]
 
 
 def test_before_any_result():
@@ -147,4 +147,4 @@ def test_bad_calls_are_explained_and_change_nothing(call, message):
     study.ask(1)
     with pytest.raises(InputError, match=message):
         call(study)
-    assert (engine_of(study).next_id, engine_of(study).open_jobs) == (1, 1)
+    assert (engine_of(study).model.jobs.next_id, engine_of(study).model.jobs.open) == (1, 1)

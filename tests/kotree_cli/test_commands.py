@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from generator.batches import Purpose
-from generator.store.ledger import Ledger
+from generator.store.writer import StudyWriter
 from specs import load_spec
 from tests.support.command import kotree, kotree_json, started
 from tests.support.servers import wait_until
@@ -97,9 +97,9 @@ def test_an_interrupted_run_resumes(spec, how):
 
 
 def test_interrupted_jobs_that_an_edit_rules_out_are_not_run_again(spec):
-    with Ledger.claim("kotree.db", load_spec(spec)) as ledger:
-        ledger.record_jobs(ledger.load().ask(8), "local", Purpose.SEARCH, 0)
-        ledger.mark_submitted(range(4))
+    with StudyWriter.claim("kotree.db", load_spec(spec)) as store:
+        store.record_jobs(store.load().ask(8), "local", Purpose.SEARCH, 0)
+        store.mark_submitted(range(4))
     Path(spec).write_text(BOWL.replace("[-5 5]", "[0 5]", 1) + BOWL_COMMAND)
     assert kotree_json("run", spec, "--jobs", 8)["abandoned"]
     assert all((row["x"] < 0) == (row["state"] == "abandoned") for row in kotree_json("export"))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from generator.store.ledger import Ledger
+from generator.store.writer import StudyWriter
 from kotree_cli.dashboard import cache
 from kotree_cli.dashboard.cache import CachedPage
 from kotree_cli.dashboard.server import SayOnce
@@ -25,7 +25,7 @@ def client_of(db="kotree.db", *names):
 def test_the_index_leads_to_every_study_while_one_is_locked(db):
     imported(PLANE, db, HOSTILE, **plane(50))
     client = client_of(db)
-    with Ledger.claim(db, parse_spec(PLANE), "busy"):
+    with StudyWriter.claim(db, parse_spec(PLANE), "busy"):
         index = Document(client.get("/").text)
         pages = [Document(client.get(f"/{href}").text) for href in index.texts("//td/a/@href")]
     found = {page.texts("//h1/text()")[0]: page.fact("Results") for page in pages}

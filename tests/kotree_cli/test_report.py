@@ -10,11 +10,11 @@ from lxml import etree
 from assessment import Distributed, TimeOuts
 from generator import Best, State
 from generator.forecasts.following import LiveFile
-from generator.loop import Loop
-from generator.plan import Plan
-from generator.progress import Mark, Progress
+from generator.loop.loop import Loop
+from generator.loop.plan import Plan
 from generator.store import controls
-from generator.store.ledger import Ledger
+from generator.store.summaries import Mark, Progress
+from generator.store.writer import StudyWriter
 from kotree_cli.pages import (
     NO_VALUE,
     Axis,
@@ -37,8 +37,8 @@ from tests.support.studies import bowl_spec
 
 
 def worked(spec, fleet, jobs, **outcome):
-    with Ledger.claim("kotree.db", spec) as ledger:
-        loop = Loop(ledger.load(), fleet, Plan(jobs, jobs), ledger)
+    with StudyWriter.claim("kotree.db", spec) as store:
+        loop = Loop(store.load(), fleet, Plan(unsent=jobs, jobs=jobs), store)
         loop.tick()
         fleet.work(**outcome)
         loop.tick()
@@ -110,15 +110,15 @@ def test_an_emulation_agrees_with_the_emulators_own_accounts():
 
 def test_failures_without_a_time_are_estimated_and_marked():
     fleet = ScriptedFleet(cpu_time=3600)
-    with Ledger.claim("kotree.db", bowl_spec()) as ledger:
-        loop = Loop(ledger.load(), fleet, Plan(10, 10), ledger)
+    with StudyWriter.claim("kotree.db", bowl_spec()) as store:
+        loop = Loop(store.load(), fleet, Plan(unsent=10, jobs=10), store)
         loop.tick()
         fleet.work(most=7)
         fleet.cpu_time = None
         fleet.work(State.FAILED, 1, at_least_flops=5 * 3600 * 2.5e9)
         fleet.work(State.FAILED, reasons=HOSTILE)
         loop.tick()
-        controls.write(ledger, alarm=HOSTILE)
+        controls.write(store, alarm=HOSTILE)
     page = report()
     assert (page.row("failed*"), page.row("timed out: at its limit*")) == (["2", "2"], ["1", "5"])
     assert "Of about 14 hours, 50% was useful" in page.text
@@ -142,8 +142,8 @@ def followed(monkeypatch, text, watts, method="linear"):
     Path("s.kotree").write_text(f"{text}@forecast p p.model follow live.csv")
     fleet = ScriptedFleet(program=lambda params: np.ones(len(params)))
     monkeypatch.setattr(LiveFile, "now", lambda _: 1.7e9 + fleet.time)
-    with Ledger.claim("kotree.db", load_spec(Path("s.kotree"))) as ledger:
-        loop = Loop(ledger.load(), fleet, Plan(5), ledger)
+    with StudyWriter.claim("kotree.db", load_spec(Path("s.kotree"))) as store:
+        loop = Loop(store.load(), fleet, Plan(unsent=5), store)
         for tick, newest in enumerate(watts, start=1):
             fleet.time = 4 * STEP * tick
             times = 1.7e9 + fleet.time - STEP * np.arange(200)[::-1]
@@ -309,8 +309,8 @@ def test_the_cpu_section_adds_up_known_totals():
     hour, fleet = 3600, ScriptedFleet()
     spec = bowl_spec("@quorum 2")
     flops = hour * spec.reference_speed
-    with Ledger.claim("kotree.db", spec) as ledger:
-        loop = Loop(ledger.load(), fleet, Plan(20, 20), ledger)
+    with StudyWriter.claim("kotree.db", spec) as store:
+        loop = Loop(store.load(), fleet, Plan(unsent=20, jobs=20), store)
         loop.tick()
         for state, jobs, hours, known in [
             (State.SUCCEEDED, 10, 4, {}),

@@ -7,11 +7,10 @@ import numpy as np
 
 from assessment import Queue, Records
 from boinc_bridge.fleet import BoincFleet
-from boinc_bridge.names import Names
-from boinc_bridge.options import Options
+from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from generator import Conditions, Outcomes, State
-from generator.local import LocalFleet
+from generator.fleets.local import LocalFleet
 from tests.support.emulated import ALWAYS, DAY, fleet_of, volunteers
 from tests.support.servers import wait_until
 from tests.support.studies import bowl, bowl_spec

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from generator.loop import Loop
-from generator.plan import Plan
+from generator.loop.loop import Loop
+from generator.loop.plan import Plan
 from generator.store import controls
 from generator.store.database import REVISION
-from generator.store.hosts import read_hosts
-from generator.store.ledger import Ledger
-from generator.store.rulings import distrust
-from generator.store.status import read_status
+from generator.store.trust import distrust
+from generator.store.writer import StudyWriter
+from generator.views.hosts import read_hosts
+from generator.views.status import read_status
 from specs import parse_spec
 from tests.support.crowd import Crowd, run
 from tests.support.studies import BOWL, exported
@@ -34,7 +34,7 @@ def contents(stored):
         "status": {name: status[name] for name in COUNTS},
         "hosts": [asdict(report) for report in read_hosts(stored)],
         "jobs": exported(stored),
-        "results": study.results,
+        "results": study.model.evidence.count,
         "record": study.best().observed_goal,
     }
     return json.loads(json.dumps(found))
@@ -45,14 +45,14 @@ def main():
     edited = BOWL.replace("@metric", "@parameter mode choice [a b] was b\n@metric")
     with tempfile.TemporaryDirectory() as directory:
         for text, ticks in ((BOWL, 12), (edited, 3)):
-            with Ledger.claim(f"{directory}/k.db", parse_spec(text)) as ledger:
-                study = ledger.load()
-                run(Loop(study, crowd, Plan(unsent=20, confirm=True), ledger), crowd, ticks)
-        with Ledger.claim(f"{directory}/k.db", parse_spec(edited)) as ledger:
-            distrust(ledger, 5)
-            controls.pause(ledger)
-            ledger.snapshot(ledger.load())
-            expected = json.dumps(contents(ledger)).encode()
+            with StudyWriter.claim(f"{directory}/k.db", parse_spec(text)) as store:
+                study = store.load()
+                run(Loop(study, crowd, Plan(unsent=20, confirm=True), store), crowd, ticks)
+        with StudyWriter.claim(f"{directory}/k.db", parse_spec(edited)) as store:
+            distrust(store, 5)
+            controls.pause(store)
+            store.snapshot(store.load())
+            expected = json.dumps(contents(store)).encode()
         with closing(sqlite3.connect(f"{directory}/k.db")) as database:
             database.execute(f"VACUUM INTO '{directory}/copy.db'")
         files = {"db": Path(directory, "copy.db").read_bytes(), "json": expected}

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from lxml import html
 
-from generator import insight
-from generator.store.ledger import Ledger
-from generator.store.stored import StoredStudy
-from generator.store.transfer import import_results, read_results
+from generator.store.reader import StudyReader
+from generator.store.writer import StudyWriter
+from generator.views.importing import import_results, read_results
+from generator.views.sample import read_sample
 from specs import parse_spec
 from specs.tables import parse_table
 from tests.support.command import kotree
@@ -22,12 +22,12 @@ PLANE = "@parameter x real [0 1]\n@parameter y real [0 1]\n@metric m\n@goal m\n"
 
 def imported(text, db="kotree.db", name="study", **columns):
     table = parse_table(pd.DataFrame(columns).to_csv(index=False), "results")
-    with Ledger.claim(db, parse_spec(text), name) as ledger:
-        import_results(ledger, read_results(ledger.spec, table))
+    with StudyWriter.claim(db, parse_spec(text), name) as store:
+        import_results(store, read_results(store.spec, table))
 
 
 def empty(text=PLANE, db="kotree.db", name="study"):
-    with Ledger.claim(db, parse_spec(text), name):
+    with StudyWriter.claim(db, parse_spec(text), name):
         pass
 
 
@@ -38,8 +38,8 @@ def plane(count=400, seed=0):
 
 
 def sampled(db="kotree.db"):
-    with StoredStudy.open(db, read_only=True) as stored:
-        return insight.read_sample(stored, stored.outcome_count())
+    with StudyReader.open(db, read_only=True) as stored:
+        return read_sample(stored, stored.outcome_count())
 
 
 class Document:

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 
 from generator import State
 from generator.engine import StudyEngine
+from generator.store.reader import StudyReader
 from generator.store.schema import outcomes
-from generator.store.stored import StoredStudy
-from generator.store.transfer import export_columns, export_rows
+from generator.views.export import export_columns, export_rows
 from tests.support import create_work
 from tests.support.servers import wait_until
 from tests.support.studies import BOWL
@@ -144,7 +144,7 @@ def soak(project, db, servers, *, jobs, kills, restarts, seed):
 
 def audit(busy, db):
     """Counts of everything that should never happen."""
-    with StoredStudy.open(db) as stored:
+    with StudyReader.open(db) as stored:
         columns = export_columns(stored.spec)
         rows = {row[0]: dict(zip(columns, row, strict=True)) for row in export_rows(stored)}
     faults = Counter(
@@ -174,7 +174,7 @@ def is_stored(report, row):
 
 def audit_model(db):
     """The daemon's own model, which it saved as it stopped, against a replay of the store."""
-    with StoredStudy.open(db) as stored:
+    with StudyReader.open(db) as stored:
         saved, replayed = stored.load(), StudyEngine(stored.spec)
         from_snapshot = stored.unsaved == 0
         stored.reload(replayed)

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from generator.store.transfer import export_columns, export_rows
+from generator.views.export import export_columns, export_rows
 from specs import parse_spec
 
 PROBES = np.random.default_rng(0).uniform(-5, 5, (200, 2))
@@ -46,8 +46,8 @@ def cube_spec(dimensions):
     return parse_spec("\n".join([*lines, "@metric m", "@goal m"]))
 
 
-def exported(ledger):
-    return [dict(zip(export_columns(ledger.spec), row, strict=True)) for row in export_rows(ledger)]
+def exported(store):
+    return [dict(zip(export_columns(store.spec), row, strict=True)) for row in export_rows(store)]
 
 
 def assert_same_model(first, second):

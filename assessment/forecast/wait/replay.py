@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from assessment.forecast.caching import cached_njit
 from assessment.forecast.wait.log import Records
+from kotree.compiling import cached_njit
 from specs.arrays import Floats, Ints
 
 # Other jobs are summed up in circles: by what they have in common with the target.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from assessment.forecast.caching import cached_njit
 from assessment.forecast.wait.log import UNKNOWN, Records
 from assessment.forecast.wait.replay import NEIGHBOURS, NO_JOB, Singles, States
+from kotree.compiling import cached_njit
 from specs.arrays import Ints
 
 VARIABLES = (

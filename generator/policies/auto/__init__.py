@@ -1,4 +1,4 @@
-"""`auto`: local searches in several niches, each with a mix of samplers that adapts."""
+"""`auto`: local searches in several niches, each with a mix of moves that adapts."""
 
 from generator.policies.auto.policy import Auto
 

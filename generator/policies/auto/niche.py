@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from generator.model.fitting import term_count
 from generator.model.goal import INFEASIBLE
-from generator.model.quadratics import term_count
+from generator.policies.auto.estimates import CASE, NoisyGoal
 from generator.policies.auto.frame import Frame, rank_weights
-from generator.policies.auto.judge import CASE, Judge
 from generator.stateful import Arrays, Stateful
 from specs.arrays import Bools, Floats
 
@@ -25,7 +25,7 @@ class Niche(Stateful):
     """`points` is best first, as far as `losses` reaches. Any after those await the next fit.
 
     The losses are the results' own while noise is small beside their differences. From then on the
-    niche is blurred: they are estimates, and all that are about as good as the best form the elite.
+    niche is noisy: they are estimates, and all that are about as good as the best form the elite.
     """
 
     saved = (
@@ -37,11 +37,12 @@ class Niche(Stateful):
         "values",
         "losses",
         "elite",
-        "blur",
+        "noise_sd",
         "doubt",
         "trail",
         "idle",
     )
+    resized = ("points", "values", "losses")
 
     def __init__(self, resolution: Floats, columns: int) -> None:
         self.dimensions, self._columns = len(resolution), columns
@@ -55,7 +56,7 @@ class Niche(Stateful):
         self.points, self.values = np.empty((0, self.dimensions)), np.empty((0, self._columns))
         self.losses = np.empty(0)
         self.elite = self.least_elite
-        self.blur = 0.0  # the noise in one result's loss, once the niche is blurred
+        self.noise_sd = 0.0  # the noise in one result's loss, once the niche is noisy
         self.doubt = 0.0  # how much too good `best` may be
         self.trail = start  # follows the elite's centre at a distance
         self.idle = 0  # results since the best last improved
@@ -90,24 +91,24 @@ class Niche(Stateful):
                 self._frame = Frame.around(self._centre(), points, weights, self._padding)
         return self._frame
 
-    def take(self, points: Floats, values: Floats, losses: Floats, judge: Judge) -> None:
+    def take(self, points: Floats, values: Floats, losses: Floats, noisy_goal: NoisyGoal) -> None:
         self.idle += len(losses)
-        if not self.blur and not judge.revises:
-            self._rank(points, values, losses, judge)
-            if not self.blur:
+        if not self.noise_sd and not noisy_goal.revises:
+            self._rank(points, values, losses, noisy_goal)
+            if not self.noise_sd:
                 return
         else:
-            self._admit(points, values, losses, judge)
+            self._admit(points, values, losses, noisy_goal)
         growth = _REFIT_GROWTH if len(self.losses) > self._capacity else 1
         if len(self.points) > growth * len(self.losses):
-            self._refit(judge)
+            self._refit(noisy_goal)
 
-    def rescore(self, judge: Judge) -> None:
+    def rescore(self, noisy_goal: NoisyGoal) -> None:
         if not len(self.losses):
             return
-        if self.blur or judge.revises:
-            self._refit(judge)
-        elif np.isfinite(losses := judge.own_losses(self.points, self.values)).any():
+        if self.noise_sd or noisy_goal.revises:
+            self._refit(noisy_goal)
+        elif np.isfinite(losses := noisy_goal.own_losses(self.points, self.values)).any():
             self._keep(losses, self._capacity)
 
     def drop(self, rows: Bools) -> None:
@@ -116,7 +117,7 @@ class Niche(Stateful):
         self._frame = self._extent = None
 
     def reaches(self, points: Floats) -> Bools:
-        """Results from further off would bend a blurred niche's fit, and may be far noisier."""
+        """Results from further off would bend a noisy niche's fit, and may be far noisier."""
         if self._extent is None:
             padding = (_WHOLE_REACH * self._resolution) ** 2
             self._extent = Frame.of(self.points[: len(self.losses)], padding)
@@ -124,7 +125,7 @@ class Niche(Stateful):
         return distances < _REACH + _REACH_IN_ONE / self.dimensions
 
     def is_beaten_by(self, loss: float) -> bool:
-        return loss < self.best - _ADMITTED * self.blur
+        return loss < self.best - _ADMITTED * self.noise_sd
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
@@ -143,7 +144,7 @@ class Niche(Stateful):
         elite = self.points[: min(self.elite, len(self.losses))]
         return rank_weights(len(elite)) @ elite
 
-    def _rank(self, points: Floats, values: Floats, losses: Floats, judge: Judge) -> None:
+    def _rank(self, points: Floats, values: Floats, losses: Floats, noisy_goal: NoisyGoal) -> None:
         better = (losses <= self._bar) & (losses < np.inf)
         if not better.any():
             return
@@ -154,36 +155,36 @@ class Niche(Stateful):
         dropped = np.argsort(merged, kind="stable")[self._capacity :]
         rest = self.points[dropped], self.values[dropped], merged[dropped]
         self._keep(merged, self._capacity)
-        blur = judge.blur(self.points[0], self.values[0, :CASE])
-        self.doubt = _LUCK * blur
+        noise_sd = noisy_goal.noise_sd(self.points[0], self.values[0, :CASE])
+        self.doubt = _LUCK * noise_sd
         feasible = self.losses[: np.searchsorted(self.losses[: self.elite], INFEASIBLE)]
-        if len(feasible) and feasible[-1] - self.best < _ADMITTED * blur:
+        if len(feasible) and feasible[-1] - self.best < _ADMITTED * noise_sd:
             # The kept results were picked for their luck, so the others must count too.
-            self.blur = blur
-            self._admit(*rest, judge)
-            self._admit(points[~better], values[~better], losses[~better], judge)
+            self.noise_sd = noise_sd
+            self._admit(*rest, noisy_goal)
+            self._admit(points[~better], values[~better], losses[~better], noisy_goal)
 
-    def _admit(self, points: Floats, values: Floats, losses: Floats, judge: Judge) -> None:
+    def _admit(self, points: Floats, values: Floats, losses: Floats, noisy_goal: NoisyGoal) -> None:
         # One result cannot show that the mean breaks a constraint, nor what the spread is.
-        unsure = (losses >= INFEASIBLE) | judge.needs_cells
-        near = losses <= max(self._bar, self.best + self.doubt + _ADMITTED * self.blur)
+        unsure = (losses >= INFEASIBLE) | noisy_goal.needs_cells
+        near = losses <= max(self._bar, self.best + self.doubt + _ADMITTED * self.noise_sd)
         admitted = (near | unsure) & (losses < np.inf)
-        if self.blur and self.formed:
+        if self.noise_sd and self.formed:
             admitted &= self.reaches(points)
         self.points = np.concatenate([self.points, points[admitted]])
         self.values = np.concatenate([self.values, values[admitted]])
 
-    def _refit(self, judge: Judge) -> None:
-        summary, rough = judge.statistics(self.points, self.values)
-        losses = judge.losses(self.points, summary)
+    def _refit(self, noisy_goal: NoisyGoal) -> None:
+        summary, rough = noisy_goal.statistics(self.points, self.values)
+        losses = noisy_goal.losses(self.points, summary)
         row = int(losses.argmin())
         if (best := losses[row]) == np.inf:
             self.points, self.values, self.losses = self.points[:0], self.values[:0], losses[:0]
-            self.blur = 0.0
+            self.noise_sd = 0.0
             return
-        self.blur = judge.blur(self.points[row], summary.mean[row])
-        self.doubt = judge.tie(summary, self.blur)
-        in_band = losses <= best + self.doubt + _KEPT * self.blur
+        self.noise_sd = noisy_goal.noise_sd(self.points[row], summary.mean[row])
+        self.doubt = noisy_goal.tie(summary, self.noise_sd)
+        in_band = losses <= best + self.doubt + _KEPT * self.noise_sd
         kept = max(int(in_band.sum()), self._capacity)
         if rough and kept > self._capacity:
             # The niche draws in around its best point until a quadratic describes it.
@@ -201,8 +202,8 @@ class Niche(Stateful):
         self._keep(losses, min(kept, _MOST_KEPT))
         if len(self.losses) <= self._capacity:
             # So few are all picked for their luck, which no fit can take out.
-            self.doubt = max(self.doubt, _LUCK * self.blur)
-        tie = judge.signal * self.blur
+            self.doubt = max(self.doubt, _LUCK * self.noise_sd)
+        tie = noisy_goal.signal * self.noise_sd
         self.elite = max(self.least_elite, int(np.searchsorted(self.losses, best + tie)))
 
     def _keep(self, losses: Floats, most: int) -> None:

@@ -25,6 +25,7 @@ class Noise(Stateful):
     """
 
     saved = ("_waiting", "_points", "_variances", "pairs", "present", "_from_hosts")
+    resized = ("_points", "_variances")
 
     def __init__(self, dimensions: int, columns: int, *, varies_by_host: bool) -> None:
         self._varies_by_host = varies_by_host

@@ -20,9 +20,9 @@ from kotree_cli.pages import (
     bars,
     heat_map,
 )
-from kotree_cli.render import counted
 from kotree_cli.reports.evaluations.comparing import against_actual, in_percent, ours_among
 from kotree_cli.reports.quantities import Cell
+from kotree_cli.text import counted
 from specs.arrays import Floats
 
 _TITLE, _OURS = "Predictions of the best core count", "ensemble"

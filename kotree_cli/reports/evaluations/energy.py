@@ -21,9 +21,9 @@ from kotree_cli.pages import (
     grouped_bars,
     plot,
 )
-from kotree_cli.render import counted, titled
 from kotree_cli.reports.evaluations.comparing import against_actual, in_percent
 from kotree_cli.reports.quantities import Cell, with_unit
+from kotree_cli.text import counted, titled
 from specs.arrays import Floats
 
 _MOST_INPUTS = 20

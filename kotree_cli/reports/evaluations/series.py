@@ -21,9 +21,9 @@ from kotree_cli.pages import (
     plot,
     trace,
 )
-from kotree_cli.render import counted, duration, titled
 from kotree_cli.reports.evaluations.comparing import in_percent, ours_among
 from kotree_cli.reports.quantities import Cell, long_time_unit, percent, with_unit
+from kotree_cli.text import counted, duration, titled
 from specs.tables.dates import YEAR_2001
 
 Summary = Mapping[str, Any]  # what the command prints as JSON

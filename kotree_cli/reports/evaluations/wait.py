@@ -22,9 +22,9 @@ from kotree_cli.pages import (
     heat_map,
     plot,
 )
-from kotree_cli.render import counted, duration
 from kotree_cli.reports.evaluations.comparing import in_percent, ours_among
 from kotree_cli.reports.quantities import Cell
+from kotree_cli.text import counted, duration
 
 Summary = Mapping[str, Any]  # what the command prints as JSON
 

@@ -1,0 +1,1 @@
+"""Fleets that need no BOINC server."""

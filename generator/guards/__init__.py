@@ -1,1 +1,0 @@
-"""What keeps a study from harming the project that it runs on."""

@@ -1,0 +1,1 @@
+"""How long a job takes, and the limit and deadline that follow from that."""

@@ -1,0 +1,162 @@
+"""The logarithm of a job's length over the whole space: slopes, curves, and pairs' products."""
+
+from itertools import combinations
+
+import numpy as np
+
+from generator.model.fitting import group_means
+from generator.stateful import Stateful
+from specs.arrays import Floats, Ints
+from specs.space import Space
+
+_SLOPE_RIDGE = 0.01
+_STEPS = 512  # of each parameter's curve
+_FINE_BINS = (64, 512)
+_RESULTS_PER_KNOT, _MOST_KNOTS = 10, 17
+_MOST_PAIRED, _ENOUGH_FOR_EFFECTS = 8, 4000
+_GRID_SIDES, _GRIDDED = (4, 8, 16, 32, 64), 4
+_RIDGES = np.logspace(-6, 2, 17)
+
+
+class Trend(Stateful):
+    """Only the slopes reach beyond the results. The rest counts as far as they bear it out."""
+
+    saved = (
+        "_slopes",
+        "_curves",
+        "_effects",
+        "_paired",
+        "_products",
+        "_product_range",
+        "_grids",
+        "_grid_axes",
+    )
+    resized = ("_paired", "_products", "_grids", "_grid_axes")
+
+    def __init__(self, space: Space) -> None:
+        self._space, self._axes = space, np.arange(len(space))
+        self._slopes: Floats = np.zeros(1 + len(space) + sum(len(p.choices) for p in space))
+        self._forget_all_but_slopes()
+
+    @property
+    def slope_count(self) -> int:
+        return len(self._slopes)
+
+    def __call__(self, params: Floats) -> Floats:
+        unit = self._space.to_unit(params)
+        steps = self._steps(unit)
+        logs: Floats = self._linear_terms(params, unit) @ self._slopes
+        logs += self._curves.take(steps).sum(axis=0)
+        if len(self._paired):
+            factors = self._factors(steps)
+            logs += (self._products @ factors * factors).sum(axis=0).clip(*self._product_range)
+        for grid, axes in zip(self._grids, self._grid_axes, strict=True):
+            logs += grid.take(_squares(steps[axes], len(grid)))
+        return logs
+
+    def fit(self, params: Floats, logs: Floats, *, curved: bool) -> None:
+        unit = self._space.to_unit(params)
+        steps, linear = self._steps(unit), self._linear_terms(params, unit)
+        penalty = np.diag([0.0] + [_SLOPE_RIDGE] * (self.slope_count - 1))
+        self._slopes[:] = np.linalg.solve(linear.T @ linear + penalty, linear.T @ logs)
+        self._forget_all_but_slopes()
+        knots = min(len(logs) // (_RESULTS_PER_KNOT * len(self._axes)), _MOST_KNOTS)
+        if knots < 3 or not curved:
+            return
+        self._fit_curves(steps, logs - linear @ self._slopes, knots)
+        left = logs - self(params)
+        self._fit_wiggles(steps, left)
+        self._fit_grids(steps, left)
+
+    def _forget_all_but_slopes(self) -> None:
+        self._grids: Floats = np.empty((0, _GRID_SIDES[-1], _GRID_SIDES[-1]))
+        self._grid_axes: Ints = np.empty((0, 2), np.int64)
+        self._curves = np.zeros((len(self._axes), _STEPS))
+        self._effects = np.zeros_like(self._curves)
+        self._paired: Ints = np.empty(0, np.int64)
+        self._products, self._product_range = np.zeros((0, 0)), np.zeros(2)
+
+    def _fit_curves(self, steps: Ints, residuals: Floats, knots: int) -> None:
+        """Curves alone first, since the products are of what each parameter does by itself."""
+        positions = (np.arange(_STEPS) + 0.5) / _STEPS
+        hats = np.maximum(1 - np.abs(positions[:, None] * (knots - 1) - np.arange(knots)), 0)
+        design = hats[steps.T % _STEPS].reshape(len(residuals), -1)
+        few = slice(None, None, 1 + len(residuals) // _ENOUGH_FOR_EFFECTS)
+        effects = _ridge(design[few], residuals[few]).reshape(-1, knots) @ hats.T
+        effects += self._slopes[1 : 1 + len(self._axes), None] * positions
+        seen = effects.take(steps)
+        sizes = seen.std(axis=1)
+        self._effects = (effects - seen.mean(axis=1)[:, None]) / (3 * sizes[:, None] + 1e-9)
+        self._paired = np.argsort(-sizes)[: min(_MOST_PAIRED, knots)]
+        factors, count = self._factors(steps), len(self._paired)
+        first, second = np.triu_indices(2 * count, 1)
+        apart = first % count != second % count
+        first, second = first[apart], second[apart]
+        products = (factors[first] * factors[second]).T
+        weights = _ridge(np.hstack([design, products]), residuals)
+        curve_weights, product_weights = np.split(weights, [design.shape[1]])
+        self._curves = curve_weights.reshape(-1, knots) @ hats.T
+        self._products = np.zeros((2 * count, 2 * count))
+        self._products[first, second] = product_weights
+        fitted = products @ product_weights
+        self._product_range = np.array([fitted.min(), fitted.max()])
+
+    def _fit_wiggles(self, steps: Ints, left: Floats) -> None:
+        """Detail too fine for the knots. It is taken out of `left`."""
+        for bins in (bins for bins in _FINE_BINS if bins <= len(left)):
+            for axis, own_steps in enumerate(steps % _STEPS):
+                groups = own_steps // (_STEPS // bins)
+                means = group_means(left, groups, bins)[0]
+                left -= means[groups]
+                self._curves[axis] += np.repeat(means, _STEPS // bins)
+
+    def _fit_grids(self, steps: Ints, left: Floats) -> None:
+        """What two parameters do together that no product describes, such as a slanting edge."""
+        finest = _GRID_SIDES[-1]
+        for axes in combinations(self._paired[:_GRIDDED].tolist(), 2):
+            grid = np.zeros((finest, finest))
+            for side in (side for side in _GRID_SIDES if side**2 <= len(left)):
+                groups = _squares(steps[list(axes)], side)
+                means = group_means(left, groups, side**2)[0]
+                left -= means[groups]
+                grid += np.kron(means.reshape(side, side), np.ones((finest // side,) * 2))
+            if grid.any():
+                self._grids = np.concatenate([self._grids, [grid]])
+                self._grid_axes = np.vstack([self._grid_axes, axes])
+
+    def _factors(self, steps: Ints) -> Floats:
+        """[factors, points]: each paired parameter's own effect, and its position."""
+        paired = steps[self._paired]
+        return np.vstack([self._effects.take(paired), paired % _STEPS / _STEPS - 0.5])
+
+    def _steps(self, unit: Floats) -> Ints:
+        """[parameters, points]: places in the flattened tables."""
+        steps = (unit.T * _STEPS).clip(0, _STEPS - 1).astype(np.int64, order="C")
+        return steps + _STEPS * self._axes[:, None]
+
+    def _linear_terms(self, params: Floats, unit: Floats) -> Floats:
+        choices = [
+            np.eye(len(parameter.choices))[params[:, index].astype(np.int64)]
+            for index, parameter in enumerate(self._space)
+            if parameter.choices
+        ]
+        return np.hstack([np.ones((len(params), 1)), unit.clip(-1, 2) - 0.5, *choices])
+
+
+def _squares(steps: Ints, side: int) -> Ints:
+    """Where in a flattened grid each point lies, given its steps on two parameters."""
+    rows, columns = steps % _STEPS // (_STEPS // side)
+    squares: Ints = rows * side + columns
+    return squares
+
+
+def _ridge(design: Floats, targets: Floats) -> Floats:
+    """With the penalty that generalised cross-validation prefers."""
+    strengths, directions = np.linalg.eigh(design.T @ design)
+    strengths, pulls = strengths.clip(0), targets @ design @ directions
+    damped = strengths + _RIDGES[:, None] * len(targets)
+    squares = targets @ targets - (pulls**2 * (2 * damped - strengths) / damped**2).sum(axis=1)
+    # Counting each degree of freedom 1.4 times is the usual guard against too small a penalty.
+    spare = np.maximum(len(targets) - 1.4 * (strengths / damped).sum(axis=1), 1e-9)
+    weights: Floats = directions @ (pulls / damped[np.argmin(squares.clip(1e-12) / spare**2)])
+    return weights

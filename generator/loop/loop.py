@@ -1,0 +1,197 @@
+"""One tick of the one loop, whichever fleet runs the jobs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from generator.batches import Jobs, Outcomes, Purpose, State
+from generator.engine import StudyEngine
+from generator.fleet import Conditions, Fleet
+from generator.loop.guards import Guards
+from generator.loop.plan import Plan
+from generator.loop.schedule import Schedule
+from generator.loop.summaries import SummaryWriter
+from generator.loop.supply import Staleness, Supply
+from generator.loop.trust import Trust
+from generator.store import controls
+from generator.store.writer import NO_STORE, Store, StudyWriter
+from specs.arrays import Bools, Floats, Ints
+
+
+class Tick(NamedTuple):
+    outcomes: Outcomes  # as they were learned
+    losses: Floats  # the goal of each, lower being better; infinite for a failure, else NaN
+    submitted: int
+
+
+class Loop:
+    """After a `FleetError`, tick again. After a `StoreError`, start over from the store."""
+
+    def __init__(
+        self, engine: StudyEngine, fleet: Fleet, plan: Plan, store: Store = NO_STORE
+    ) -> None:
+        self.engine, self._model = engine, engine.model
+        self._fleet, self._plan, self._store = fleet, plan, store
+        self.schedule = Schedule(engine, plan)
+        self.supply = Supply(engine.model, fleet, plan)
+        self.guards = Guards(engine.model, plan, store)
+        self.trust = Trust(engine, store, fleet.name, confirm=plan.confirm)
+        self._staleness = Staleness(engine.model)
+        self._summaries: SummaryWriter | None = None
+        self._outbox: list[Jobs] = []
+        # Jobs that other fleets hold are theirs to finish.
+        self._open_elsewhere = engine.model.jobs.open
+        self._queue_is_outdated = self._was_halted = False
+        if store:
+            self._resume(store)
+
+    @property
+    def open_jobs(self) -> int:
+        """The fleet's jobs that have no outcome yet, with those whose results are held."""
+        return self._model.jobs.open - self._open_elsewhere
+
+    @property
+    def in_flight(self) -> int:
+        """The jobs that the fleet has yet to return."""
+        return self.open_jobs - int(self._model.jobs.is_open(self.trust.held).sum())
+
+    @property
+    def remaining(self) -> int | None:
+        """Jobs that are out, held or still to be made, or None if the plan has no end."""
+        to_make = self.schedule.to_make
+        return None if to_make is None else to_make + self.in_flight + len(self.trust.held)
+
+    @property
+    def canaries_died(self) -> bool:
+        return self.guards.canaries_left == 0 and not self.open_jobs
+
+    def tick(self) -> Tick:
+        """collect -> record -> acknowledge -> learn -> assess -> ask -> record -> submit"""
+        # Both may fail, so they are asked before any job is made.
+        now, conditions = self._fleet.now(), self._fleet.conditions()
+        self._obey(now)
+        self.engine.follow_forecasts()
+        self.schedule.set_clock(now)
+        outcomes, losses = self._collect(conditions, now)
+        self.trust.take_back_if_due(now, at_once=self.remaining == 0)
+        submitted = self._submit()
+        self._make_jobs(conditions, now)
+        submitted += self._submit()
+        if self._summaries:
+            self._summaries.write_if_due(now, self.in_flight, done=self.remaining == 0)
+        self._store.snapshot_if_due(self.engine)
+        return Tick(outcomes, losses, submitted)
+
+    def _resume(self, store: StudyWriter) -> None:
+        fleet, now = self._fleet, self._fleet.now()
+        self._summaries = SummaryWriter(self.engine, store, self.schedule, self.supply)
+        self._open_elsewhere -= store.count(fleet.name, state=State.OPEN)
+        unsent, sent = (store.open_jobs(fleet.name, submitted=done) for done in (False, True))
+        # The fleet may have some of the unsent ones, so it is for the fleet to end those too.
+        is_barred = self._is_barred(unsent)
+        self._outbox, sent = [unsent[~is_barred]], Jobs.join([sent, unsent[is_barred]])
+        sent = sent[~np.isin(sent.ids, self.trust.held)]
+        if len(barred := sent.ids[self._is_barred(sent)]):
+            fleet.withdraw(barred)
+        fleet.resume(sent)
+        self.schedule.resume(store, fleet.name, now)
+        self.guards.resume(store, fleet.name, self.in_flight, len(self.trust.held), now)
+
+    def _is_barred(self, jobs: Jobs) -> Bools:
+        """Whether an edit of the spec has ruled them out. A check's result is still awaited."""
+        return ~self._model.can_repeat(jobs.ids) & ~jobs.urgent
+
+    def _obey(self, now: float) -> None:
+        """Follows what a person has told the database since the last tick."""
+        if store := self._store:
+            orders = controls.read(store)
+            self.guards.obey(orders)
+            if orders.epoch != store.epoch:
+                self.trust.replay(store, now)
+
+    def _collect(self, conditions: Conditions, now: float) -> tuple[Outcomes, Floats]:
+        trust, guards = self.trust, self.guards
+        self._queue_is_outdated |= guards.watch_version(conditions.version)
+        delivered = self._fleet.collect()
+        news = trust.excuse(self._model.screen(delivered))
+        comparable = max(guards.version.first_job, self._model.revisions.first_current_job)
+        review = trust.review(news, comparable, several_users=conditions.several_users)
+        self._store.record_review(review, now)
+        try:
+            self._fleet.acknowledge(delivered.ids)
+        finally:
+            # What is recorded must be learned, or its next delivery would be recorded again.
+            losses = self._learn(review.outcomes)
+            guards.watch_outcomes(news[~trust.ignores(news)])
+        return review.outcomes, losses
+
+    def _learn(self, outcomes: Outcomes) -> Floats:
+        if not len(outcomes):
+            return np.empty(0)
+        ignored = self.trust.ignores(outcomes)
+        self.schedule.learn(outcomes, ignored)
+        losses = self.engine.learn(outcomes, ignored)
+        if self._store:
+            self._store.progress.add(outcomes, ignored, losses, self._model.incumbent.loss)
+        return losses
+
+    def _make_jobs(self, conditions: Conditions, now: float) -> None:
+        guards, supply = self.guards, self.supply
+        wanted = supply.wanted(self.open_jobs, self.in_flight, conditions.capacity, now)
+        if self._summaries:
+            self._summaries.count_copies(supply.records)
+        guards.watch_traffic(supply.records, now)
+        self.schedule.check_stop(now)
+        self._withdraw(-wanted, now)
+        allowed = guards.allowance(supply.queue.jobs, self.in_flight, now)
+        # Checks go out however full the queue is, since the search is waiting for them.
+        if checks := self.trust.checks(int(min(allowed, self._model.jobs.open + 1))):
+            jobs, originals = checks
+            self._post(jobs, Purpose.CHECK, now, originals)
+            wanted, allowed = wanted - len(jobs), allowed - len(jobs)
+        assessment = supply.assessment if self._plan.hold_back_long_jobs else None
+        longest = assessment.max_job_flops if assessment else None
+        count = int(min(max(wanted, 0), allowed))
+        self._post(*self.schedule.take(count, self.open_jobs, longest), now)
+
+    def _withdraw(self, surplus: int, now: float) -> None:
+        """Cancels jobs that are no longer wanted, if no host has them yet."""
+        jobs, schedule = self._model.jobs, self.schedule
+        # Withdrawn jobs would count toward a plan's total without ever running.
+        replaceable = not schedule.counts_jobs
+        halted = schedule.has_stopped or (self.guards.paused and replaceable)
+        if (halted and not self._was_halted) or (self._queue_is_outdated and replaceable):
+            ids = jobs.newest_open()
+        elif surplus > 0 and replaceable:
+            ids = jobs.newest_open(surplus)
+        elif self.engine.policy.goes_stale and replaceable and not schedule.is_sweeping:
+            ids = self._staleness.newly_stale(now)
+        else:
+            ids = np.empty(0, np.int64)
+        if len(ids):
+            self._fleet.withdraw(ids[~np.isin(ids, self.trust.checks_out)])
+        self._was_halted, self._queue_is_outdated = halted, False
+
+    def _post(
+        self, jobs: Jobs, purpose: Purpose, now: float, originals: Ints | None = None
+    ) -> None:
+        if not len(jobs):
+            return
+        jobs = self.supply.finish(jobs)
+        jobs = replace(jobs, bound_flops=jobs.bound_flops * self.guards.version.widening)
+        self._store.record_jobs(jobs, self._fleet.name, purpose, now, originals)
+        self.guards.spend(len(jobs), now)
+        self._outbox.append(jobs)
+
+    def _submit(self) -> int:
+        batches = [jobs for jobs in self._outbox if len(jobs)]
+        if not batches or self.guards.paused_by_hand:
+            return 0
+        jobs = Jobs.join(batches) if len(batches) > 1 else batches[0]
+        # After an interrupted submission, some may have run, and the fleet may have forgotten them.
+        due = jobs[self._model.jobs.is_open(jobs.ids) & ~np.isin(jobs.ids, self.trust.held)]
+        self._fleet.submit(due)
+        self._store.mark_submitted(jobs.ids)
+        self._outbox = []
+        return len(due)

@@ -1,0 +1,196 @@
+"""Keeping a loop alive in real time, for `kotree run`, `kotree daemon` and `run_loop`."""
+
+import logging
+import math
+import re
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from typing import Any
+
+from generator.engine import StudyEngine
+from generator.fleet import FleetError, ManagedFleet
+from generator.loop.loop import Loop, Tick
+from generator.loop.plan import Plan
+from generator.store.database import StoreError
+from generator.store.writer import NO_STORE, Store
+from specs import InputError
+
+_MOST_INTERVALS, _LONGEST_WAIT = 30, 300
+_BEAT_SECONDS = 60
+# Long enough for a full replay, and for cron to revive a daemon that died.
+_GRACE_SECONDS = 900
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    """Opens a store and a fleet, ticks a loop between them, and opens them again when needed.
+
+    `open_store(create=...)` may create the study only the first time. The store is loaded into
+    `engine` if one is given. Without `health`, a person is watching, and any error ends the run.
+    Call `close` at the end.
+    """
+
+    def __init__(
+        self,
+        open_store: Callable[..., Store],
+        open_fleet: Callable[[Any], ManagedFleet],
+        plan: Plan,
+        *,
+        engine: StudyEngine | None = None,
+        health: "Health | None" = None,
+    ) -> None:
+        self._open_store, self._open_fleet, self._plan = open_store, open_fleet, plan
+        self._engine, self._health = engine, health
+        self.store: Store = NO_STORE
+        self._loop: Loop | None = None
+        self._resources = ExitStack()
+        self._has_claimed = False
+
+    def open(self) -> Loop:
+        """The loop, which is made from the store unless it is open already."""
+        if self._loop:
+            return self._loop
+        with ExitStack() as resources:
+            store = self._claim()
+            resources.callback(store.close)
+            fleet = self._open_fleet(store)
+            resources.callback(fleet.close)
+            # Asked before the model is loaded, which may take long and then be for nothing.
+            first_unused = fleet.first_unused_job()
+            engine = store.load(self._engine)
+            _skip_unknown_jobs(engine, first_unused)
+            self._loop = Loop(engine, fleet, self._plan, store)
+            self.store, self._fleet, self._resources = store, fleet, resources.pop_all()
+        if store and self._health and not self._health.is_troubled:
+            _log.info("running the study '%s', with %d jobs out", store.name, self._loop.in_flight)
+        return self._loop
+
+    def close(self) -> None:
+        """Lets go of the fleet and the store. A `run` that is under way opens them again."""
+        self._loop, self.store = None, NO_STORE
+        with suppress(OSError):
+            self._resources.close()
+
+    def run(
+        self,
+        wait: Callable[[], object],
+        should_stop: Callable[[], bool] = lambda: False,
+        on_tick: Callable[[Tick, Loop], None] = lambda tick, loop: None,
+    ) -> None:
+        """Ticks and waits in turn, until the plan is done or it should stop."""
+        health = self._health
+        retries = health is not None and health.interval is not None
+        while not should_stop():
+            try:
+                if not (health and health.is_backing_off):
+                    loop = self.open()
+                    on_tick(loop.tick(), loop)
+                    self._fleet.clean_up(for_good=loop.remaining == 0)
+                    if health:
+                        health.report(loop, self.store)
+                    if loop.remaining == 0:
+                        break
+            except Exception as error:
+                if not (health and retries):
+                    raise
+                if isinstance(error, StoreError):
+                    self.close()
+                elif not isinstance(error, FleetError):
+                    health.die(str(error), self.store)
+                    raise
+                health.fail(str(error), self.store)
+            wait()
+        if self._loop:
+            self.store.finish(self._loop.engine, snapshot=retries)
+
+    def _claim(self) -> Store:
+        try:
+            store = self._open_store(create=not self._has_claimed)
+        except InputError as error:
+            if not self._has_claimed:
+                raise
+            # Its disk may come back, and PostgreSQL may hold a lost connection's lock for a while.
+            raise StoreError(str(error)) from error
+        self._has_claimed = True
+        return store
+
+
+class Health:
+    """How an unattended loop is doing: said once in the log, and stored for `status --check`.
+
+    `interval` is the time between ticks in seconds. With None there is one go, and no second try.
+    """
+
+    def __init__(self, interval: float | None) -> None:
+        self.interval = interval
+        self._said: set[str] = set()
+        self._wait, self._retry_at = 0.0, -math.inf
+        self._beaten_at = -math.inf
+        self._stored_trouble: str | None = None
+        self._assessment: dict[str, Any] | None = None
+
+    @property
+    def is_troubled(self) -> bool:
+        return bool(self._said)
+
+    @property
+    def is_backing_off(self) -> bool:
+        return time.monotonic() < self._retry_at
+
+    def report(self, loop: Loop, store: Store) -> None:
+        """Called after a tick that went through."""
+        is_done = loop.remaining == 0
+        if loop.canaries_died:
+            self._complain("no canary gave a readable result; fix the cause and restart", store)
+        else:
+            if self._said:
+                _log.info("working again")
+            self._said, self._wait = set(), 0.0
+            self._assessment = asdict(loop.supply.assessment) if loop.supply.assessment else None
+            if is_done:
+                store.set_controls(heartbeat_due=None, trouble=None, assessment=self._assessment)
+            else:
+                self._beat(store, None)
+        if is_done:
+            _log.info("every job is done")
+
+    def fail(self, trouble: str, store: Store) -> None:
+        """Notes an outage, and puts off the next try."""
+        interval = self.interval or 0
+        self._wait = min(2 * self._wait or interval / 2, _MOST_INTERVALS * interval, _LONGEST_WAIT)
+        self._retry_at = time.monotonic() + self._wait
+        self._complain(trouble, store, "; trying again, less and less often")
+
+    def die(self, cause: str, store: Store) -> None:
+        with suppress(StoreError):
+            self._beat(store, f"it stopped, since {cause}")
+
+    def _complain(self, trouble: str, store: Store, advice: str = "") -> None:
+        # Counts and ids vary from one try to the next.
+        if (kind := re.sub(r"\d+", "", trouble)) not in self._said:
+            self._said.add(kind)
+            _log.error("%s%s", trouble, advice)
+        with suppress(StoreError):
+            self._beat(store, trouble)
+
+    def _beat(self, store: Store, trouble: str | None) -> None:
+        """Says that the loop lives, and by when it will say so again."""
+        now = time.monotonic()
+        if store and (trouble != self._stored_trouble or now >= self._beaten_at + _BEAT_SECONDS):
+            due = self.interval and time.time() + 2 * self.interval + _GRACE_SECONDS
+            store.set_controls(heartbeat_due=due, trouble=trouble, assessment=self._assessment)
+            self._beaten_at, self._stored_trouble = now, trouble
+
+
+def _skip_unknown_jobs(engine: StudyEngine, first_unused: int) -> None:
+    jobs = engine.model.jobs
+    if first_unused > jobs.next_id:
+        _log.warning(
+            "the project has jobs %d to %d, which our database lacks, so it must be an older "
+            "copy; their outputs are archived but not learned",
+            jobs.next_id,
+            first_unused - 1,
+        )
+        jobs.next_id = first_unused

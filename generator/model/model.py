@@ -1,0 +1,205 @@
+"""All that a study knows, and how an outcome adds to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from generator.batches import Outcomes, State
+from generator.forecasts.bound import Forecasts
+from generator.model.evidence import Evidence, Incumbent
+from generator.model.goal import Goal
+from generator.model.open_jobs import OpenJobs
+from generator.model.ranges import Ranges
+from generator.model.ranking import Ranking
+from generator.model.revisions import Revisions
+from generator.model.screening import Screened, column_values, reference_seconds, screen
+from generator.model.visited import Visited
+from generator.stateful import Stateful
+from kotree.tree import REACH
+from specs.arrays import Batch, Bools, Floats, Ints
+from specs.spec import NO_CASE
+
+_LENGTH_SHARE_OF_MEMORY = 0.3
+
+
+class Prediction(NamedTuple):
+    """What `Study.predict` expects of each metric, at each of some points.
+
+    Attributes:
+        mean: The expected values, with a row for each point and a column for each declared
+            metric. They are NaN before any result.
+        std: The standard deviation of one result, in the same shape and units.
+        count: For each point, the number of results that its answer rests on.
+
+    Examples:
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+        >>> study.observe([2, 2, 2], [4, 5, 6])
+        >>> study.predict([2])
+        Prediction(mean=array([[5.]]), std=array([[1.]]), count=array([3]))
+    """
+
+    mean: Floats
+    std: Floats
+    count: Ints  # type: ignore[assignment]
+
+
+@dataclass
+class Clock:
+    """How far the run has come. The loop sets it; a study on its own has no clock."""
+
+    seconds: float | None = None
+    share: float | None = None  # of a run that has an end
+
+
+@dataclass(frozen=True, eq=False)
+class Results(Batch):
+    """Jobs that succeeded or failed."""
+
+    ids: Ints
+    params: Floats
+    losses: Floats  # infinite for a failure
+    values: Floats  # the goal's columns
+    cases: Ints
+    costs: Floats  # seconds on the reference core, or NaN
+    hosts: Ints
+
+
+class Sizer(Stateful, ABC):
+    """Says how long jobs take. `generator.lengths` has the ways to do that."""
+
+    @property
+    @abstractmethod
+    def evidence(self) -> float:
+        """How many results the estimates rest on; infinite if they need none."""
+
+    def learn(self, results: Results, at_least_flops: Floats) -> None:
+        """`at_least_flops` is above zero for a job that was stopped at its bound."""
+
+    @abstractmethod
+    def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
+        """The expected and the upper length, in flops."""
+
+    @abstractmethod
+    def limits(self, upper: Floats) -> tuple[Floats, Floats]:
+        """The bound in flops and the deadline in seconds, for jobs of these upper lengths."""
+
+
+class Model(Stateful):
+    """The engine alone writes to it. Policies, the loop, the store and trust read it.
+
+    `forget` makes its parts anew, so whatever outlives a replay holds the model and not a part.
+    """
+
+    saved = ("jobs", "visited", "evidence", "sizer", "ranges", "forecasts")
+
+    def __init__(
+        self,
+        forecasts: Forecasts,
+        seed: int,
+        new_sizer: Callable[[Goal, Evidence, int], Sizer],
+        max_bytes: int,
+        *,
+        optimistic: bool,
+    ) -> None:
+        self.forecasts, self.spec, self.seed = forecasts, forecasts.spec, seed
+        self.goal, self.revisions, self.clock = Goal(self.spec), Revisions(self.spec), Clock()
+        self._new_sizer, self._max_bytes, self._optimistic = new_sizer, max_bytes, optimistic
+        self.forget()
+
+    def forget(self) -> None:
+        """Goes back to before the first job."""
+        length_bytes = int(_LENGTH_SHARE_OF_MEMORY * self._max_bytes)
+        self.jobs = OpenJobs(len(self.spec.space))
+        self.visited = Visited(self.spec)
+        self.evidence = Evidence(self.goal, self._max_bytes - length_bytes)
+        self.sizer = self._new_sizer(self.goal, self.evidence, length_bytes)
+        self.ranking = Ranking(self.evidence, self.goal, optimistic=self._optimistic)
+        self.ranges = Ranges(self.spec.space)
+
+    @property
+    def incumbent(self) -> Incumbent:
+        return self.evidence.incumbent
+
+    def predict(self, params: Floats) -> Prediction:
+        summary, declared = self.evidence.at(params), slice(len(self.spec.metrics))
+        count = summary.n[:, 0].astype(np.int64)
+        return Prediction(summary.mean[:, declared], np.sqrt(summary.variance[:, declared]), count)
+
+    def lengths(self, params: Floats) -> tuple[Floats, Floats]:
+        """The expected and the upper length for the average case, in flops."""
+        return self.sizer.lengths(params, np.full(len(params), NO_CASE))
+
+    def fits(self, params: Floats) -> Bools:
+        """Which of these points have a place in the tree.
+
+        An old one may have none, after its range was narrowed or made logarithmic.
+        """
+        if not self.revisions.changed:
+            return np.ones(len(params), dtype=bool)
+        with np.errstate(all="ignore"):
+            return np.asarray((np.abs(self.spec.space.to_unit(params)) <= REACH).all(axis=1))
+
+    def can_repeat(self, ids: Ints) -> Bools:
+        """Whether today's ranges and constraints still allow these jobs."""
+        if not self.revisions.changed:
+            return np.ones(len(ids), dtype=bool)
+        params, cases = self.jobs.settings(ids)
+        return np.asarray(
+            self.spec.space.contains(params) & (self.goal.illegality(params, cases) == 0)
+        )
+
+    def screen(self, outcomes: Screened, *, accepted: bool = False) -> Screened:
+        """The outcomes that are news, each in the state that it deserves. Nothing is learned."""
+        return screen(outcomes, self.jobs, self.goal, self.revisions, accepted=accepted)
+
+    def appraise(self, outcomes: Outcomes) -> tuple[Floats, Bools]:
+        """The loss that each would have, and whether it is a wild outlier. Nothing is learned."""
+        params, cases = self.jobs.settings(outcomes.ids)
+        losses, wild = np.full(len(params), np.inf), np.zeros(len(params), dtype=bool)
+        if (usable := (outcomes.states == State.SUCCEEDED) & self.fits(params)).any():
+            values = column_values(outcomes, self.goal)[usable]
+            losses[usable], wild[usable] = self.evidence.appraise(
+                params[usable], cases[usable], values
+            )
+        return losses, wild
+
+    def learn(self, outcomes: Outcomes, ignored: Bools) -> tuple[Floats, Results | None]:
+        """Ends these jobs. Gives each one's loss or NaN, and those that succeeded or failed."""
+        rows, before = self.jobs.find(outcomes.ids)
+        params, cases = self.jobs.params[rows], self.jobs.cases[rows]
+        self.jobs.settle(rows, outcomes.states)
+        states = np.where(self.fits(params) & ~ignored, outcomes.states, State.ABANDONED)
+        succeeded = states == State.SUCCEEDED
+        values = column_values(outcomes, self.goal)
+        values[~succeeded] = np.nan
+        if self.visited.matters:
+            self._visit(outcomes.ids, params, cases, states, values)
+        news = succeeded | (states == State.FAILED)
+        losses = np.full(len(outcomes), np.nan)
+        if not news.any():
+            return losses, None
+        failed = np.where(succeeded, 0.0 - (before == State.FAILED), 1.0)
+        evidence = np.column_stack([values, failed])
+        telling = slice(None) if news.all() else news
+        losses[telling] = self.evidence.learn(params[telling], cases[telling], evidence[telling])
+        costs = reference_seconds(outcomes, self.spec)
+        results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
+        of_successes = replace(results, costs=np.where(succeeded, costs, np.nan))
+        self.sizer.learn(of_successes[telling], outcomes.at_least_flops[telling])
+        return losses, results[telling]
+
+    def _visit(self, ids: Ints, params: Floats, cases: Ints, states: Ints, values: Floats) -> None:
+        inside = self.spec.space.contains(params) & (states != State.CHECKED)
+        # A point is worth running again for a metric that it did not report.
+        lacking = np.isnan(values[:, : len(self.spec.metrics)]).any(axis=1)
+        incomplete = lacking & (states == State.SUCCEEDED)
+        incomplete |= self.revisions.unreported(ids).any(axis=1)
+        lost = inside & (incomplete | (states == State.ABANDONED))
+        self.visited.release(params[lost], cases[lost])
+        back = inside & ~lost
+        self.visited.compare(params[back], cases[back], values[back])

@@ -1,0 +1,72 @@
+"""What a program is given for one job: its arguments and its files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+from generator.batches import Jobs
+from generator.programs.outputs import split_params
+from specs import InputError, Spec
+from specs.errors import quoted
+from specs.inputs import InputFiles
+from specs.markup import parse_xml
+from specs.space import Value
+from specs.text import to_float
+
+JOB_FILE = "in"
+
+
+class Invocation(NamedTuple):
+    words: list[str]  # the program and its arguments
+    files: dict[str, Path | bytes]  # by the name that the job opens
+    job_file: bytes
+
+
+class JobFile(NamedTuple):
+    params: list[str]
+    expected_flops: float
+    quorum: int
+
+
+def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs) -> Iterator[Invocation]:
+    all_values = spec.job_values(jobs.params, jobs.cases, jobs.seeds, inputs.names_used)
+    for values, flops, quorum in zip(all_values, jobs.expected_flops, jobs.quorums, strict=True):
+        words = [word.fill(values) for word in spec.command]
+        yield Invocation(words, inputs.for_job(values), _job_file(spec, values, flops, quorum))
+
+
+def _job_file(spec: Spec, values: dict[str, Value], flops: float, quorum: int) -> bytes:
+    params = escape(", ".join(_listed(str(values[name])) for name in spec.space.names))
+    return (
+        f"<job>\n<params> {params} </params>\n<expected_flops> {flops:.0f} </expected_flops>\n"
+        f"<quorum> {quorum} </quorum>\n<seed> {values['seed']} </seed>\n</job>\n"
+    ).encode()
+
+
+def _listed(value: str) -> str:
+    is_plain = "," not in value and not value.startswith('"')
+    return value if is_plain else '"' + value.replace('"', '""') + '"'
+
+
+def parse_job_file(text: str) -> JobFile:
+    """Reads a job file, with or without a root element. For programs written in Python."""
+    try:
+        root = parse_xml(text, "it")
+    except InputError as error:
+        raise InputError(f"this is not a job file: {error}") from None
+    params = root.findtext(".//params")
+    if params is None:
+        raise InputError("this is not a job file: it has no <params>")
+
+    def number(tag: str, default: str) -> float:
+        written = (root.findtext(f".//{tag}") or "").strip() or default
+        try:
+            return to_float(written)
+        except ValueError:
+            raise InputError(f"the job file's <{tag}> is not a number: {quoted(written)}") from None
+
+    quorum = number("quorum", "1")
+    if not quorum.is_integer():
+        raise InputError("the job file's <quorum> is not a whole number")
+    return JobFile(split_params(params), number("expected_flops", "nan"), int(quorum))

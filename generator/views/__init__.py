@@ -1,0 +1,1 @@
+"""What commands and reports say about a stored study, and its export and import."""

@@ -1,0 +1,223 @@
+"""How a stored study stands: its counts, its problems, and how well its jobs were sized."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from generator.batches import Purpose, State
+from generator.store import controls, spec_history, ticks, trust
+from generator.store.controls import Controls
+from generator.store.reader import StudyReader
+from generator.store.schema import jobs, outcomes, votes
+from generator.store.summaries import StudySummary
+from generator.store.ticks import TickSample
+from generator.trust.checks import Verdict
+from specs.arrays import Floats
+
+_RECENT_OUTCOMES = 10_000
+_REASONS_SHOWN = 5
+_LATEST_OUTCOMES, _FEW = 500, 5
+_TOLERATED_SET_ASIDE = 0.2
+_FEWEST_LENGTHS = 10
+# Up to this size, a study whose summary is a tick behind is replayed, which is quick.
+_SMALL_STUDY = 5000
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LengthAccuracy:
+    """An error is the median factor between an estimate and the CPU time: 1 is exact."""
+
+    jobs: int
+    error: float
+    error_of_a_constant: float  # the best one in hindsight
+    over_upper_length: float  # a share, which deadlines assume to be 0.05
+
+
+@dataclass(frozen=True)
+class Status:
+    study: str
+    policy: str
+    jobs: int
+    open: int
+    succeeded: int
+    failed: int
+    set_aside: int
+    abandoned: int
+    checked: int  # repeats of other jobs
+    held: int  # open jobs whose results wait for a check
+    withdrawn: int  # outcomes from hosts that do not count
+    cpu_hours: float  # as the hosts reported them
+    last_outcome: float | None  # Unix time, or seconds into an emulation
+    reasons: dict[str, int]  # the commonest among recent outcomes that did not succeed
+    lengths: LengthAccuracy | None
+    past_deadline: float | None  # the share of copies, in the daemon's latest assessment
+    paused: bool  # by a person
+    spec_changes: list[str]  # in its latest edit
+    problems: list[str]  # that need a person
+
+
+def count_held(stored: StudyReader) -> int:
+    query = sa.select(sa.func.count()).where(
+        votes.c.study_id == stored.id,
+        votes.c.verdict == Verdict.PENDING.value,
+        votes.c.job_id == votes.c.original,
+    )
+    with stored.database.transaction() as connection:
+        return connection.execute(query).scalar_one()
+
+
+def read_status(stored: StudyReader) -> Status:
+    ours = outcomes.c.study_id == stored.id
+    count = sa.func.count()
+    by_state = sa.select(jobs.c.state, count).where(jobs.c.study_id == stored.id)
+    totals = sa.select(
+        count,
+        sa.func.sum(outcomes.c.cpu_time),
+        sa.func.max(outcomes.c.received),
+        count.filter(stored.is_withdrawn()),
+    )
+    orders, problems, held = controls.read(stored), read_problems(stored), count_held(stored)
+    lengths, fleet = read_length_accuracy(stored), orders.assessment
+    ended = fleet["timed_out"] + fleet["returned"] if fleet else 0
+    with stored.database.transaction() as connection:
+        states = dict(connection.execute(by_state.group_by(jobs.c.state)).all())
+        received, cpu_time, last, withdrawn = connection.execute(totals.where(ours)).one()
+        reasons = connection.execute(
+            sa.select(outcomes.c.reason, count)
+            .where(ours, outcomes.c.number >= received - _RECENT_OUTCOMES, outcomes.c.reason != "")
+            .group_by(outcomes.c.reason)
+            .order_by(count.desc(), outcomes.c.reason)
+            .limit(_REASONS_SHOWN)
+        ).all()
+        return Status(
+            study=stored.name,
+            policy=stored.policy,
+            jobs=sum(states.values()),
+            **{state.name.lower(): states.get(state, 0) for state in State},
+            cpu_hours=(cpu_time or 0) / 3600,
+            last_outcome=last,
+            reasons=dict(reasons),
+            held=held,
+            withdrawn=withdrawn,
+            lengths=lengths,
+            past_deadline=fleet["timed_out"] / ended if fleet and ended else None,
+            paused=orders.paused,
+            spec_changes=spec_history.latest_changes(connection, stored.id),
+            problems=problems,
+        )
+
+
+def read_problems(stored: StudyReader) -> list[str]:
+    return [*_of_daemon(controls.read(stored)), *_of_results(stored)]
+
+
+def _of_daemon(orders: controls.Controls) -> Iterator[str]:
+    if orders.alarm:
+        yield f"it paused itself, since {orders.alarm}"
+    if orders.trouble:
+        yield f"its daemon cannot work: {orders.trouble}"
+    late = time.time() - orders.heartbeat_due if orders.heartbeat_due else 0
+    if late > 0 and not orders.paused:
+        yield f"its daemon is not running, or is stuck: it is {late / 60:,.0f} minutes overdue"
+
+
+def _of_results(stored: StudyReader) -> Iterator[str]:
+    query = sa.select(outcomes.c.state, outcomes.c.reason).where(outcomes.c.study_id == stored.id)
+    with stored.database.transaction() as connection:
+        latest = connection.execute(
+            query.order_by(outcomes.c.number.desc()).limit(_LATEST_OUTCOMES)
+        ).all()
+    back = [row for row in latest if State.ABANDONED < row.state < State.CHECKED]
+    aside = [row for row in back if row.state == State.SET_ASIDE]
+    if len(aside) > max(_TOLERATED_SET_ASIDE * len(back), _FEW):
+        yield f"{len(aside)} of the last {len(back)} results were set aside: {aside[0].reason}"
+    elif len(back) > _FEW and all(row.state < State.SUCCEEDED for row in back):
+        yield f"none of the last {len(back)} jobs succeeded: {back[0].reason}"
+
+
+def read_length_accuracy(stored: StudyReader) -> LengthAccuracy | None:
+    return length_accuracy(read_recent_lengths(stored))
+
+
+def read_recent_lengths(stored: StudyReader) -> Floats:
+    """A row for each recent success that counts: its actual, expected and upper flops."""
+    reference = stored.spec.reference_speed
+    flops = outcomes.c.cpu_time * sa.func.coalesce(outcomes.c.host_speed, reference)
+    its_job = sa.and_(jobs.c.study_id == outcomes.c.study_id, jobs.c.id == outcomes.c.job_id)
+    query = (
+        sa.select(flops, jobs.c.expected_flops, jobs.c.upper_flops)
+        .join(jobs, its_job)
+        .where(outcomes.c.study_id == stored.id, outcomes.c.state == State.SUCCEEDED)
+        .where(flops > 0, jobs.c.purpose != Purpose.IMPORT, ~stored.is_withdrawn())
+        .where(outcomes.c.number >= stored.outcome_count() - _RECENT_OUTCOMES)
+        .order_by(outcomes.c.number)
+    )
+    with stored.database.transaction() as connection:
+        return np.array([tuple(row) for row in connection.execute(query)]).reshape(-1, 3)
+
+
+def length_accuracy(rows: Floats) -> LengthAccuracy | None:
+    if len(rows) < _FEWEST_LENGTHS:
+        return None
+    actual, expected, upper = np.log(rows).T
+    error, constant = (
+        float(np.exp(np.median(np.abs(actual - guess)))) for guess in (expected, np.median(actual))
+    )
+    return LengthAccuracy(len(rows), error, constant, float(np.mean(actual > upper)))
+
+
+@dataclass(frozen=True)
+class StudyState:
+    """Cheap to read, and it changes whenever a report would."""
+
+    outcomes: int
+    held: int  # results that wait for a check, and are not among the outcomes
+    saved_summary: StudySummary | None
+    orders: Controls
+    latest: TickSample | None
+    problems: list[str]
+    spec_changes: list[str]
+
+    def summary(self, stored: StudyReader) -> StudySummary:
+        """The saved one, which may lack the last moments, or else one from the model."""
+        saved = self.saved_summary
+        if saved and (saved.progress.outcomes >= self.outcomes or self.outcomes > _SMALL_STUDY):
+            return saved
+        if self.outcomes > _SMALL_STUDY:
+            _log.info("the spec or the hosts that count have changed, so results are learned again")
+        study = stored.load()
+        return StudySummary.of(study, stored.progress)
+
+
+class RuledHost(NamedTuple):
+    host: int
+    ruling: str
+    outvoted: int
+
+
+def read_state(stored: StudyReader) -> StudyState:
+    with stored.database.transaction() as connection:
+        changes = spec_history.latest_changes(connection, stored.id)
+    summary, latest = stored.saved_summary(), ticks.latest(stored)
+    orders, problems = controls.read(stored), read_problems(stored)
+    outcomes, held = stored.outcome_count(), count_held(stored)
+    return StudyState(outcomes, held, summary, orders, latest, problems, changes)
+
+
+def read_ruled_hosts(stored: StudyReader) -> list[RuledHost]:
+    """Those outvoted most come first."""
+    ruled = trust.read_rulings(stored)
+    if not ruled:
+        return []
+    lost = votes.c.study_id == stored.id, votes.c.verdict == Verdict.OUTVOTED.value
+    query = sa.select(votes.c.host, sa.func.count()).where(*lost).group_by(votes.c.host)
+    with stored.database.transaction() as connection:
+        outvoted = dict(connection.execute(query).all())
+    hosts = (RuledHost(host, str(ruling), outvoted.get(host, 0)) for host, ruling in ruled.items())
+    return sorted(hosts, key=lambda each: (-each.outvoted, each.host))

@@ -1,0 +1,31 @@
+"""`kotree best`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from kotree_cli import flags, text
+
+if TYPE_CHECKING:
+    pass
+
+
+def best(
+    db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None, json: flags.Json = False
+) -> None:
+    """Print the best settings found, and how sure we are."""
+    from generator import NoBestError
+    from generator.store.reader import StudyReader
+    from generator.views.status import count_held
+
+    with StudyReader.open(db, study) as stored:
+        try:
+            found = stored.best()
+        except NoBestError as error:
+            if not (held := count_held(stored)):
+                raise
+            waiting = f"{text.counted(held, 'result')} must first be checked by another user"
+            raise NoBestError(f"{error}; {waiting}") from error
+    if json:
+        text.print_json(asdict(found))
+    else:
+        print(text.best_text(found, stored.spec))

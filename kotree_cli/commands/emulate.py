@@ -1,0 +1,246 @@
+"""`kotree emulate`."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kotree_cli import flags, text
+
+if TYPE_CHECKING:
+    from emulator.emulation import Emulation
+    from emulator.hosts import HostKinds
+    from emulator.state import Settings
+
+_DEFAULT_HOSTS = 1000
+_log = logging.getLogger(__name__)
+
+
+def emulate(
+    spec_file: flags.SpecFile,
+    model: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Formulas, or a table of measured runs; by default the spec's."
+        ),
+    ] = None,
+    hosts: flags.Hosts = None,
+    project_dir: Annotated[
+        Path | None,
+        Option("--project", metavar="DIR", help="Take the hosts and quotas of this project."),
+    ] = None,
+    host_count: Annotated[
+        int | None, Option(min=1, help="By default as many as were read, or 1000.")
+    ] = None,
+    availability: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A trace of when hosts are on; by default, published fits."),
+    ] = None,
+    hours: Annotated[
+        float, Option(min=0.001, callback=flags.finite, help="Of emulated time.")
+    ] = 168,
+    daily_cycle: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="Hosts that are off every night.")
+    ] = 0,
+    error_rate: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="Copies that fail, whatever the job.")
+    ] = 0,
+    liars: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="Hosts whose results are false.")
+    ] = 0,
+    stay: Annotated[
+        float | None, Option(metavar="DAYS", min=0.001, help="Mean time until a host leaves.")
+    ] = None,
+    constant_limit: Annotated[
+        float | None,
+        Option(
+            metavar="TIMES",
+            min=1,
+            callback=flags.finite,
+            help="Give all jobs the true mean length, and this limit.",
+        ),
+    ] = None,
+    unsent: flags.Unsent = None,
+    ahead_of: flags.AheadOf = None,
+    max_unsent: flags.MaxUnsent = flags.DEFAULT_MAX_UNSENT,
+    max_in_flight: flags.MaxInFlight = None,
+    max_daily: flags.MaxDaily = None,
+    confirm: flags.Confirm = True,
+    auto_pause: flags.AutoPause = True,
+    max_deadline: flags.MaxDeadline = None,
+    own_load: Annotated[
+        bool, Option("--own-load", help="Forecasts follow the emulated load, not their files.")
+    ] = False,
+    telemetry: Annotated[
+        Path | None, Option(metavar="FILE", help="Write that load as CSV, to train a model on.")
+    ] = None,
+    tick: Annotated[
+        float, Option(metavar="SECONDS", min=1, callback=flags.finite, help="Between ticks.")
+    ] = 600,
+    jobs: flags.EndAfter = None,
+    each_case: flags.EachCase = False,
+    until_goal: flags.UntilGoal = None,
+    cpu_hours: flags.CpuHours = None,
+    patience: flags.Patience = None,
+    db: Annotated[
+        str | None, Option(metavar="URL", help="Store the study, as <application>-emulated.")
+    ] = None,
+    study: flags.NewStudy = None,
+    policy: flags.Policy = None,
+    sampler: flags.Sampler = None,
+    seed: Annotated[int, Option(min=0, help="For the hosts and for the search.")] = 1,
+    json: flags.Json = False,
+) -> None:
+    """Rehearse a spec on an emulated BOINC project."""
+    import emulator.emulation
+    import emulator.truth
+    from emulator.application import load_application
+    from emulator.fleet import EmulatedFleet
+    from emulator.hosts import published_hosts
+    from emulator.traces import read_traces
+    from emulator.truth import mean_flops
+    from emulator.volunteers import Population
+    from generator import NoBestError
+    from generator.engine import StudyEngine
+    from generator.forecasts.loading import load_forecasts, on_own_load
+    from generator.lengths.sizing import ConstantLength
+    from generator.loop.plan import Caps, Plan
+    from generator.policies import DEFAULT_POLICY
+    from generator.store.writer import NO_STORE, Store, StudyWriter
+    from generator.views.status import read_status
+    from kotree_cli.output_files import check_outputs, writing
+    from specs import InputError, limits, parse_spec
+    from specs.files import read_text
+
+    check_outputs([telemetry], [spec_file])
+    # No job is run, so the program's input files need not be here.
+    spec = parse_spec(read_text(spec_file, limits.SETTINGS_BYTES), path=spec_file)
+    if own_load:
+        spec = on_own_load(spec)
+    application = load_application(spec, model or ())
+    kinds, settings = _hosts_and_settings(hosts, project_dir)
+    population = Population(
+        host_count or (int(kinds.counts.sum()) if kinds else _DEFAULT_HOSTS),
+        kinds or published_hosts(),
+        read_traces(availability) if availability else None,
+        daily_cycle,
+        error_rate,
+        liars,
+        stay and 86400 * stay,
+    )
+    constant = (
+        ConstantLength(mean_flops(spec, application), constant_limit) if constant_limit else None
+    )
+    seconds = 3600 * hours
+    ending = flags.read_stop(until_goal, cpu_hours, None, patience)
+    plan = Plan(
+        unsent=unsent,
+        jobs=jobs,
+        each_case=each_case,
+        max_deadline=flags.seconds_or_ever(max_deadline),
+        stop=ending,
+        caps=Caps(max_unsent, max_in_flight, max_daily),
+        ahead_of=ahead_of,
+        confirm=confirm,
+        auto_pause=auto_pause,
+    )
+    with ExitStack() as stack:
+        store: Store = NO_STORE
+        if liars and confirm and not db:
+            # Taking a liar's results back replays the others from a store.
+            db = str(Path(stack.enter_context(TemporaryDirectory(prefix="kotree-")), "kotree.db"))
+        if db:
+            name = study or f"{spec.application}-emulated"
+            store = stack.enter_context(
+                StudyWriter.claim(db, spec, name, policy=policy, sampler=sampler, seed=seed)
+            )
+            if read_status(store).jobs:
+                raise InputError(
+                    f"the study '{name}' already has jobs; name a new one with --study"
+                )
+        fleet = EmulatedFleet(spec, application, population.draw(seconds, seed), settings, seed)
+        forecasts = load_forecasts(spec, fleet.load)
+        search = StudyEngine(
+            spec, policy or DEFAULT_POLICY, seed, forecasts, sampler=sampler, constant=constant
+        )
+        progress = stack.enter_context(text.progress_bar())
+        task = progress.add_task("hours", total=hours)
+        result = emulator.emulation.emulate(
+            search,
+            fleet,
+            seconds,
+            plan,
+            store=store,
+            tick=tick,
+            on_tick=lambda now: progress.update(task, completed=now / 3600),
+        )
+    if telemetry:
+        with writing(telemetry) as file:
+            file.write(fleet.load.csv())
+    try:
+        best = search.best()
+    except NoBestError as error:
+        _log.warning("%s", error)
+        best = None
+    true_goal = best and emulator.truth.true_goal(search.spec, application, best.params)
+    if json:
+        text.print_json(result.summary() | {"best": best and asdict(best), "true_goal": true_goal})
+        return
+    print(_text(result))
+    if best:
+        print(text.best_text(best, spec))
+        print(f"By the model, the goal at the best settings is {text.number(true_goal)}.")
+
+
+def _hosts_and_settings(
+    hosts: Path | None, project_dir: Path | None
+) -> "tuple[HostKinds | None, Settings]":
+    import numpy as np
+
+    from emulator.hosts import HostKinds, read_hosts
+    from emulator.state import Settings
+
+    kinds = read_hosts(hosts) if hosts else None
+    if not project_dir:
+        return kinds, Settings()
+    from boinc_bridge.project import Project
+    from boinc_bridge.records import active_hosts
+
+    project = Project(project_dir)
+    if not kinds:
+        speeds, cores, fractions = active_hosts(project)
+        kinds = HostKinds.plausible(speeds, cores, fractions, np.ones(len(speeds)), "the project")
+    return kinds, Settings(
+        jobs_per_request=int(project.number("max_wus_to_send") or Settings.jobs_per_request),
+        daily_quota=int(project.number("daily_result_quota") or Settings.daily_quota),
+    )
+
+
+def _text(result: "Emulation") -> str:
+    totals = result.totals
+    cpu = {
+        "useful": totals.useful_cpu_hours,
+        "stopped at the time limit": totals.aborted_cpu_hours,
+        "crashed": totals.crashed_cpu_hours,
+        "redundant": totals.redundant_cpu_hours,
+        "overdue": totals.overdue_cpu_hours,
+        "unfinished": totals.unfinished_cpu_hours,
+    }
+    rows = [
+        ("validated jobs", f"{totals.validated_jobs:,} of {totals.submitted_jobs:,}"),
+        (
+            "copies past their deadline",
+            f"{totals.copies_past_deadline:,} of {totals.copies_sent:,}",
+        ),
+        ("requests that got no work", f"{totals.requests_without_work:,} of {totals.requests:,}"),
+        ("hours of work in the queue", text.number(round(result.queue_hours, 2))),
+        ("jobs that checked another", f"{result.trust.checks:,}"),
+        ("liars doubted", f"{result.trust.doubted_liars:,} of {result.trust.liars:,}"),
+        ("honest hosts doubted", f"{result.trust.doubted_honest_hosts:,}"),
+        *((f"CPU hours {name}", f"{hours:,.0f}") for name, hours in cpu.items()),
+    ]
+    return f"{text.counted(totals.hosts, 'host')} for {totals.hours:g} hours:\n{text.aligned(rows)}"

@@ -1,0 +1,51 @@
+"""`kotree export`."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+from typer import Argument
+
+from kotree_cli import flags, text
+
+if TYPE_CHECKING:
+    pass
+
+
+def export(
+    file: Annotated[
+        Path | None, Argument(help="Where to write; standard output by default.")
+    ] = None,
+    db: flags.Db = flags.DEFAULT_DB,
+    study: flags.WhichStudy = None,
+    json: flags.Json = False,
+) -> None:
+    """Write every job and its outcome as CSV."""
+    from generator.store.reader import StudyReader
+    from generator.views.export import export_columns, export_rows
+    from kotree_cli.output_files import writing
+    from specs import InputError
+
+    with StudyReader.open(db, study) as stored:
+        if file and file.exists() and str(file.resolve()) == stored.database.url.database:
+            raise InputError(f"{file} is the database itself; name another file")
+        with writing(file) if file else nullcontext(sys.stdout) as out:
+            write = _write_json if json else _write_csv
+            write(out, export_columns(stored.spec), export_rows(stored))
+
+
+def _write_csv(out: TextIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(text.cell, columns))
+    writer.writerows(map(text.cell, row) for row in rows)
+
+
+def _write_json(out: TextIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    out.write("[")
+    for position, row in enumerate(rows):
+        out.write(f"{',' if position else ''}\n{dumps(dict(zip(columns, row, strict=True)))}")
+    out.write("\n]\n")

@@ -1,0 +1,20 @@
+"""`kotree resume`."""
+
+from typing import TYPE_CHECKING
+
+from kotree_cli import flags
+
+if TYPE_CHECKING:
+    pass
+
+
+def resume(db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None) -> None:
+    """Make jobs again, whether a person paused the study or it paused itself."""
+    from generator.store import controls
+    from generator.store.reader import StudyReader
+
+    with StudyReader.open(db, study) as stored:
+        before = controls.read(stored)
+        controls.resume(stored)
+    paused = before.paused or before.alarm
+    print(f"The study {stored.name} {'resumes at its next tick' if paused else 'was not paused'}.")

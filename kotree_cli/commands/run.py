@@ -1,0 +1,118 @@
+"""`kotree run`."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kotree_cli import flags, text
+from kotree_cli.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from generator.loop.loop import Loop, Tick
+
+_DEFAULT_JOBS = 100
+_REASONS_SHOWN = 10
+_LONGEST_WAIT = 0.2  # seconds, so that Ctrl-C is seen soon
+_log = logging.getLogger(__name__)
+
+
+def run(
+    spec_file: flags.SpecFile,
+    jobs: Annotated[
+        int | None,
+        Option(
+            min=0, help="Search until this many have run, earlier runs included; 100 by default."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="Jobs at a time; one a core by default.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(metavar="SECONDS", min=0.001, help="For one job; by default its learned bound."),
+    ] = None,
+    keep: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep each job's files in DIR/<job>.")
+    ] = None,
+    each_case: flags.EachCase = False,
+    until_goal: flags.UntilGoal = None,
+    cpu_hours: flags.CpuHours = None,
+    until: flags.Until = None,
+    patience: flags.Patience = None,
+    db: flags.Db = flags.DEFAULT_DB,
+    study: flags.NewStudy = None,
+    policy: flags.Policy = None,
+    sampler: flags.Sampler = None,
+    seed: flags.Seed = None,
+    json: flags.Json = False,
+) -> None:
+    """Run the search on this computer. After Ctrl-C, the same command resumes it."""
+    with stop_on_signals(unless_nohup=True) as stop:
+        from generator import NoBestError
+        from generator.fleets.local import LocalFleet
+        from generator.loop.plan import Plan
+        from generator.loop.service import Service
+        from generator.store.writer import StudyWriter
+        from generator.views.status import read_status
+        from specs import KotreeError, load_spec
+
+        spec = load_spec(spec_file)
+        workers = workers or flags.core_count()
+        ending = flags.read_stop(until_goal, cpu_hours, until, patience)
+        jobs = _DEFAULT_JOBS if jobs is None and not each_case and not ending else jobs
+        # Made first, so that a program which is not there leaves no database behind.
+        fleet = LocalFleet(spec, workers, time_limit=time_limit, keep=keep)
+        claim = partial(
+            StudyWriter.claim, db, spec, study, policy=policy, sampler=sampler, seed=seed
+        )
+        plan = Plan(jobs=jobs, each_case=each_case, stop=ending)
+        with closing(Service(claim, lambda _: fleet, plan)) as service:
+            loop = service.open()
+            if loop.remaining == 0 and not loop.schedule.stopped_because:
+                _log.info("these jobs have already run; raise --jobs to search on")
+            with _progress(loop) as on_tick:
+                service.run(partial(fleet.wait, _LONGEST_WAIT), stop.is_set, on_tick)
+            assert service.store
+            status = read_status(service.store)
+    if loop.remaining != 0:
+        raise KotreeError("interrupted; run the same command again to go on")
+    if loop.schedule.used_up:
+        _log.info("every setting has run, and repeats gave identical results")
+    if not json:
+        print(text.status_text(status))
+    try:
+        best = loop.engine.best()
+    except NoBestError:
+        if json:
+            text.print_json({**asdict(status), "best": None})
+        raise
+    if json:
+        text.print_json({**asdict(status), "best": asdict(best)})
+    else:
+        print(text.best_text(best, spec))
+        print(text.pressed_text(loop.engine.pressed_bounds(), spec), end="")
+
+
+@contextmanager
+def _progress(loop: "Loop") -> "Iterator[Callable[[Tick, Loop], None]]":
+    """Shows a bar, and the first few reasons why jobs did not succeed."""
+    shown: set[str] = set()
+    with text.progress_bar() as bar:
+        task = bar.add_task("jobs", total=loop.remaining)
+
+        def on_tick(tick: "Tick", loop: "Loop") -> None:
+            done = bar.tasks[0].completed + len(tick.outcomes)
+            total = None if loop.remaining is None else done + loop.remaining
+            bar.update(task, completed=done, total=total)
+            for job, reason in zip(tick.outcomes.ids, tick.outcomes.reasons, strict=True):
+                if reason and reason not in shown and len(shown) < _REASONS_SHOWN:
+                    shown.add(reason)
+                    _log.warning("job %d: %s", job, reason)
+
+        yield on_tick

@@ -1,0 +1,52 @@
+"""`kotree status`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from kotree_cli import flags, text
+
+if TYPE_CHECKING:
+    pass
+
+
+def status(
+    check: Annotated[
+        bool,
+        Option("--check", help="Print only what needs a person, and exit with 1 if anything does."),
+    ] = False,
+    db: flags.Db = flags.DEFAULT_DB,
+    study: flags.WhichStudy = None,
+    json: flags.Json = False,
+) -> None:
+    """Count a study's jobs, and say why those that did not succeed did not."""
+    from generator.store.reader import StudyReader
+    from generator.views.status import read_status
+
+    if check:
+        _check(db, study, json)
+        return
+    with StudyReader.open(db, study) as stored:
+        found, pressed = read_status(stored), stored.pressed_bounds()
+    if json:
+        text.print_json(asdict(found) | {"pressed_bounds": pressed})
+    else:
+        print(text.status_text(found))
+        print(text.pressed_text(pressed, stored.spec), end="")
+
+
+def _check(db: str, study: str | None, json: bool) -> None:
+    """Of every study, unless one is named. Silent if all is well, since cron mails any output."""
+    from generator.store.reader import StudyReader, study_names
+    from generator.views.status import read_problems
+
+    problems = []
+    for name in [study] if study else study_names(db):
+        with StudyReader.open(db, name) as stored:
+            problems += [f"{name}: {problem}" for problem in read_problems(stored)]
+    if json:
+        text.print_json({"ok": not problems, "problems": problems})
+    elif problems:
+        print("\n".join(problems))
+    raise Exit(1 if problems else 0)

@@ -1,0 +1,40 @@
+"""`kotree validator`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from kotree_cli import flags, text
+
+
+def validator(
+    spec_file: flags.SpecFile,
+    project_dir: flags.ProjectDir,
+    reject_unreadable: Annotated[
+        bool,
+        Option(
+            "--reject-unreadable",
+            help="Send a job to another host if its output files give no metric at all.",
+        ),
+    ] = False,
+    json: flags.Json = False,
+) -> None:
+    """Write a validator that compares metrics within a tolerance, and print its <daemon> entry."""
+    from boinc_bridge.doctor import daemon_entry
+    from boinc_bridge.project import Project
+    from boinc_bridge.validator import Validator
+    from specs import load_spec
+
+    spec = load_spec(spec_file)
+    made = Validator(spec, Project(project_dir), reject_unreadable=reject_unreadable)
+    made.install()
+    entry = daemon_entry(made.words, f"validator_{spec.application}")
+    scripts = [str(path) for path in made.scripts]
+    if json:
+        text.print_json({"scripts": scripts, "not_compared": made.unseen, "daemon": entry})
+        return
+    for name in made.unseen:
+        print(f"warning: {name} is in no output file, so it is not compared", file=sys.stderr)
+    print(f"Wrote {' and '.join(scripts)}.")
+    print(f"For <daemons> in config.xml, in place of the app's present validator:\n{entry}")

@@ -1,0 +1,162 @@
+"""Results as text, JSON and spreadsheet cells."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from generator import Best
+    from generator.views.status import Status
+    from specs import Spec
+
+from collections.abc import Sequence
+
+from specs.errors import printable
+
+
+def progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(without_nan(document), indent=2))
+
+
+def without_nan(value: Any) -> Any:
+    """JSON has no NaN, so what is unknown becomes null."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    if isinstance(value, str) and re.match(r"[-+=@\t\r]", value):
+        is_number = re.fullmatch(r"[-+][0-9.]+(?:[eE][-+]?[0-9]+)?", value)
+        return value if is_number else f"'{value}"
+    return value
+
+
+def number(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}" if math.isfinite(value) else "unknown"
+    return str(value)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.3g} seconds"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def titled(quantity: str, unit: str | None) -> str:
+    """A name that ends in a bracket states its unit already."""
+    return quantity if not unit or quantity.endswith((")", "]")) else f"{quantity} ({unit})"
+
+
+def settings(params: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {number(value)}" for name, value in params.items())
+
+
+def aligned(rows: Iterable[tuple[str, object]]) -> str:
+    listed = list(rows)
+    width = max((len(label) for label, _ in listed), default=0)
+    return "\n".join(f"  {label:<{width}}  {number(value)}" for label, value in listed)
+
+
+def best_text(best: "Best", spec: "Spec") -> str:
+    lines = ["Best settings:", aligned(best.params.items())]
+    if best.interval == (best.goal, best.goal) and best.params == best.observed_params:
+        lines.append(f"{spec.goal.text} is {number(best.goal)} there, and no noise has shown.")
+        return "\n".join(lines)
+    interval = (
+        f"95%: {number(best.interval[0])} to {number(best.interval[1])}; " if best.interval else ""
+    )
+    lines.append(
+        f"{spec.goal.text} is about {number(best.goal)} there "
+        f"({interval}{counted(best.count, 'result')} nearby)."
+    )
+    if best.observed_params:
+        lines.append(
+            f"The best single result was {number(best.observed_goal)}, "
+            f"at {settings(best.observed_params)}."
+        )
+    return "\n".join(lines)
+
+
+def pressed_text(ends: Mapping[str, object], spec: "Spec") -> str:
+    """A line for each parameter whose best values lie at an end of its range."""
+    lines = []
+    for parameter in spec.space:
+        if parameter.name in ends:
+            advice = "" if parameter.limits else " Widen the range, or write expand after it."
+            lines.append(
+                f"The best values of {parameter.name} press against the edge of its range, "
+                f"at {number(ends[parameter.name])}.{advice}\n"
+            )
+    return "".join(lines)
+
+
+def _moment(seconds: float) -> str:
+    from specs.tables.dates import YEAR_2001
+
+    if seconds < YEAR_2001:
+        return f"after {duration(seconds)} of emulation"
+    return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def status_text(status: "Status") -> str:
+    rows: list[tuple[str, object]] = [
+        ("jobs", status.jobs),
+        ("open", status.open),
+        ("succeeded", status.succeeded),
+        ("failed", status.failed),
+        ("set aside", status.set_aside),
+        ("abandoned", status.abandoned),
+    ]
+    trust = {"checks run": status.checked, "held": status.held, "from bad hosts": status.withdrawn}
+    rows += [(label, count) for label, count in trust.items() if count]
+    rows.append(("CPU time", duration(3600 * status.cpu_hours)))
+    if status.last_outcome:
+        rows.append(("last outcome", _moment(status.last_outcome)))
+    lines = [f"Study {status.study}, policy {status.policy}:", aligned(rows)]
+    if status.reasons:
+        lines.append("Recent jobs that did not succeed:")
+        lines.append(aligned((f"{count:,}", reason) for reason, count in status.reasons.items()))
+    if lengths := status.lengths:
+        lines.append(
+            f"Recent lengths were off by a factor of {lengths.error:.2f}, and one estimate for all "
+            f"by {lengths.error_of_a_constant:.2f}. {lengths.over_upper_length:.0%} outran their "
+            "upper length, against 5% predicted."
+        )
+    if status.past_deadline is not None:
+        lines.append(f"{status.past_deadline:.1%} of recent copies missed their deadline.")
+    if status.spec_changes:
+        lines += ["The spec's latest edit:", *(f"  {change}" for change in status.spec_changes)]
+    if status.paused:
+        lines.append("It is paused, until: kotree resume")
+    lines += [f"It needs a person: {problem}" for problem in status.problems]
+    return "\n".join(lines)
+
+
+def tabulated(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Control characters are escaped, since the cells may come from a user's file."""
+    lines = [[printable(number(value)) for value in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
