@@ -12,15 +12,38 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import config, njit
+from numba.core import event
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 _WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
+_log = logging.getLogger(__name__)
+
+
+class _Notice(event.Listener):
+    """Logs once when one of our kernels is compiled, and not merely loaded from the cache."""
+
+    def __init__(self) -> None:
+        self.kernels: set[object] = set()
+        self._has_told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self._has_told and started.data["dispatcher"].py_func in self.kernels:
+            self._has_told = True
+            _log.info("compiling kernels, which takes a while; later runs will find them cached")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)  # type: ignore[no-untyped-call]
 
 
 def cached_njit(**options: Any) -> Callable[[_Function], _Function]:
     """`njit(cache=True)`, except that it does not raise where Numba finds no folder to write to."""
 
     def decorate(function: _Function) -> _Function:
+        _notice.kernels.add(function)
         return cast("_Function", _compile(function, options))
 
     return decorate
@@ -51,7 +74,7 @@ def _private_folder() -> Path | None:
             # Held until exit. systemd clears old folders from /tmp, but not locked ones.
             fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH | fcntl.LOCK_NB)
             return folder
-    logging.getLogger(__name__).warning(
+    _log.warning(
         "there is no safe folder for compiled code, so every start is slow: set NUMBA_CACHE_DIR"
     )
     return None

@@ -1,13 +1,14 @@
 """A tree of running statistics over the unit cube and its ever smaller hypercubes."""
 
 from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kotree import kernels
-from kotree.kernels import FLAGGED, NONE, ROOT, SIZE, Floats, Grid, Ints, Nodes
+from kotree.nodes import FLAGGED, NONE, ROOT, SIZE, Floats, Grid, Ints, Nodes
 
 DEFAULT_MEMORY = 10**9
 MAX_HEIGHT = 30
@@ -91,7 +92,7 @@ class KOTree:
         done = 0
         while True:
             rest = points[done:], values[done:], losses[done:]
-            done += kernels.learn(self._nodes, self._grid, *rest)
+            done += _kernels().learn(self._nodes, self._grid, *rest)
             if done == len(points):
                 return
             self._make_room()
@@ -101,7 +102,7 @@ class KOTree:
         if not 0 <= column < self._nodes.stats.shape[1]:
             raise ValueError(f"there is no column {column}")
         points = self._points(points)
-        cells = kernels.locate(self._nodes, self._grid, points, column, evidence)
+        cells: Ints = _kernels().locate(self._nodes, self._grid, points, column, evidence)
         if not _in_cube(points):
             low, high = self._extent()
             cells[((points < low) | (points > high)).any(axis=1)] = self.root
@@ -113,7 +114,7 @@ class KOTree:
 
     def summary(self, cells: ArrayLike, *, evidence: int = 1) -> Summary:
         """A cell with fewer than `evidence` values makes up the rest from its ancestors."""
-        return Summary(*kernels.summarise(self._nodes, self._cells(cells), evidence))
+        return Summary(*_kernels().summarise(self._nodes, self._cells(cells), evidence))
 
     def best(self, cells: ArrayLike) -> tuple[Floats, Floats]:
         """Each cell's best point, and its loss."""
@@ -145,7 +146,7 @@ class KOTree:
 
     def flag(self, cells: ArrayLike) -> None:
         """Has the next `take_flagged` return these cells, under whatever names they then have."""
-        kernels.flag(self._nodes, self._cells(cells))
+        _kernels().flag(self._nodes, self._cells(cells))
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Plain arrays, fit for `numpy.savez`. They are views: save them before learning more."""
@@ -234,9 +235,10 @@ class KOTree:
             grown = np.zeros((capacity, *old.shape[1:]), old.dtype)
             grown[: len(old)] = old
             self._nodes = self._nodes._replace(**{name: grown})
-        slots = np.empty(1 << (2 * capacity - 1).bit_length(), np.int32)
+        slots = np.full(1 << (2 * capacity - 1).bit_length(), NONE, np.int32)
         self._nodes = self._nodes._replace(slots=slots)
-        kernels.index(self._nodes)
+        if len(self) > 1:
+            _kernels().index(self._nodes)
 
     def _coarsen(self) -> None:
         """Drops at least half of the cells, the emptiest. Their parents keep their results."""
@@ -261,7 +263,12 @@ class KOTree:
         flagged = np.flatnonzero(nodes.is_flagged[:size])
         nodes.flagged[: len(flagged)] = flagged
         nodes.header[:] = size, root, len(flagged)
-        kernels.index(nodes)
+        _kernels().index(nodes)
+
+
+def _kernels() -> ModuleType:
+    """Numba takes half a second to import, which a command that learns nothing is spared."""
+    return import_module("kotree.kernels")
 
 
 def _in_cube(points: Floats) -> bool:

@@ -22,7 +22,7 @@ def start_logging() -> None:
         datefmt="%Y-%m-%d %H:%M:%S",
         handlers=[_StandardError()],
     )
-    for package in ("generator", "boinc_bridge", "kotree_cli"):
+    for package in ("kotree", "generator", "boinc_bridge", "kotree_cli"):
         logging.getLogger(package).setLevel(logging.INFO)
     # It warns whenever a tick outlasts the interval, which is harmless.
     logging.getLogger("apscheduler").setLevel(logging.ERROR)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from assessment.forecast import JobModel, SeriesModel, load_model
 from assessment.forecast.models import Model
-from assessment.forecast.wait import WaitModel
 from generator.batches import Jobs
 from generator.forecasts.following import LiveFile, SeriesForecast, Source
 from generator.forecasts.per_job import JobForecast
@@ -17,6 +17,9 @@ from specs import InputError, Spec, SpecError
 from specs.arrays import Floats, Ints
 from specs.errors import suggest
 from specs.spec import Forecast
+
+if TYPE_CHECKING:
+    from assessment.forecast.wait import WaitModel
 
 ForecastFunction = Callable[[Jobs], Floats]
 
@@ -88,9 +91,8 @@ def _load(spec: Spec, forecast: Forecast, own_load: Source | None) -> ForecastFu
     path = spec.directory / forecast.follow if forecast.follow else None
     if isinstance(model, SeriesModel):
         return SeriesForecast(forecast.name, model, LiveFile(path) if path else own_load)
-    if isinstance(model, WaitModel):
-        return QueueForecast(spec, forecast, model, path)
-    assert isinstance(model, JobModel)
+    if not isinstance(model, JobModel):
+        return QueueForecast(spec, forecast, cast("WaitModel", model), path)
     if path:
         reason = f"this is a model of {model.card.kind} for each job, which follows no file"
         raise SpecError(reason, forecast.place)

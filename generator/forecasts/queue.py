@@ -4,15 +4,19 @@ import logging
 import math
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from assessment.forecast.wait import INPUTS, Log, WaitModel, read_swf
 from generator.batches import Jobs
 from generator.forecasts.per_job import Inputs
 from specs import InputError, Spec
 from specs.arrays import Floats
 from specs.spec import Forecast
+
+# Its package loads Numba, so it is imported only for a spec that has such a forecast.
+if TYPE_CHECKING:
+    from assessment.forecast.wait import Log, WaitModel
 
 _STALE_SECONDS = 3600
 _BETWEEN_READS = 60  # a queue ages even while its file stands still
@@ -26,9 +30,11 @@ _log = logging.getLogger(__name__)
 class QueueForecast:
     """Without a usable queue, it says so once and gives the usual wait for that many cores."""
 
-    def __init__(self, spec: Spec, forecast: Forecast, model: WaitModel, path: Path | None) -> None:
+    def __init__(
+        self, spec: Spec, forecast: Forecast, model: "WaitModel", path: Path | None
+    ) -> None:
         self.model, self._name, self._path = model, forecast.name, path
-        self.inputs = Inputs(spec, forecast, INPUTS, {}, optional=INPUTS[1:])
+        self.inputs = Inputs(spec, forecast, model.card.inputs, {}, optional=model.card.inputs[1:])
         self._queue: Log | None = None
         self._asked: dict[int, Floats] = {}  # by rounded input, the values in the queue
         self._moment = 0.0
@@ -87,6 +93,8 @@ class QueueForecast:
             raise InputError(f"{self._path} is stale, by {age / 60:,.0f} minutes")
         stamp = status.st_mtime_ns, status.st_size
         if self._queue is None or stamp != self._stamp:
+            from assessment.forecast.wait import INPUTS, read_swf
+
             self._queue = read_swf(self._path, is_live=True)
             jobs = self._queue.jobs
             self._asked = {INPUTS.index(name): np.unique(jobs[f]) for name, f in _ROUNDED.items()}

@@ -1,7 +1,7 @@
 """How long a job takes: a trend, a level for each case, and a tree of what is left."""
 
 import numpy as np
-from scipy.special import erfcx
+import scipy
 
 from generator.lengths.residuals import Residuals
 from generator.lengths.trend import Trend
@@ -115,5 +115,5 @@ class LengthModel(Stateful):
 def _mean_above(bounds: Floats, means: Floats, variances: Floats | float) -> Floats:
     """The mean of a normal variable that is known to lie above its bound."""
     scale = np.sqrt(2 * variances)
-    above: Floats = means + scale / np.sqrt(np.pi) / erfcx((bounds - means) / scale)
+    above: Floats = means + scale / np.sqrt(np.pi) / scipy.special.erfcx((bounds - means) / scale)
     return above

@@ -1,7 +1,7 @@
 """How log lengths depart from the trend, cell by cell: their mean and their 95% quantile."""
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from generator.stateful import Stateful
 from kotree import KOTree
@@ -51,7 +51,7 @@ class Residuals(Stateful):
         halved = (long_share > 2 * _MISSED) & (local.n[:, _LOG] >= _ENOUGH_FOR_A_TAIL)
         centre = np.where(halved, local.mean[:, _LONG], local.mean[:, _LOG])
         variance = np.where(halved, local.variance[:, _LONG], variances[:, _LOG])
-        z = ndtri(1 - _MISSED / np.where(halved, long_share, 1)) + self._correction
+        z = scipy.special.ndtri(1 - _MISSED / np.where(halved, long_share, 1)) + self._correction
         upper = np.exp(centre + z * np.sqrt(variance + extra_variance))
         return local.mean[rows, _RATIO], upper[rows]
 

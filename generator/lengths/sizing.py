@@ -68,8 +68,10 @@ class LearnedLength(Sizer):
     def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
         expected, upper = self._model.predict(params, cases)
         if self._formula:
-            summary = self._evidence.for_cases(params, cases)
-            lookup = self._goal.cell_lookup(params, summary, cases)
+            lookup = self._spec.lookup(params, cases)
+            if self._spec.uses_metrics(self._formula.expression):
+                summary = self._evidence.for_cases(params, cases)
+                lookup = self._goal.cell_lookup(params, summary, cases)
             given = self._spec.flops(self._formula, lookup, len(params))
             usable = np.isfinite(given) & (given > 0)
             expected = np.where(usable, given, expected)

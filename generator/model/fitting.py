@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from scipy.special import fdtri
+import scipy
 
 from specs.arrays import Floats, Ints
 
@@ -59,7 +59,9 @@ def group_means(
     between = float(sums @ (sums / np.maximum(counts, 1)))
     if (spare := len(groups) - used) > noise_samples:
         noise, noise_samples = max(float(values @ values) - between, 0) / spare, spare
-    if noise is None or between <= used * noise * fdtri(used, noise_samples, _CONFIDENCE):
+    if noise is None or between <= used * noise * scipy.special.fdtri(
+        used, noise_samples, _CONFIDENCE
+    ):
         return np.zeros(len(sums)), np.zeros(len(sums))
     signal = (between - used * noise) / len(groups)
     shares = signal / (np.maximum(counts, 1) * signal + noise)

@@ -8,7 +8,6 @@ import numpy as np
 from generator.model.model import Model, Results
 from generator.model.ranges import reflect
 from generator.policies.base import Policy
-from kotree.compiling import cached_njit
 from specs.arrays import Floats, Ints
 
 _CHAINS = 4
@@ -17,11 +16,12 @@ _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 0.1, 0.01
 
 
 class Random(Policy):
+    """Draws uniformly, and learns nothing."""
+
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         return rng.random((len(ids), self.dimensions))
 
 
-@cached_njit()
 def worsening(new: float, old: float) -> float:
     """The change in the goal's logarithm. Across zero, where that has none, the relative change."""
     if new > 0 and old > 0:
@@ -31,21 +31,11 @@ def worsening(new: float, old: float) -> float:
     return (new - old) / (max(abs(new), abs(old)) or 1.0)
 
 
-@cached_njit()
-def _walk(current: Floats, chains: Ints, losses: Floats, slacks: Floats) -> Ints:
-    """Updates each chain's `current` loss, and returns the row that it ends at, or -1."""
-    rows = np.full(len(current), -1)
-    for row in range(len(chains)):
-        chain, loss = chains[row], losses[row]
-        if loss < current[chain] or (
-            loss < math.inf and worsening(loss, current[chain]) < slacks[row]
-        ):
-            current[chain], rows[chain] = loss, row
-    return rows
-
-
 class Annealing(Policy):
-    """Cools in 16 hours, or over the run if that is shorter."""
+    """Simulated annealing that never waits: any result may move its chain, however late.
+
+    It cools in 16 hours, or over the run if that is shorter.
+    """
 
     saved = ("_points", "_losses", "_results")
     cooling_seconds: ClassVar[float] = 16 * 3600
@@ -73,7 +63,13 @@ class Annealing(Policy):
         allowed = self._cooled(_FIRST_TEMPERATURE, _LAST_TEMPERATURE) * rng.exponential(
             size=len(ids)
         )
-        rows = _walk(self._losses, ids % _CHAINS, losses, allowed)
+        current, rows = self._losses.tolist(), np.full(_CHAINS, -1)
+        steps = zip((ids % _CHAINS).tolist(), losses.tolist(), allowed.tolist(), strict=True)
+        for row, (chain, loss, slack) in enumerate(steps):
+            old = current[chain]
+            if loss < old or (loss < math.inf and worsening(loss, old) < slack):
+                current[chain], rows[chain] = loss, row
+        self._losses[:] = current
         self._points[rows >= 0] = self.model.spec.space.to_unit(params[rows[rows >= 0]])
         self._results += len(ids)
 
@@ -100,7 +96,10 @@ class SlowAnnealing(Annealing):
 
 
 class DifferentialEvolution(Policy):
-    """Jobs visit the population's slots in turn, and a result takes its slot if it is better."""
+    """Asynchronous best/1/binomial differential evolution, the method that MilkyWay@home runs.
+
+    Jobs visit the population's slots in turn, and a result takes its slot if it is better.
+    """
 
     saved = ("_points", "_losses")
     population: ClassVar[int] = 200

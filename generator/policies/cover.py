@@ -1,7 +1,7 @@
 """`@goal cover METRIC`: jobs go where the metric varies most between the results so far."""
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from generator.model.evidence import ENOUGH
 from generator.model.model import Model
@@ -21,7 +21,7 @@ class Cover(Policy):
         super().__init__(model)
         # Multiples of the generalised golden ratio's powers need no state to go on from.
         size = self.dimensions
-        ratio = brentq(lambda x: x ** (size + 1) - x - 1, 1, 2)
+        ratio = scipy.optimize.brentq(lambda x: x ** (size + 1) - x - 1, 1, 2)
         self._stride = ratio ** -np.arange(1.0, size + 1)
         self._shift = np.random.default_rng([model.seed, 3]).random(size)
         self._latest = -1

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from generator.model.fitting import term_count
 from generator.model.model import Model
@@ -158,7 +158,10 @@ class Niches(Stateful):
         if self.leader.noise_sd:
             # Noise hides the basins' outlines, and the best of the means elsewhere is all we have.
             losses = model.ranking.score(cells, optimistic=False)
-            tried = cdist(points, self._starts[-_STARTS_UNDER_NOISE:]) < _CELL_RADIUS
+            tried = (
+                scipy.spatial.distance.cdist(points, self._starts[-_STARTS_UNDER_NOISE:])
+                < _CELL_RADIUS
+            )
             known = tried.any(axis=1) | self.leader.reaches(points)
             point: Floats = points[np.lexsort((losses, known))[0]]
         else:
@@ -200,8 +203,12 @@ class Niches(Stateful):
 
 def _most_isolated(ranked: Floats, taken: Floats) -> Floats:
     """A point that is far from every better one is likely to lie in a basin of its own."""
-    to_better = np.where(np.tri(len(ranked), k=-1), cdist(ranked, ranked), np.inf)
-    isolation = np.minimum(to_better.min(axis=1), cdist(ranked, taken).min(axis=1))
+    to_better = np.where(
+        np.tri(len(ranked), k=-1), scipy.spatial.distance.cdist(ranked, ranked), np.inf
+    )
+    isolation = np.minimum(
+        to_better.min(axis=1), scipy.spatial.distance.cdist(ranked, taken).min(axis=1)
+    )
     point: Floats = ranked[np.argmax(isolation * np.linspace(1, _LAST_DISCOUNT, len(ranked)))]
     return point
 

@@ -1,7 +1,7 @@
 """The program's noise, measured by twins: two jobs in a row with the same parameters."""
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from generator.batches import NO_HOST
 from generator.stateful import Stateful
@@ -81,7 +81,7 @@ class Noise(Stateful):
         if self._from_hosts:
             usual = np.quantile(variances, 0.75, axis=0, method="higher")
             variances = np.minimum(variances, _MOST_UPPER_QUARTILES * usual)
-        return variances.sum(axis=0) / chdtri(len(nearest), 0.9), len(nearest)
+        return variances.sum(axis=0) / scipy.special.chdtri(len(nearest), 0.9), len(nearest)
 
     def _shows_noise(self) -> bool:
         if not self._from_hosts:
