@@ -18,12 +18,23 @@ NO_HOST = -1
 
 
 class State(IntEnum):
-    """What became of a job. An outcome replaces an earlier one only if it is higher."""
+    """What became of a job. An outcome replaces an earlier one only if its state is higher.
+
+    Attributes:
+        ABANDONED: It was lost or withdrawn, which is evidence of nothing.
+        SET_ASIDE: Something came back that cannot be read.
+        FAILED: It crashed or was stopped, which is evidence against its parameters.
+        SUCCEEDED: It gave its metrics.
+
+    Examples:
+        >>> State.SUCCEEDED > State.FAILED > State.SET_ASIDE > State.ABANDONED
+        True
+    """
 
     OPEN = 0
-    ABANDONED = 1  # evidence of nothing
-    SET_ASIDE = 2  # something came back that we cannot use
-    FAILED = 3  # evidence against its parameters
+    ABANDONED = 1
+    SET_ASIDE = 2
+    FAILED = 3
     SUCCEEDED = 4
     CHECKED = 5  # it repeated another job, and its result only went into judging that one
 
@@ -37,16 +48,43 @@ class Purpose(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Jobs(Batch):
+    """A batch of jobs, as one array for each field, with a row for each job.
+
+    It takes `len`, and a slice, a mask or an array of rows as an index.
+
+    Attributes:
+        ids: Integers that count up from 0 through the study.
+        params: A column for each parameter, in the spec's order. A choice is its index.
+        seeds: A seed for the program's random numbers, from 1 to 2**31 - 1.
+        cases: The row of `@cases`, counted from 0, or -1 if there is none.
+        expected_flops: The job's mean length.
+        upper_flops: The length that 19 such jobs in 20 stay under.
+        bound_flops: The length at which to stop it.
+        deadlines: The seconds that a host has to return it, from when it gets it.
+        quorums: How many hosts must run it.
+        urgent: Whether to send it before the others, since the search is waiting for it.
+
+    Examples:
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+        >>> jobs = study.ask(5)
+        >>> len(jobs), jobs.params.shape
+        (5, (5, 1))
+        >>> Jobs.join([jobs[3:], jobs[jobs.ids == 0]]).ids.tolist()
+        [3, 4, 0]
+    """
+
     ids: Ints
-    params: Floats  # [jobs, parameters]
+    params: Floats
     seeds: Ints
-    cases: Ints  # rows of the spec's table, or -1
+    cases: Ints
     expected_flops: Floats
-    upper_flops: Floats  # 19 jobs in 20 are shorter
-    bound_flops: Floats  # past this, the job is stopped
-    deadlines: Floats  # seconds from when a host gets it
+    upper_flops: Floats
+    bound_flops: Floats
+    deadlines: Floats
     quorums: Ints
-    urgent: Bools  # to be sent before the others, since the search waits for them
+    urgent: Bools
 
     @classmethod
     def candidates(cls, params: Floats, cases: Ints) -> "Jobs":
@@ -58,21 +96,55 @@ class Jobs(Batch):
 
 @dataclass(frozen=True, eq=False)
 class Outcomes(Batch):
+    """What became of a batch of jobs, as one array for each field. Make it with `Outcomes.of`.
+
+    It takes `len` and an index as `Jobs` does. An unknown number is NaN, and an unknown id is -1.
+
+    Attributes:
+        ids: The jobs.
+        states: The `State` of each.
+        metrics: A column for each declared metric, in the spec's order.
+        cpu_time: Seconds of CPU, as measured on the host.
+        elapsed: Seconds by the clock.
+        hosts: The id of the host that ran it.
+        users: The id of that host's owner.
+        host_speeds: That host's flops a second.
+        at_least_flops: For a job that was stopped at its bound, the flops that it had used.
+        reasons: Why it did not succeed, in words.
+
+    Examples:
+        >>> done = Outcomes.of([0, 1], State.SUCCEEDED, 1, metrics=[[2.5], [4.0]], cpu_time=60)
+        >>> crashed = Outcomes.of([2], State.FAILED, 1, reasons="out of memory")
+        >>> Outcomes.join([done, crashed]).cpu_time.tolist()
+        [60.0, 60.0, nan]
+    """
+
     ids: Ints
     states: Ints
-    metrics: Floats  # [outcomes, declared metrics]
-    cpu_time: Floats  # as measured on the host
+    metrics: Floats
+    cpu_time: Floats
     elapsed: Floats
     hosts: Ints
-    users: Ints  # who own those hosts
+    users: Ints
     host_speeds: Floats
-    at_least_flops: Floats  # of a job that was stopped at its bound
-    reasons: NDArray[np.object_]  # str: why it did not succeed
+    at_least_flops: Floats
+    reasons: NDArray[np.object_]
     echoes: NDArray[np.object_]  # the parameters that the result names, as {name: text} or None
 
     @classmethod
     def of(cls, ids: ArrayLike, state: State, metric_count: int, **known: Any) -> "Outcomes":
-        """Outcomes of one kind. Fields that are left out, or None, are unknown."""
+        """Makes outcomes that all have one state.
+
+        Args:
+            ids: The jobs.
+            state: What became of them.
+            metric_count: How many metrics the spec declares.
+            **known: Other fields by name, each with a value for every job or one for all. Those
+                that are left out, or None, are unknown.
+
+        Raises:
+            InputError: There is no such field, or a value has the wrong shape.
+        """
         ids = np.atleast_1d(np.asarray(ids, dtype=np.int64))
         blank: dict[str, NDArray[Any]] = {
             "states": np.full(len(ids), state, dtype=np.int64),

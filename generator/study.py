@@ -18,15 +18,32 @@ from specs.spec import NO_CASE
 
 
 class Study:
-    """Chooses and sizes jobs for one spec. The same seed and the same calls give the same jobs.
+    """A search in memory: ask it for jobs, run them however you like, and tell it the results.
 
-    >>> from specs import parse_spec
-    >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"), seed=1)
-    >>> for _ in range(10):
-    ...     jobs = study.ask(100)
-    ...     study.tell(jobs.ids, (jobs.params - 7) ** 2)
-    >>> round(study.best().params["x"], 1)
-    7.0
+    The same seed and the same calls give the same jobs. In every array, parameters and metrics are
+    in the spec's order, and a choice is its index.
+
+    Args:
+        spec: What to vary, and what to aim for.
+        policy: How jobs are chosen: `auto`, `koe`, `kom`, `rnd`, `san`, `san-slow` or `de`.
+        seed: An integer from 0 to 2**63 - 1.
+        forecasts: For the name of a `@forecast`, a function to use in place of its model file. It
+            takes `Jobs`, and gives a value for each or one for all.
+        sampler: For `koe` and `kom`, the only sampler to use: `top`, `uniform` or `chebyshev`.
+        max_bytes: The most memory that its trees may take. Past that, they drop their emptiest
+            cells.
+
+    Raises:
+        InputError: The policy or the sampler is unknown, or the seed is out of range.
+
+    Examples:
+        >>> from specs import parse_spec
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+        >>> for _ in range(10):
+        ...     jobs = study.ask(100)
+        ...     study.tell(jobs.ids, (jobs.params - 7) ** 2)
+        >>> round(study.best().params["x"], 1)
+        7.0
     """
 
     def __init__(
@@ -46,12 +63,28 @@ class Study:
 
     @property
     def spec(self) -> Spec:
+        """The `Spec` that it searches."""
         return self._engine.spec
 
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
-        """`n` new jobs, none expected to be longer than `max_flops` if such jobs can be found.
+        """Makes new jobs, each with its parameters and its size. Earlier ones need not be back.
 
-        There are fewer only when a finite space is used up and repeats gave identical results.
+        Args:
+            n: How many.
+            max_flops: No job is expected to be longer than this, if such jobs can be found.
+
+        Returns:
+            `n` jobs. There are fewer only when a finite space is used up, and repeats gave
+                identical results.
+
+        Raises:
+            InputError: No parameters could be found that keep the constraints.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+            >>> study.ask(3).ids.tolist(), study.ask(2).ids.tolist()
+            ([0, 1, 2], [3, 4])
         """
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"cannot ask for {n} jobs; give an integer from 0 up")
@@ -69,7 +102,31 @@ class Study:
         host: ArrayLike | None = None,
         host_speed: ArrayLike | None = None,
     ) -> None:
-        """Results, with the declared metrics in spec order. NaN or infinity makes a failure."""
+        """Learns the results of any jobs, in any order.
+
+        A result that is told twice counts once, and it replaces a failure or a loss. Each keyword
+        takes a value for each job, or one for all.
+
+        Args:
+            ids: The jobs.
+            metrics: A row for each job, with the declared metrics. A flat list will do for one
+                metric or one job. NaN or infinity makes the job a failure.
+            cpu_time: Seconds of CPU on the host. The lengths of jobs are learned from this.
+            elapsed: Seconds by the clock.
+            host: The id of the host, an integer from 0 up.
+            host_speed: The host's flops a second. By default, the spec's reference speed.
+
+        Raises:
+            InputError: An id is unknown, an array has the wrong shape, or the spec uses
+                `cpu_time` or `elapsed` and it is not given. Nothing is learned then.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+            >>> study.tell(study.ask(3).ids, [5.0, 2.0, 9.0], cpu_time=60)
+            >>> study.best().observed_goal
+            2.0
+        """
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
         self._report(
             ids,
@@ -88,11 +145,27 @@ class Study:
         host: ArrayLike | None = None,
         at_least_flops: ArrayLike | None = None,
     ) -> None:
-        """These jobs crashed, or were stopped after `at_least_flops`."""
+        """Learns that jobs crashed or were stopped, which counts against their parameters.
+
+        Args:
+            ids: The jobs.
+            host: The id of the host, for each job or for all.
+            at_least_flops: For a job that was stopped at its limit, the flops that it had used.
+
+        Raises:
+            InputError: An id is unknown, or an array has the wrong length.
+        """
         self._report(ids, State.FAILED, hosts=host, at_least_flops=at_least_flops)
 
     def abandon(self, ids: ArrayLike) -> None:
-        """These jobs were lost, which says nothing of their parameters."""
+        """Gives up on jobs that were lost, which says nothing of their parameters.
+
+        Args:
+            ids: The jobs. A result that comes for one later still counts.
+
+        Raises:
+            InputError: An id is unknown.
+        """
         self._report(ids, State.ABANDONED)
 
     def observe(
@@ -104,7 +177,27 @@ class Study:
         cpu_time: ArrayLike | None = None,
         elapsed: ArrayLike | None = None,
     ) -> None:
-        """Results that we never asked for. Outside the ranges, they expand the tree."""
+        """Learns results that it never asked for, such as those of an earlier experiment.
+
+        Args:
+            params: A row for each result. One outside the ranges is learned from, and is never
+                recommended.
+            metrics: A row for each result, as for `tell`.
+            cases: Each one's row of `@cases`, counted from 0, or -1 for none.
+            cpu_time: Seconds of CPU on the reference core.
+            elapsed: Seconds by the clock.
+
+        Raises:
+            InputError: A value does not suit its parameter, or an array has the wrong shape.
+                Nothing is learned then.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+            >>> study.observe([1, 7, 9], [36, 0, 4])
+            >>> study.best().observed_params
+            {'x': 7.0}
+        """
         params = parameter_matrix(params, self.spec.space)
         metrics = named_matrix(metrics, len(params), self.spec.metric_names, "metrics")
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
@@ -114,15 +207,45 @@ class Study:
         self.tell(ids, metrics, cpu_time=cpu_time, elapsed=elapsed)
 
     def predict(self, params: ArrayLike) -> Prediction:
-        """Each declared metric, from the deepest cell with enough results."""
+        """Predicts each declared metric, from the smallest cell of the tree that has five results.
+
+        Args:
+            params: A row for each point.
+
+        Returns:
+            The mean and the standard deviation there, and how many results they rest on.
+        """
         return self._engine.model.predict(parameter_matrix(params, self.spec.space))
 
     def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
-        """The expected and the upper length of jobs at these points, in flops."""
+        """Predicts how long jobs would take.
+
+        Args:
+            params: A row for each point.
+
+        Returns:
+            expected: The mean length at each, in flops.
+            upper: The length that 19 jobs in 20 stay under, in flops.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+            >>> study.observe(range(10), range(10), cpu_time=60)
+            >>> expected, upper = study.lengths([5])
+            >>> round(expected[0] / study.spec.reference_speed)
+            60
+        """
         return self._engine.model.lengths(parameter_matrix(params, self.spec.space))
 
     def best(self) -> Best:
-        """Raises `NoBestError` while no result keeps the constraints."""
+        """Recommends a setting.
+
+        Returns:
+            The setting, and the goal that can be expected there.
+
+        Raises:
+            NoBestError: There is no result yet, or none that keeps the constraints.
+        """
         return self._engine.best()
 
     def _report(self, ids: ArrayLike, state: State, **known: ArrayLike | None) -> None:

@@ -16,21 +16,47 @@ _Z_95 = 1.96
 
 
 class NoBestError(KotreeError, LookupError):
-    """No result so far can be recommended."""
+    """No result so far can be recommended. It is a `KotreeError` and a `LookupError`.
+
+    Examples:
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+        >>> try:
+        ...     study.best()
+        ... except NoBestError as error:
+        ...     print(error)
+        no result so far gives the goal a value
+    """
 
 
 @dataclass(frozen=True)
 class Best:
-    """The settings with the best estimate, and the goal that can be expected there.
+    """The setting that a study recommends, and the goal that can be expected there.
 
-    `observed_*` is the single best result, which under noise is partly luck. It is None when the
-    goal uses a spread, which one result does not have.
+    Attributes:
+        params: The setting, by name. A choice is its word.
+        goal: The estimate of the goal there, in the goal's own units.
+        interval: The ends of that estimate's 95% interval, or None until there are two results.
+        count: The number of results that the estimate is worth.
+        observed_params: Where the best single result fell. Under noise, that is partly luck.
+        observed_goal: That result's goal. Both are None if the goal uses a spread, which one
+            result does not have.
+
+    Examples:
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+        >>> study.observe([7, 7, 7], [1, 2, 3])
+        >>> best = study.best()
+        >>> best.params, best.goal, best.count, best.observed_goal
+        ({'x': 7.0}, 2.0, 3, 1.0)
     """
 
     params: dict[str, Value]
     goal: float
-    interval: tuple[float, float] | None  # 95%; None until there are two results
-    count: int  # the results that the estimate is worth
+    interval: tuple[float, float] | None
+    count: int
     observed_params: dict[str, Value] | None
     observed_goal: float | None
 

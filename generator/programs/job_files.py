@@ -24,6 +24,18 @@ class Invocation(NamedTuple):
 
 
 class JobFile(NamedTuple):
+    """What a job's file `in` tells its program.
+
+    Attributes:
+        params: Each parameter's value as text, in the spec's order.
+        expected_flops: The job's estimated length, or NaN if the file does not say.
+        quorum: How many hosts run the job.
+
+    Examples:
+        >>> parse_job_file("<params> 64, fast </params> <expected_flops> 5e12 </expected_flops>")
+        JobFile(params=['64', 'fast'], expected_flops=5000000000000.0, quorum=1)
+    """
+
     params: list[str]
     expected_flops: float
     quorum: int
@@ -50,7 +62,21 @@ def _listed(value: str) -> str:
 
 
 def parse_job_file(text: str) -> JobFile:
-    """Reads a job file, with or without a root element. For programs written in Python."""
+    """Reads a job file, for a program that is written in Python.
+
+    Args:
+        text: The file's content, with or without a root element.
+
+    Returns:
+        Its parameters, estimate and quorum.
+
+    Raises:
+        InputError: It is not XML, has no `<params>`, or has a number that cannot be read.
+
+    Examples:
+        >>> parse_job_file("<params> 64, 3000 </params> <quorum> 3 </quorum>").params
+        ['64', '3000']
+    """
     try:
         root = parse_xml(text, "it")
     except InputError as error:
