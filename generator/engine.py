@@ -95,7 +95,10 @@ class StudyEngine(Stateful):
     def assign(self, params: ArrayLike, cases: ArrayLike = NO_CASE) -> Jobs:
         """New jobs at points of the caller's choosing."""
         params = parameter_matrix(params, self.spec.space)
-        cases = np.full(len(params), cases, dtype=np.int64)
+        try:
+            cases = np.full(len(params), cases, dtype=np.int64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cases must be one row for each of {len(params)} jobs") from error
         if ((cases < NO_CASE) | (cases >= len(self.spec.cases or ()))).any():
             raise InputError(f"cases must be rows of the spec's {len(self.spec.cases or ())} cases")
         jobs = self._new_jobs(params, cases)

@@ -35,7 +35,7 @@ class Stateful:
             array, wanted = state[name], np.shape(part)  # type: ignore[call-overload]
             if name in self.resized:
                 # Its first axis may have any length, and so may one that starts empty.
-                sizes = zip((0, *wanted[1:]), array.shape, strict=True)
+                sizes = zip((0, *wanted[1:]), (*array.shape, *wanted), strict=False)
                 wanted = tuple(size or found for size, found in sizes)
             if array.shape != wanted:
                 raise ValueError(f"{name} has the shape {array.shape}, and should have {wanted}")

@@ -15,19 +15,21 @@ from tests.support.command import UNPRIVILEGED
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["specs", "kotree", "assessment", "generator", "emulator"]
 PROGRAM = """
-import json
+import json, logging
 import numba
+logging.basicConfig(level=logging.INFO)
 setting = numba.config.CACHE_DIR
 
 import assessment.forecast.forest, assessment.forecast.wait.variables, emulator.core
 from generator import Study
-from generator.policies.annealing import worsening
+from kotree import KOTree, kernels
 
 assert numba.config.CACHE_DIR == setting
-assert worsening(1.0, 0.0) == 1.0
-kernels = worsening, assessment.forecast.forest._add_leaves
-folders = [kernel.stats.cache_path for kernel in kernels]
-print(json.dumps({"hits": len(worsening.stats.cache_hits), "folders": folders}))
+tree = KOTree(1, 1)
+tree.flag([0])
+assert tree.take_flagged().tolist() == [0]
+folders = [each.stats.cache_path for each in (kernels.flag, assessment.forecast.forest._add_leaves)]
+print(json.dumps({"hits": len(kernels.flag.stats.cache_hits), "folders": folders}))
 """
 
 
@@ -69,6 +71,7 @@ def start(install, **variables):
 def assert_caches_in(folder, install, **variables):
     first, second = start(install, **variables), start(install, **variables)
     assert (first["hits"], second["hits"]) == (0, 1)
+    assert [run["log"].count("compiling kernels") for run in (first, second)] == [1, 0]
     assert all(Path(used).is_relative_to(folder) for used in second["folders"])
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from generator import NoBestError, Study
+from generator import NoBestError, Outcomes, State, Study
 from generator.study import engine_of
 from specs import InputError, parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, search
@@ -138,6 +138,11 @@ def test_cases_that_are_each_seen_once_still_teach():
         (lambda study: study.tell([7], [1.0]), "id 7"),
         (lambda study: study.tell([0], [[1.0, 2.0]]), r"shape \(1, 1\), for error"),
         (lambda study: study.tell([0], [1.0], cpu_time=[1, 2]), "cpu_time does not fit"),
+        (lambda study: study.observe([[0, 0]], [1.0], cpu_time=[1, 2]), "cpu_time does not fit"),
+        (lambda study: study.observe([[0, 0]], [1.0], elapsed="long"), "elapsed does not fit"),
+        (lambda study: study.observe([[0, 0]], [1.0], cases=[0, 0]), "cases must be"),
+        (lambda study: study.observe([[0, 0]], [1.0], cases=3), "cases must be"),
+        (lambda study: Outcomes.of([0], State.FAILED, 1, host=3), "did you mean 'hosts'"),
         (lambda study: study.observe([[np.nan, 0]], [1.0]), "x must be a finite number"),
         (lambda study: study.observe([[1e30, 0]], [1.0]), "far out of its range"),
     ],

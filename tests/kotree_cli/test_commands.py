@@ -26,6 +26,18 @@ def spec():
     return "s.kotree"
 
 
+@pytest.mark.parametrize("words", ["check s.kotree", "status", "status --check", "best"])
+def test_a_quick_command_loads_no_kernel_and_no_model(spec, words):
+    Path(spec).write_text(f"{Path(spec).read_text()}@predict 1e9 * (x + 6)")
+    assert kotree("run", spec, "--jobs", 3).code == 0
+    command = [sys.executable, "-X", "importtime", "-m", "kotree_cli", *words.split()]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert finished.stdout == kotree(*words.split()).out
+    assert "generator.study" in finished.stderr
+    heavy = ("numba", "scipy.special", "scipy.spatial", "scipy.optimize", "pandas", "alembic")
+    assert [name for name in heavy if name in finished.stderr] == []
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "kotree_cli", "run", "--help"]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -51,10 +51,10 @@ def exported(store):
 
 
 def assert_same_model(first, second):
-    for one, other in zip(first.predict(PROBES), second.predict(PROBES), strict=True):
+    for one, other in zip(first.model.predict(PROBES), second.model.predict(PROBES), strict=True):
         np.testing.assert_array_equal(one, other)
-    assert (first.best(), first.next_id, first.open_jobs) == (
+    assert (first.best(), first.model.jobs.next_id, first.model.jobs.open) == (
         second.best(),
-        second.next_id,
-        second.open_jobs,
+        second.model.jobs.next_id,
+        second.model.jobs.open,
     )

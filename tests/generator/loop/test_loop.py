@@ -7,7 +7,7 @@ import pytest
 from generator import FleetError, State
 from generator.engine import StudyEngine
 from generator.loop.loop import Loop
-from generator.loop.plan import Plan
+from generator.loop.plan import Plan, Stop
 from generator.store.writer import StudyWriter
 from generator.views.status import read_status
 from specs import parse_spec
@@ -65,19 +65,33 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_job(db, monkeypatch, st
     assert all(
         row["error"] == pytest.approx((row["x"] - 1) ** 2 + (row["y"] + 2) ** 2) for row in rows
     )
-    assert study.predict([[99, 99]]).count[0] == 50
+    assert study.model.predict(np.array([[99.0, 99.0]])).count[0] == 50
 
 
-@pytest.mark.parametrize("step", ["collect", "acknowledge", "records", "submit"])
-def test_it_ticks_on_after_a_fleet_error(monkeypatch, step):
+@pytest.mark.parametrize("skip", range(1, 6))
+@pytest.mark.parametrize(
+    "step", ["collect", "acknowledge", "records", "submit", "now", "conditions"]
+)
+def test_it_ticks_on_after_a_fleet_error(monkeypatch, step, skip):
     fleet = ScriptedFleet()
     with StudyWriter.claim("k.db", bowl_spec()) as store:
         loop = Loop(store.load(), fleet, Plan(unsent=10, jobs=50), store)
-        break_once(monkeypatch, fleet, step, after=False, skip=2)
+        break_once(monkeypatch, fleet, step, after=False, skip=skip)
         with pytest.raises(FleetError):
             finish(loop, fleet)
         finish(loop, fleet)
         assert (read_status(store).succeeded, fleet.created) == (50, list(range(50)))
+
+
+def test_a_withdrawal_that_failed_is_made_again(monkeypatch):
+    fleet = ScriptedFleet()
+    loop = Loop(StudyEngine(bowl_spec()), fleet, Plan(unsent=10, stop=Stop(time=100)))
+    loop.tick()
+    break_once(monkeypatch, fleet, "withdraw", after=False)
+    fleet.time = 100
+    with pytest.raises(FleetError):
+        loop.tick()
+    assert (len(fleet.queue), loop.tick().submitted, len(fleet.queue)) == (10, 0, 0)
 
 
 def test_a_job_that_ran_and_was_purged_is_not_submitted_again(monkeypatch):
@@ -106,7 +120,7 @@ def test_a_tick_reads_and_keeps_no_more_as_history_grows(monkeypatch):
             fleet.work(State.ABANDONED, most=50)
             fleet.work()
     assert 0 < steps[59] < 1.1 * steps[5]
-    assert len(study.state()["_book.ids"]) < 1000
+    assert len(study.model.jobs.ids) < 1000
 
 
 def test_canaries_hold_the_rest_back():

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -20,7 +21,17 @@ DOMAINS = [
     "integer [3 3]",
     "choice [1 2 4]",
 ]
-GOALS = ["m", "maximize m*k", "log(m)", "1/m", "std(m) + k", "max(m)", "x0", "m\n@constraint k < 1"]
+# Each with the loss of one result, or NaN if it has none. One result has no spread.
+GOALS = {
+    "m": lambda x0, m, k: m,
+    "maximize m*k": lambda x0, m, k: -m * k,
+    "log(m)": lambda x0, m, k: np.log(m),
+    "1/m": lambda x0, m, k: 1 / m,
+    "std(m) + k": lambda x0, m, k: k,
+    "max(m)": lambda x0, m, k: m,
+    "x0": lambda x0, m, k: x0,
+    "m\n@constraint k < 1": lambda x0, m, k: np.where(k < 1, m, np.nan),
+}
 PROGRAMS = {
     "bowl": lambda unit, rng: ((unit - 0.3) ** 2).sum(axis=1),
     "flat": lambda unit, rng: np.ones(len(unit)),
@@ -35,7 +46,7 @@ PROGRAMS = {
 @settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(
     domains=st.lists(st.sampled_from(DOMAINS), min_size=1, max_size=4),
-    goal=st.sampled_from(GOALS),
+    goal=st.sampled_from([*GOALS]),
     program=st.sampled_from(sorted(PROGRAMS)),
     batch=st.sampled_from([7, 150]),
 )
@@ -43,19 +54,29 @@ def test_jobs_stay_legal_and_a_snapshot_goes_on_alike(domains, goal, program, ba
     lines = [f"@parameter x{index} {domain}" for index, domain in enumerate(domains)]
     spec = parse_spec("\n".join([*lines, "@metric m", "@metric k", f"@goal {goal}"]))
     study, rng = Study(spec), np.random.default_rng(0)
+    losses = []
     for _ in range(15):
         jobs = study.ask(batch)
         assert spec.space.contains(jobs.params).all()
         unit = spec.space.to_unit(jobs.params)
         values = PROGRAMS[program](unit, rng)
         study.tell(jobs.ids, np.column_stack([values, 2 - values]), cpu_time=1 + unit[:, 0] ** 2)
+        with np.errstate(all="ignore"):
+            own = GOALS[goal](jobs.params[:, 0], values, 2 - values)
+        losses += own[np.isfinite(own) & (np.abs(values) < 1e150)].clip(-5e149, 5e149).tolist()
     try:
         best = study.best()
     except NoBestError:
-        assert goal not in ("m", "x0") or engine_of(study).model.evidence.count < 30
+        # Only a spread, a mean that breaks the constraint, or a lack of results is an excuse.
+        assert len(losses) < (30 if "std" in goal or "constraint" in goal else 1)
     else:
         assert np.isfinite(best.goal)
         assert spec.space.contains(spec.space.row(best.params)[None])
+        if "std" not in goal:
+            sign = -1 if "maximize" in goal else 1
+            assert sign * best.observed_goal == pytest.approx(min(losses))
+            if program in ("bowl", "flat", "steps"):
+                assert min(losses) - 1e-9 <= sign * best.goal <= np.median(losses) + 1e-9
     file, restored = io.BytesIO(), Study(spec)
     np.savez(file, allow_pickle=False, **engine_of(study).state())
     file.seek(0)

@@ -55,7 +55,7 @@ def test_points_are_repeated_only_as_far_as_noise_calls_for(deviation, fewest, m
 
 def test_the_estimate_beats_the_luckiest_result_and_its_interval_holds():
     covered, true_values, lucky_values = [], [], []
-    for seed in range(20):
+    for seed in range(40):
         study = Study(bowl_spec(), seed=seed)
         search(study, noisy(bowl, 1, seed), 15, 200)
         best = study.best()
@@ -65,7 +65,8 @@ def test_the_estimate_beats_the_luckiest_result_and_its_interval_holds():
         assert best.observed_goal < -2 < -0.5 < best.goal
         assert best.count > 30
     assert np.mean(true_values) < min(0.03, np.mean(lucky_values) / 5)
-    assert sum(covered) >= 16
+    # An interval that holds 95% of the time passes 19 times in 20, and one of 80% fails 12 in 13.
+    assert sum(covered) >= 36
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

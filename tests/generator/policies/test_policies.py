@@ -45,8 +45,10 @@ def test_jobs_are_legal_distinct_and_sized(make, request):
     assert jobs.ids.tolist() == list(range(1008))
     assert len(set(jobs.seeds)) == 1008
     assert 1 <= jobs.seeds.min() <= jobs.seeds.max() < 2**31
-    # Differential evolution clips at the bounds, which is where this optimum lies.
     clips = request.node.callspec.params["make"] == "de"
+    # Clipping makes copies on the bound where this optimum lies, and may do so nowhere else.
+    inside = jobs.params[jobs.params[:, 0] > 1e-4]
+    assert len(np.unique(inside, axis=0)) > 0.95 * len(inside) > 400
     assert len(np.unique(jobs.params, axis=0)) > (800 if clips else 950)
 
 
@@ -146,9 +148,9 @@ def test_jobs_gather_at_the_optimum(policy, seed, goal):
     study = Study(
         parse_spec(bowl_spec().text.replace("@goal error", f"@goal {goal}")), policy, seed
     )
-    # Once `auto` has the optimum to the last digit it looks elsewhere, so any round may count.
+    # Once `auto` has the optimum to the last digit it looks elsewhere, so its early rounds count.
     medians = [np.median(bowl(search(study, bowl, 1, 500).params)) for _ in range(40)]
-    assert (min(medians) if policy == "auto" else medians[-1]) < 0.5
+    assert (np.median(medians[3:12]) if policy == "auto" else medians[-1]) < 0.5
     assert bowl(best_point(study)) < 0.01
 
 

@@ -10,6 +10,7 @@ from generator.store.reader import StudyReader
 from generator.store.writer import StudyWriter
 from generator.trust.held import Review
 from generator.views.status import read_status
+from kotree.tree import REACH
 from specs import InputError, parse_spec
 from tests.support.studies import exported
 
@@ -118,8 +119,14 @@ def test_an_edit_keeps_the_stored_results_and_takes_late_ones(edit, caplog):
     assert (status.open, spec.space.contains(new.params).all()) == (0, True)
     best = spec.space.row(study.best().params)
     assert (spec.space.contains(best[None]).all(), replayed.best()) == (True, study.best())
-    # Old points have no place on the last two scales.
-    assert study.model.evidence.count == 270 or edit in ("a range far narrower", "a log scale")
+    # On two of the scales, some old points have no place.
+    placed = {
+        "a range far narrower": lambda x: abs(x - 1) <= REACH * 1e-9,
+        "a log scale": lambda x: x > 0,
+    }
+    kept = [row for row in after if placed.get(edit, lambda x: True)(row["x"])]
+    assert study.model.evidence.count == len(kept)
+    assert (50 < len(kept) < 270) if edit in placed else len(kept) == 270
 
 
 def test_old_results_have_the_former_value_even_after_the_spec_drops_it(db):

@@ -9,8 +9,11 @@ from alembic.migration import MigrationContext
 
 from emulator.emulation import emulate
 from generator import State
+from generator.engine import StudyEngine
 from generator.loop.loop import Loop
 from generator.loop.plan import Plan
+from generator.policies import POLICIES
+from generator.policies.auto.moves import MOVES
 from generator.store import schema
 from generator.store.database import StoreError
 from generator.store.reader import StudyReader
@@ -59,6 +62,27 @@ def test_the_model_is_rebuilt_with_or_without_its_snapshot(db, snapshot, caplog)
         with StudyReader.open(db) as reader:
             assert_same_model(reader.load(), live)
     assert ("snapshot cannot be used" in caplog.text) == (snapshot == "corrupt")
+
+
+def test_a_snapshot_from_before_a_move_was_added_is_passed_over(monkeypatch, caplog):
+    with StudyWriter.claim("k.db", bowl_spec()) as store:
+        live = fill(store)
+        monkeypatch.setattr("generator.policies.auto.shares.MOVES", (*MOVES, MOVES[0]))
+        loaded = store.load()
+    assert "_gains has the shape (6,), and should have (7,)" in caplog.text
+    assert loaded.model.evidence.count == live.model.evidence.count
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_no_array_of_another_shape_is_restored(policy):
+    engine = StudyEngine(bowl_spec(), policy)
+    state = engine.state()
+    for name, array in state.items():
+        if "tree." not in name:  # the tree has its own checks
+            with pytest.raises(ValueError, match="has the shape"):
+                StudyEngine(bowl_spec(), policy).restore(state | {name: array[..., None]})
+    with pytest.raises(ValueError, match=r"params has the shape \(1, 3\)"):
+        engine.restore(state | {"model.jobs.params": np.zeros((1, 3))})
 
 
 def test_no_flipped_bit_in_a_snapshot_changes_the_model():
