@@ -73,10 +73,10 @@ def _is_ours(header: str, allowed: Collection[str]) -> bool:
 
 def _build_study(address: str, name: str, known: object) -> tuple[Page, object] | None:
     with StudyReader.open(address, name, read_only=True) as stored:
-        standing = read_state(stored)
+        state = read_state(stored)
         # As text, in which NaN equals NaN.
-        version = repr((stored.token, stored.spec.text, standing))
-        return None if version == known else (study_page(stored, standing), version)
+        version = repr((stored.token, stored.spec.text, state))
+        return None if version == known else (study_page(stored, state), version)
 
 
 def _answer(cached: CachedPage, query: dict[str, str], home: str | None) -> Response:

@@ -40,16 +40,16 @@ _ACTIVITIES = {
 }
 
 
-def activity(standing: StudyState) -> str:
+def activity(state: StudyState) -> str:
     """A key of `_ACTIVITIES`."""
-    latest = standing.latest
+    latest = state.latest
     signs = (
-        standing.orders.paused,
-        standing.problems,
+        state.orders.paused,
+        state.problems,
         latest and latest.stopped_because,
-        standing.orders.heartbeat_due,
+        state.orders.heartbeat_due,
         latest and latest.in_flight,
-        latest or standing.outcomes,
+        latest or state.outcomes,
         True,
     )
     return next(word for word, sign in zip(_ACTIVITIES, signs, strict=True) if sign)
@@ -57,25 +57,25 @@ def activity(standing: StudyState) -> str:
 
 def daemon_section(
     spec: Spec,
-    standing: StudyState,
+    state: StudyState,
     summary: StudySummary,
-    readings: list[TickSample],
+    ticks: list[TickSample],
     hosts: list[RuledHost],
     forecasts: Iterable[Block],
 ) -> Section:
-    latest = standing.latest
+    latest = state.latest
     jobs = text.counted(latest.in_flight if latest else summary.open_jobs, "job")
-    sentence = _ACTIVITIES[activity(standing)].format(
+    sentence = _ACTIVITIES[activity(state)].format(
         jobs=jobs, reason=latest and latest.stopped_because
     )
-    blocks: list[Block] = [Text(sentence, lead=True), *_warnings(standing)]
+    blocks: list[Block] = [Text(sentence, lead=True), *_warnings(state)]
     if latest and latest.assessment:
         blocks += _assessment(spec, latest, latest.assessment)
     elif latest:
         blocks.append(Text("It keeps a fixed number of jobs waiting, so there is no CPU_t."))
-    if len(readings) > 1:
+    if len(ticks) > 1:
         caption = "As each tick found them, before it added jobs. Older ticks are thinned out."
-        blocks.append(Gallery(list(_histories(spec, readings)), caption=caption))
+        blocks.append(Gallery(list(_histories(spec, ticks)), caption=caption))
     if hosts:
         caption = "The daemon doubts a host, and a person distrusts one or vouches for it. Results "
         caption += "of doubted and distrusted hosts do not count. For more: kotree hosts"
@@ -83,11 +83,11 @@ def daemon_section(
         blocks.append(
             Table(["Host", "Ruling", "Times outvoted"], _host_rows(hosts), title, caption)
         )
-    elif standing.outcomes:
+    elif state.outcomes:
         blocks.append(Text("No host is doubted."))
     blocks += forecasts
-    if standing.spec_changes:
-        blocks.append(Table(["The spec's latest edit"], [[line] for line in standing.spec_changes]))
+    if state.spec_changes:
+        blocks.append(Table(["The spec's latest edit"], [[line] for line in state.spec_changes]))
     return Section("What is the daemon doing?", blocks)
 
 
@@ -95,8 +95,8 @@ def _host_rows(hosts: list[RuledHost]) -> list[tuple[str, str, int]]:
     return [(str(host), ruling, outvoted) for host, ruling, outvoted in hosts[:_MOST_HOSTS]]
 
 
-def _warnings(standing: StudyState) -> Iterator[Notice]:
-    latest = standing.latest
+def _warnings(state: StudyState) -> Iterator[Notice]:
+    latest = state.latest
     if latest and latest.held_back:
         yield Notice("The longest jobs time out, so the search is kept from some regions.")
     if latest and latest.assessment and latest.assessment.deadline_factor > 1:
@@ -131,16 +131,16 @@ def _assessment(spec: Spec, latest: TickSample, found: Assessment) -> Iterator[B
     yield Table(["Over the last day", ""], rows, "What CPU_t rests on")
 
 
-def _histories(spec: Spec, readings: list[TickSample]) -> Iterator[Figure]:
+def _histories(spec: Spec, ticks: list[TickSample]) -> Iterator[Figure]:
     def figure(
         name: str, title: str, axis: str, rows: Sequence[TickSample], *lines: Series
     ) -> Figure:
-        clock, times = clock_axis([reading.time for reading in rows])
+        clock, times = clock_axis([tick.time for tick in rows])
         timed = [replace(line, x=times) for line in lines]
         return Figure(name, title, plot(timed, clock, Axis(axis, zero=True), height=200))
 
-    if assessed := [reading for reading in readings if reading.assessment]:
-        found = [reading.assessment for reading in assessed if reading.assessment]
+    if assessed := [tick for tick in ticks if tick.assessment]:
+        found = [tick.assessment for tick in assessed if tick.assessment]
         work = np.array([[a.cpu_t for a in found], [r.queued_seconds for r in assessed]])
         unit, length = time_unit(work.max())
         lines = Series("CPU_t", (), work[0] / length), Series("queued", (), work[1] / length)
@@ -154,7 +154,7 @@ def _histories(spec: Spec, readings: list[TickSample]) -> Iterator[Figure]:
         rate = Series("", (), [a.finished_flops_per_second / spec.reference_speed for a in found])
         yield figure("throughput", "Rate of finishing work", "reference cores", assessed, rate)
     lines = (
-        Series("out, after the tick", (), [reading.in_flight for reading in readings]),
-        Series("waiting for a host", (), [reading.queued_jobs for reading in readings]),
+        Series("out, after the tick", (), [tick.in_flight for tick in ticks]),
+        Series("waiting for a host", (), [tick.queued_jobs for tick in ticks]),
     )
-    yield figure("queue", "Jobs out", "jobs", readings, *lines)
+    yield figure("queue", "Jobs out", "jobs", ticks, *lines)

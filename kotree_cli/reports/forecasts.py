@@ -16,8 +16,8 @@ from specs.tables.dates import YEAR_2001
 _MOST_POINTS, _HEIGHT = 600, 220
 
 
-def forecast_blocks(sample: Sample, readings: list[TickSample]) -> Iterator[Block]:
-    latest, figures = readings[-1] if readings else None, []
+def forecast_blocks(sample: Sample, ticks: list[TickSample]) -> Iterator[Block]:
+    latest, figures = ticks[-1] if ticks else None, []
     if caps := "; ".join(cap.text for cap in sample.forecasts.caps):
         yield _cap(caps, latest.cap_load if latest else None)
     for name in sample.goal.spec.forecast_names:
@@ -26,8 +26,8 @@ def forecast_blocks(sample: Sample, readings: list[TickSample]) -> Iterator[Bloc
             yield Notice(
                 f"At the latest tick {name} had no telemetry, so its training mean stood in."
             )
-        if any(name in reading.forecasts for reading in readings):
-            figures.append(_of_series(found, readings))
+        if any(name in tick.forecasts for tick in ticks):
+            figures.append(_of_series(found, ticks))
         elif len(found.pairs):
             figures.append(_of_jobs(found))
         elif not found.is_series:
@@ -45,9 +45,9 @@ def _cap(caps: str, load: float | None) -> Block:
     return Text(f"It limits the jobs out, to keep under a cap: {caps}.{level}")
 
 
-def _of_series(found: Comparison, readings: list[TickSample]) -> Figure:
-    seen = [reading for reading in readings if found.name in reading.forecasts]
-    rows = np.array([reading.forecasts[found.name] for reading in seen])
+def _of_series(found: Comparison, ticks: list[TickSample]) -> Figure:
+    seen = [tick for tick in ticks if found.name in tick.forecasts]
+    rows = np.array([tick.forecasts[found.name] for tick in seen])
     measured_at, measured, forecast_for, forecast, low, high = rows.T
     # Telemetry may have dates where the fleet has none, or the other way round.
     is_unlike = (seen[-1].time < YEAR_2001) != (measured_at[-1] < YEAR_2001)
@@ -71,7 +71,7 @@ def _of_series(found: Comparison, readings: list[TickSample]) -> Figure:
         caption += f" The {met.sum():,} that a later tick could check were off by {ours} on average"
         caption += f", and repeating the last reading by {repeated}." if lead else "."
     # The lines break where ticks had no telemetry.
-    step = max(lead, np.diff([reading.time for reading in readings]).max(initial=0))
+    step = max(lead, np.diff([tick.time for tick in ticks]).max(initial=0))
     step /= 1 if clock.scale == "time" else 3600
     chart = trace(series, clock, Axis(titled(found.target, found.unit)), step=step, height=_HEIGHT)
     return Figure(f"forecast-{found.name}", f"The forecast {found.name}", chart, caption)

@@ -23,11 +23,11 @@ def _row(address: str, name: str) -> list[str | float | Link | None]:
     link = Link(name, f"study?{urlencode({'name': name})}")
     try:
         with StudyReader.open(address, name, read_only=True) as stored:
-            standing, spec = read_state(stored), stored.spec
+            state, spec = read_state(stored), stored.spec
     except KotreeError as error:
         return [link, str(error), None, None, None]
     # Without a summary, the figures would take a replay, which waits until the study is opened.
-    if not (summary := standing.saved_summary):
-        return [link, activity(standing), None if standing.outcomes else 0, None, aim(spec)]
+    if not (summary := state.saved_summary):
+        return [link, activity(state), None if state.outcomes else 0, None, aim(spec)]
     best = Cell(summary.best.goal) if summary.best and not spec.cover else None
-    return [link, activity(standing), summary.progress.results, best, aim(spec)]
+    return [link, activity(state), summary.progress.results, best, aim(spec)]

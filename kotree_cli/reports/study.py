@@ -20,24 +20,24 @@ from kotree_cli.reports.quantities import cpu_time, number
 from specs import Spec
 
 
-def study_page(stored: StudyReader, standing: StudyState) -> Page:
-    spec, summary = stored.spec, standing.summary(stored)
+def study_page(stored: StudyReader, state: StudyState) -> Page:
+    spec, summary = stored.spec, state.summary(stored)
     sample = read_sample(stored, summary.progress.outcomes)
-    effects, readings = fit_effects(sample), read_ticks(stored)
+    effects, ticks = fit_effects(sample), read_ticks(stored)
     lengths = read_recent_lengths(stored)
-    hosts, forecasts = read_ruled_hosts(stored), forecast_blocks(sample, readings)
+    hosts, forecasts = read_ruled_hosts(stored), forecast_blocks(sample, ticks)
     sections = [
         best_section(spec, summary, sample, effects),
         parameters_section(sample, effects, summary.best),
-        cpu_section(spec, summary.progress, standing.latest, sample, lengths),
-        daemon_section(spec, standing, summary, readings, hosts, forecasts),
+        cpu_section(spec, summary.progress, state.latest, sample, lengths),
+        daemon_section(spec, state, summary, ticks, hosts, forecasts),
     ]
-    top: list[Block] = [Notice(f"It needs a person: {problem}.") for problem in standing.problems]
-    top.append(_headlines(spec, standing, summary))
-    if standing.held:
-        waiting = text.counted(standing.held, "result")
+    top: list[Block] = [Notice(f"It needs a person: {problem}.") for problem in state.problems]
+    top.append(_headlines(spec, state, summary))
+    if state.held:
+        waiting = text.counted(state.held, "result")
         top.append(Text(f"This page leaves out {waiting} that another user must first check."))
-    return Page(stored.name, _subtitle(stored, standing, summary), sections, top)
+    return Page(stored.name, _subtitle(stored, state, summary), sections, top)
 
 
 def aim(spec: Spec) -> str:
@@ -45,25 +45,25 @@ def aim(spec: Spec) -> str:
     return f"{verb} {spec.goal.text}"
 
 
-def _subtitle(stored: StudyReader, standing: StudyState, summary: StudySummary) -> str:
+def _subtitle(stored: StudyReader, state: StudyState, summary: StudySummary) -> str:
     spec = stored.spec
     cases = f" and {text.counted(len(spec.cases), 'case')}" if spec.cases else ""
     sentence = (
         f"{aim(spec)} over {text.counted(len(spec.space), 'parameter')}{cases}, with the policy "
         f"{stored.policy}. As of {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
     )
-    if (newer := standing.outcomes - summary.progress.outcomes) > 0:
+    if (newer := state.outcomes - summary.progress.outcomes) > 0:
         sentence += f", without the latest {text.counted(newer, 'outcome')}"
     return f"{sentence}."
 
 
-def _headlines(spec: Spec, standing: StudyState, summary: StudySummary) -> Facts:
+def _headlines(spec: Spec, state: StudyState, summary: StudySummary) -> Facts:
     progress, best = summary.progress, summary.best
     failures = progress.results - progress.counts[Use.USEFUL]
     facts = [
         ("Results", f"{progress.results:,}", f"{failures:,} of them failed"),
         ("CPU time", cpu_time(sum(progress.cpu_seconds)), "as reported"),
-        ("Status", activity(standing), f"{text.counted(summary.open_jobs, 'job')} open"),
+        ("Status", activity(state), f"{text.counted(summary.open_jobs, 'job')} open"),
     ]
     if not spec.cover:
         value = number(best.goal) if best else "none yet"

@@ -13,7 +13,7 @@ from specs.tables import parse_table
 MONDAY, HOUR = 1_704_067_200, 3600
 
 
-def portrait_of(frame, **options):
+def summary_of(frame, **options):
     return characterize(parse_table(pd.DataFrame(frame).to_csv(index=False), "t.csv"), **options)
 
 
@@ -28,8 +28,8 @@ def four_weeks():
 
 def test_cycles_are_found_across_gaps_in_either_order():
     frame = four_weeks().drop([*range(200, 248), 400])
-    summary = portrait_of(frame)
-    assert without_nan(asdict(portrait_of(frame[::-1]).targets["power_w"].spectrum)) == asdict(
+    summary = summary_of(frame)
+    assert without_nan(asdict(summary_of(frame[::-1]).targets["power_w"].spectrum)) == asdict(
         summary.targets["power_w"].spectrum
     )
     power, clock = summary.targets["power_w"], summary.clock
@@ -45,7 +45,7 @@ def test_cycles_are_found_across_gaps_in_either_order():
 def test_autocorrelation_counts_only_pairs_outside_gaps():
     frame = four_weeks().drop(range(100, 131))
     series = frame.set_index("time")["power_w"].reindex(four_weeks()["time"])
-    found = portrait_of(frame).targets["power_w"].autocorrelation
+    found = summary_of(frame).targets["power_w"].autocorrelation
     for name, lag in {"hour": 1, "day": 24, "week": 168}.items():
         assert found.at[name] == pytest.approx(series.autocorr(lag), abs=0.005)
 
@@ -53,27 +53,27 @@ def test_autocorrelation_counts_only_pairs_outside_gaps():
 def test_a_first_row_off_the_hour_shifts_neither_profile_nor_peaks():
     frame = four_weeks()
     frame.loc[0, "time"] += 37 * 60
-    power = portrait_of(frame).targets["power_w"]
+    power = summary_of(frame).targets["power_w"]
     assert max(power.daily, key=lambda slot: slot.mean).label == "15:00"
     assert power.peaks.highest[0].time == frame["time"][frame["power_w"].idxmax()]
 
 
 def test_a_zone_shifts_the_hours():
-    daily = portrait_of(four_weeks(), zone="Asia/Tokyo").targets["power_w"].daily
+    daily = summary_of(four_weeks(), zone="Asia/Tokyo").targets["power_w"].daily
     assert max(daily, key=lambda slot: slot.mean).label == "00:00"
 
 
 def test_dates_that_may_be_local_already_get_a_note():
     frame = four_weeks()
     dated = frame.assign(time=pd.to_datetime(frame["time"], unit="s"))
-    notes = [" ".join(portrait_of(f, zone="Asia/Tokyo").notes) for f in (frame, dated)]
+    notes = [" ".join(summary_of(f, zone="Asia/Tokyo").notes) for f in (frame, dated)]
     assert ["give no --zone" in text for text in notes] == [False, True]
 
 
 def test_distributions_and_correlations_agree_with_scipy():
     frame = four_weeks()
     frame.loc[::7, "fan"] = np.nan
-    summary = portrait_of(frame, targets=["Power W", "noise"])
+    summary = summary_of(frame, targets=["Power W", "noise"])
     fan, both = summary.distributions["fan"], frame.dropna()
     assert (fan.missing, fan.median, fan.std) == pytest.approx(
         (96, both["fan"].median(), both["fan"].std())
@@ -91,12 +91,12 @@ def test_distributions_and_correlations_agree_with_scipy():
 @pytest.mark.parametrize("missing", ["", "NA"], ids=["empty", "NA"])
 def test_a_sensor_that_is_seldom_read_is_still_described(missing):
     fan = [row if row % 3 == 1 else missing for row in range(672)]
-    assert portrait_of(four_weeks().assign(fan=fan)).distributions["fan"].count == 224
+    assert summary_of(four_weeks().assign(fan=fan)).distributions["fan"].count == 224
 
 
 def test_two_unrelated_drifts_are_not_significant():
     walks = np.random.default_rng(1).normal(size=(2, 2000)).cumsum(axis=1)
-    summary = portrait_of({"time": np.arange(2000), "a": walks[0], "b": walks[1]})
+    summary = summary_of({"time": np.arange(2000), "a": walks[0], "b": walks[1]})
     assert stats.pearsonr(*walks).pvalue < 0.001
     assert summary.targets["a"].correlates[0].pearson_p > 0.05
 
@@ -105,7 +105,7 @@ def test_two_unrelated_drifts_are_not_significant():
 def test_nodes_are_told_apart_and_averaged_in_time(delay):
     one = four_weeks().assign(node=1)
     other = one.assign(node=2, power_w=one["power_w"] + 50, time=one["time"] + delay)
-    summary = portrait_of(pd.concat([one, other]), by=["node"])
+    summary = summary_of(pd.concat([one, other]), by=["node"])
     means = [group["power_w"].mean for group in summary.groups["node"].values()]
     assert means[1] - means[0] == pytest.approx(50)
     assert (summary.clock.step, summary.clock.gaps) == (HOUR, 0)
@@ -116,7 +116,7 @@ def test_nodes_are_told_apart_and_averaged_in_time(delay):
 def test_a_peak_with_a_dented_top_counts_once():
     power = np.full(300, 10.0)
     power[50:55], power[200] = [40, 40, 39, 40, 40], 70
-    peaks = portrait_of({"time": 60 * np.arange(300), "power": power}).targets["power"].peaks
+    peaks = summary_of({"time": 60 * np.arange(300), "power": power}).targets["power"].peaks
     assert [(p.time, p.value, round(p.seconds)) for p in peaks.highest] == [
         (12000, 70, 60),
         (3000, 40, 300),
@@ -139,4 +139,4 @@ def test_a_peak_with_a_dented_top_counts_once():
 )
 def test_bad_input_is_named(change, options, message):
     with pytest.raises(InputError, match=message):
-        portrait_of(change(four_weeks()), **options)
+        summary_of(change(four_weeks()), **options)

@@ -65,7 +65,7 @@ class Shares(Stateful):
         return weighted / float(weighted.sum())
 
     def adjust(self, shares: Floats) -> Floats:
-        """Moves part of the whole to the moves that gain most for their cost."""
+        """Gives part of the whole to the moves that gain most for their cost."""
         earned = shares * self._gains / (self._costs + 0.01 * self._costs.sum() + 1e-300)
         if not earned.any():
             return shares
