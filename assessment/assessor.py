@@ -45,16 +45,57 @@ _SIZE_MEMORY = 7 * 24 * HOUR
 
 @dataclass(frozen=True)
 class Assessment:
-    cpu_t: float  # reference-core seconds of work that the queue should hold now
-    jobs_t: float  # the same in jobs, as large as those recorded, whatever their estimates
-    max_job_flops: float | None  # None while nothing speaks against long jobs
+    """How much work to queue and how long jobs may be, with the counts that this rests on.
+
+    `assess` returns it, and `kotree assess --json` prints the same fields. Counts cover the window
+    that was assessed. A job counts once for each copy that went to a host.
+
+    Attributes:
+        cpu_t: The work that the queue should hold now, in seconds on the reference core.
+        jobs_t: A like target in jobs. It rests on counts of jobs, so wrong estimates of their
+            lengths do not change it.
+        max_job_flops: The longest sensible job, in flops, or `None` if no job timed out.
+        deadline_factor: What to multiply deadlines by, from 1 to 3. It rises with the share of
+            jobs that timed out.
+        requests: How many requests hosts made.
+        unsatisfied_requests: How many of them got no work, not counting those known to have
+            asked for none.
+        inferred_unsatisfied_requests: How many of those are uncertain, because the log does not
+            say whether the host asked for work.
+        mean_assigned_flops: The mean work given to a request that got any, or `None` if none did.
+        distributed: How many jobs were sent.
+        recently_distributed: How many were sent in the last three hours.
+        returned: How many came back before their deadline.
+        timed_out: How many did not.
+        p85_distributed_flops: The 85th percentile of the estimates of the jobs sent, or `None`
+            if there were none.
+        p85_timed_out_flops: The same for the jobs that timed out.
+        finished_flops_per_second: The rate at which work came back over the last six hours.
+
+    Examples:
+        A job of 1e13 flops came back after an hour, and another timed out.
+
+        >>> from assessment import Distributed, Records, TimeOuts, assess
+        >>> nan = float("nan")
+        >>> sent = Distributed.of([(1, 1e13, 3500, 0, 3600), (2, 1e13, nan, 0, nan)])
+        >>> late = TimeOuts.of([(2, 1e13, 0, 7200)])
+        >>> found = assess(Records(sent=sent, returned=sent[:1], timeouts=late))
+        >>> found.returned, found.timed_out, found.p85_timed_out_flops
+        (1, 1, 10000000000000.0)
+        >>> round(found.cpu_t), found.deadline_factor
+        (7400, 1)
+    """
+
+    cpu_t: float
+    jobs_t: float
+    max_job_flops: float | None
     deadline_factor: float
     requests: int
     unsatisfied_requests: int
-    inferred_unsatisfied_requests: int  # got nothing, but the log does not say that they asked
-    mean_assigned_flops: float | None  # to a request that got any
+    inferred_unsatisfied_requests: int
+    mean_assigned_flops: float | None
     distributed: int
-    recently_distributed: int  # in the last three hours
+    recently_distributed: int
     returned: int
     timed_out: int
     p85_distributed_flops: float | None
@@ -184,7 +225,29 @@ def _mean_assigned(totals: list[float]) -> float | None:
 def assess(
     records: Records, reference_speed: float = Spec.reference_speed, window: float | None = None
 ) -> Assessment:
-    """As of the last event, over `window` seconds or else over everything."""
+    """Works out how much work a server should have queued, as of the last event in its records.
+
+    The manual's page "How much work to queue" has the formulas.
+
+    Args:
+        records: What the server did.
+        reference_speed: The speed of the core whose seconds `cpu_t` counts, in flops a second.
+            The default is 2.5e9.
+        window: How far to look back, in seconds. By default all the records count.
+
+    Returns:
+        The work to queue, the longest sensible job and a factor for deadlines.
+
+    Examples:
+        For six hours, a job of 9e12 flops left every minute and came back an hour later. That
+        is the work of 60 reference cores, and the queue should hold about 1.7 hours of it.
+
+        >>> from assessment import Distributed, Records, assess
+        >>> sent = Distributed.of([(n, 9e12, 3600, 60 * n, 60 * n + 3600) for n in range(360)])
+        >>> found = assess(Records(sent=sent, returned=sent))
+        >>> round(found.cpu_t / 3600 / 60, 1)
+        1.7
+    """
     times = records.times if len(records.times) else np.zeros(1)
     window = window or max(float(np.ptp(times)), HOUR)
     return Assessor(reference_speed, window, None).assess(records, float(times.max()))

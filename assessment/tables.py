@@ -36,6 +36,38 @@ _TEN_YEARS = 3650 * 86400
 
 
 def read_logs(requests: Path | str, jobs: Path | str, timeouts: Path | str) -> Records:
+    """Reads a server's records from three tables, in any form that `read_table` accepts.
+
+    Columns are found by name, or else taken in the order below. Times are seconds or dates.
+
+    Args:
+        requests: A table of `time`, `requested` flops and `assigned` flops.
+        jobs: A table of `id`, estimated `flops`, `cpu_time` in seconds, and the times `sent` and
+            `collected`. A job that is still out has no CPU time and no time of collection.
+        timeouts: A table of `id`, estimated `flops`, the time `sent` and the `deadline`. The
+            deadline is a time, or else seconds after the job was sent.
+
+    Returns:
+        The records, for `assess`. A job counts as returned if it was collected and is not among
+            the time-outs.
+
+    Raises:
+        InputError: A table cannot be read, lacks a column, or has an impossible value.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from assessment import assess, read_logs
+        >>> _ = Path("requests.csv").write_text('''time,requested,assigned
+        ... 0,2e13,2e13''')
+        >>> _ = Path("jobs.csv").write_text('''id,flops,cpu_time,sent,collected
+        ... 1,1e13,3500,0,3600
+        ... 2,1e13,,0,''')
+        >>> _ = Path("timeouts.csv").write_text('''id,flops,sent,deadline
+        ... 2,1e13,0,7200''')
+        >>> found = assess(read_logs("requests.csv", "jobs.csv", "timeouts.csv"))
+        >>> found.returned, found.timed_out
+        (1, 1)
+    """
     table, (time, requested, assigned) = _open(requests, _REQUESTS)
     asked = Requests(
         table.times(time),

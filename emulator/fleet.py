@@ -26,25 +26,65 @@ _UNSUCCESSFUL = {
 
 @dataclass(frozen=True)
 class Totals:
-    """CPU hours are the hosts' own. Total is useful, wasted and unfinished together."""
+    """What an emulated project did, as `rehearse` returns it.
+
+    `kotree emulate --json` prints the same names. CPU hours are those of the hosts' own cores, not
+    of the reference core. A *copy* is one replica of a job, sent to one host.
+
+    Attributes:
+        hosts: How many hosts were emulated.
+        hours: The emulated time, in hours.
+        submitted_jobs: The jobs that were given to the project.
+        validated_jobs: Those that got a validated result.
+        requests: The requests for work that hosts made.
+        requests_without_work: Those that got none.
+        copies_sent: The copies that went to hosts.
+        copies_past_deadline: Those that were not reported by their deadline.
+        copies_stopped_at_limit: Those that were stopped at their time limit.
+        total_cpu_hours: The sum of the useful, wasted and unfinished hours.
+        useful_cpu_hours: Hours spent on validated results, including late ones.
+        wasted_cpu_hours: The sum of the aborted, crashed, redundant and overdue hours.
+        aborted_cpu_hours: Hours spent on copies that were stopped at their time limit.
+        crashed_cpu_hours: Hours spent on copies that crashed.
+        redundant_cpu_hours: Hours spent on results that turned out not to be needed.
+        overdue_cpu_hours: Hours spent on copies that are past their deadline and unreported.
+        unfinished_cpu_hours: Hours spent on copies that are still in time, or await their quorum.
+
+    Examples:
+        >>> from emulator import rehearse
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> spec = parse_spec('''
+        ... @parameter x real [0 1]
+        ...     $time = 3600 * (1 + $x); $error = ($x - 0.3)**2;
+        ... @metric error
+        ... @goal error
+        ... ''')
+        >>> totals = rehearse(Study(spec), host_count=20, hours=24)
+        >>> totals.hosts, totals.hours
+        (20, 24.0)
+        >>> parts = totals.useful_cpu_hours + totals.wasted_cpu_hours + totals.unfinished_cpu_hours
+        >>> round(parts / totals.total_cpu_hours, 6)
+        1.0
+    """
 
     hosts: int
     hours: float
     submitted_jobs: int
     validated_jobs: int
-    requests: int  # for work
+    requests: int
     requests_without_work: int
     copies_sent: int
     copies_past_deadline: int
     copies_stopped_at_limit: int
     total_cpu_hours: float
     useful_cpu_hours: float
-    wasted_cpu_hours: float  # the next four
+    wasted_cpu_hours: float
     aborted_cpu_hours: float
     crashed_cpu_hours: float
     redundant_cpu_hours: float
     overdue_cpu_hours: float
-    unfinished_cpu_hours: float  # on copies still in time, or awaiting their quorum
+    unfinished_cpu_hours: float
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,43 @@ def rehearse(
     hours: float = 168,
     seed: int = 1,
 ) -> Totals:
-    """`model` holds formulas or measured runs, unless the spec does. `seed` draws the hosts."""
+    """Runs a study on an emulated BOINC project, with formulas in place of the program.
+
+    The loop is the daemon's own, with its checks of doubtful results, but with no cap on the
+    queue. The study learns every result, so ask it afterwards what it found.
+
+    Args:
+        study: The study to run.
+        model: A file of formulas, or a table of measured runs, that stands in for the program.
+            By default the formulas in the study's spec do.
+        host_count: How many hosts to emulate.
+        hours: How long to run, in emulated hours.
+        seed: Decides the hosts and when they are on. The study has a seed of its own.
+
+    Returns:
+        The counts of jobs, requests and CPU hours.
+
+    Raises:
+        InputError: `host_count` or `hours` is not positive, `model` cannot be read, or nothing
+            gives a job's time or one of its metrics.
+
+    Examples:
+        >>> from emulator import rehearse
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> spec = parse_spec('''
+        ... @parameter x real [0 1]
+        ...     $time = 3600 * (1 + $x); $error = ($x - 0.3)**2;
+        ... @metric error
+        ... @goal error
+        ... ''')
+        >>> study = Study(spec)
+        >>> totals = rehearse(study, host_count=100, hours=48)
+        >>> totals.validated_jobs > 500
+        True
+        >>> round(study.best().params["x"], 2)
+        0.3
+    """
     if host_count < 1 or not 0 < hours < math.inf:
         raise InputError(f"cannot emulate {host_count} hosts for {hours} hours")
     application = load_application(study.spec, [Path(model)] if model else [])

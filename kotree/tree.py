@@ -19,7 +19,26 @@ _NODE_FIELDS = ("parent", "code", "level", "results", "stats", "point", "loss", 
 
 
 class Summary(NamedTuple):
-    """Each is float64[cells, columns]. The variance is the sample's, and unknowns are NaN."""
+    """The statistics of some cells of a `KOTree`.
+
+    Each field is an array with a row for each cell and a column for each of the tree's columns.
+    A statistic that is not known is NaN.
+
+    Attributes:
+        n: How many values the cell has learned.
+        mean: Their mean.
+        variance: Their sample variance, which divides by n - 1.
+        min: The least of them.
+        max: The greatest of them.
+
+    Examples:
+        >>> from kotree import KOTree
+        >>> tree = KOTree(dimensions=1, columns=1)
+        >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
+        >>> summary = tree.summary([tree.root])
+        >>> print(summary.n, summary.mean, summary.variance, summary.min, summary.max)
+        [[3.]] [[4.]] [[13.]] [[1.]] [[8.]]
+    """
 
     n: Floats
     mean: Floats
@@ -29,16 +48,33 @@ class Summary(NamedTuple):
 
 
 class KOTree:
-    """Learns `columns` values at points of the unit cube, in one pass.
+    """Running statistics over the unit cube and its ever smaller cells, learned in one pass.
 
-    `resolution` gives, for each dimension, the least distance between two points that differ;
-    splitting stops there once they are apart. Cells are named by integers, which hold until
-    the next call of `learn`.
+    This is the knowledge organization tree of Estrada and Taufer (SC12). Each level halves every
+    dimension, and cells exist only where results fell. A cell is named by an integer, which is
+    valid until the next call of `learn`.
 
-    >>> tree = KOTree(dimensions=1, columns=1)
-    >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
-    >>> tree.predict([[0.15], [0.9]], evidence=2).mean.tolist()
-    [[2.0], [4.0]]
+    Args:
+        dimensions: The number of coordinates of a point.
+        columns: The number of values that a result has.
+        height: The most times that the cube is halved, from 0 to 30.
+        resolution: The least distance between two points that differ, for all dimensions or for
+            each. A dimension is not halved further once such points are in separate cells.
+        max_bytes: The most memory that the tree may take, 10**9 bytes by default. At that size
+            it drops the emptier half of its cells, whose parents keep their results.
+
+    Raises:
+        ValueError: `dimensions` or `columns` is below 1, or `height` is out of range.
+
+    Examples:
+        >>> from kotree import KOTree
+        >>> tree = KOTree(dimensions=1, columns=1)
+        >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
+
+        Two results lie near 0.15. Near 0.9 there is only one, so the whole cube answers.
+
+        >>> tree.predict([[0.15], [0.9]], evidence=2).mean.tolist()
+        [[2.0], [4.0]]
     """
 
     def __init__(
@@ -70,16 +106,34 @@ class KOTree:
 
     @property
     def root(self) -> int:
+        """The cell that holds all others."""
         return int(self._nodes.header[ROOT])
 
     @property
     def nbytes(self) -> int:
+        """The memory that the tree's arrays take, in bytes."""
         return sum(array.nbytes for array in self._nodes)
 
     def learn(self, points: ArrayLike, values: ArrayLike, losses: ArrayLike | None = None) -> None:
-        """Adds one result a row. A value that is NaN or infinite is left out of its column.
+        """Adds results, one a row.
 
-        Each cell remembers its point of least loss. A point outside the tree expands it.
+        Args:
+            points: Where they fell, as [rows, dimensions]. A point outside the unit cube expands
+                the tree, and nothing has to be learned again.
+            values: What was measured, as [rows, columns]. A value that is NaN or infinite is left
+                out of its column.
+            losses: A number for each row, lower being better. Each cell remembers its point of
+                least loss, which `best` gives.
+
+        Raises:
+            ValueError: An array has the wrong shape, or a coordinate is not finite or is beyond
+                2**28.
+
+        Examples:
+            >>> tree = KOTree(dimensions=1, columns=2)
+            >>> tree.learn([[0.1], [0.9]], [[1.0, 5.0], [3.0, float("nan")]])
+            >>> tree.summary([tree.root]).n.tolist()
+            [[2.0, 1.0]]
         """
         points = self._points(points)
         values = np.ascontiguousarray(values, dtype=np.float64)
@@ -98,7 +152,26 @@ class KOTree:
             self._make_room()
 
     def locate(self, points: ArrayLike, *, evidence: int = 0, column: int = 0) -> Ints:
-        """The deepest cell around each point that has `evidence` values in `column`."""
+        """Finds the deepest cell around each point that has learned enough values.
+
+        Args:
+            points: An array of [rows, dimensions].
+            evidence: The fewest values that the cell must have.
+            column: The column whose values are counted.
+
+        Returns:
+            A cell for each point. It is the root if no cell has enough, or if the point lies
+                outside the tree.
+
+        Raises:
+            ValueError: There is no such column, or the points are misshapen or not finite.
+
+        Examples:
+            >>> tree = KOTree(dimensions=1, columns=1)
+            >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
+            >>> (tree.locate([[0.15], [0.9]], evidence=2) == tree.root).tolist()
+            [False, True]
+        """
         if not 0 <= column < self._nodes.stats.shape[1]:
             raise ValueError(f"there is no column {column}")
         points = self._points(points)
@@ -109,24 +182,99 @@ class KOTree:
         return cells
 
     def predict(self, points: ArrayLike, *, evidence: int = 5) -> Summary:
-        """The statistics of the deepest cell with enough evidence in the first column."""
+        """Gives the statistics of the deepest cell around each point that has learned enough.
+
+        Args:
+            points: An array of [rows, dimensions].
+            evidence: The fewest values that the cell must have in the first column.
+
+        Returns:
+            The statistics, with a row for each point.
+
+        Raises:
+            ValueError: The points are misshapen or not finite.
+        """
         return self.summary(self.locate(points, evidence=evidence))
 
     def summary(self, cells: ArrayLike, *, evidence: int = 1) -> Summary:
-        """A cell with fewer than `evidence` values makes up the rest from its ancestors."""
+        """Gives the statistics of cells.
+
+        Args:
+            cells: Cells, such as those from `locate`.
+            evidence: A cell with n values, where n is less than this, takes the share
+                n / evidence of each statistic from itself and the rest from its parent. Its
+                count stays n.
+
+        Returns:
+            The statistics, with a row for each cell.
+
+        Raises:
+            ValueError: A cell does not exist.
+        """
         return Summary(*_kernels().summarise(self._nodes, self._cells(cells), evidence))
 
     def best(self, cells: ArrayLike) -> tuple[Floats, Floats]:
-        """Each cell's best point, and its loss."""
+        """Gives the point of least loss in each cell.
+
+        Args:
+            cells: Cells, such as those from `locate`.
+
+        Returns:
+            points: The points, as [cells, dimensions].
+            losses: Their losses. A loss is infinite if `learn` was given none in that cell.
+
+        Raises:
+            ValueError: A cell does not exist.
+
+        Examples:
+            >>> tree = KOTree(dimensions=1, columns=1)
+            >>> tree.learn([[0.1], [0.9]], [[5.0], [2.0]], losses=[5.0, 2.0])
+            >>> print(*tree.best([tree.root]))
+            [[0.9]] [2.]
+        """
         cells = self._cells(cells)
         return self._nodes.point[cells], self._nodes.loss[cells]
 
     def level(self, cells: ArrayLike) -> Ints:
-        """How many times the unit cube was halved to give each cell. Below 0 after expansion."""
+        """Gives the depth of each cell.
+
+        Args:
+            cells: Cells, such as those from `locate`.
+
+        Returns:
+            How many times the unit cube was halved to give each cell. The level is negative for
+                a cell larger than the cube, which exists once the tree has expanded.
+
+        Raises:
+            ValueError: A cell does not exist.
+
+        Examples:
+            >>> tree = KOTree(dimensions=1, columns=1)
+            >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
+            >>> tree.level(tree.locate([[0.15], [0.9]], evidence=2)).tolist()
+            [2, 0]
+        """
         return self._nodes.level[self._cells(cells)].astype(np.int64)
 
     def box(self, cells: ArrayLike) -> tuple[Floats, Floats]:
-        """Each cell's lowest and highest corner."""
+        """Gives the corners of each cell.
+
+        Args:
+            cells: Cells, such as those from `locate`.
+
+        Returns:
+            low: The lowest corners, as [cells, dimensions].
+            high: The highest corners.
+
+        Raises:
+            ValueError: A cell does not exist.
+
+        Examples:
+            >>> tree = KOTree(dimensions=1, columns=1)
+            >>> tree.learn([[0.1], [0.2], [0.9]], [[1.0], [3.0], [8.0]])
+            >>> print(*tree.box(tree.locate([[0.15]], evidence=2)))
+            [[0.]] [[0.25]]
+        """
         cells = self._cells(cells)
         side = 2.0 ** -np.minimum(self._nodes.level[cells, None], self._splits)
         origin = self._extent()[0]
@@ -137,7 +285,21 @@ class KOTree:
         return low, low + side
 
     def take_flagged(self) -> Ints:
-        """The cells that learned something or were flagged since the last call."""
+        """Gives the cells that have learned a result, or were flagged, since the last call.
+
+        A caller that keeps a score for each cell need only score these again.
+
+        Returns:
+            The cells, each once.
+
+        Examples:
+            >>> tree = KOTree(dimensions=1, columns=1)
+            >>> tree.learn([[0.1]], [[1.0]])
+            >>> tree.take_flagged().tolist() == [tree.root]
+            True
+            >>> tree.take_flagged().tolist()
+            []
+        """
         nodes = self._nodes
         cells = nodes.flagged[: nodes.header[FLAGGED]].astype(np.int64)
         nodes.is_flagged[cells] = False
@@ -145,16 +307,47 @@ class KOTree:
         return cells
 
     def flag(self, cells: ArrayLike) -> None:
-        """Has the next `take_flagged` return these cells, under whatever names they then have."""
+        """Marks cells for the next `take_flagged`.
+
+        The marks follow the cells even if `learn` gives them new numbers in between.
+
+        Args:
+            cells: Cells, such as those from `locate`.
+
+        Raises:
+            ValueError: A cell does not exist.
+        """
         _kernels().flag(self._nodes, self._cells(cells))
 
     def state(self) -> dict[str, NDArray[Any]]:
-        """Plain arrays, fit for `numpy.savez`. They are views: save them before learning more."""
+        """Gives the tree as plain arrays, for `restore`.
+
+        Returns:
+            Arrays by name, fit for `numpy.savez`. They are views of the tree's own arrays, so
+                save or copy them before it learns more.
+        """
         arrays = {name: getattr(self._nodes, name)[: len(self)] for name in _NODE_FIELDS}
         return {**arrays, "corner": self._grid.corner, "splits": self._splits}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        """Takes over the `state` of a tree that was made with the same arguments."""
+        """Replaces what this tree knows with a saved state.
+
+        Args:
+            state: What `state` gave, from a tree that was made with the same arguments.
+
+        Raises:
+            ValueError: The state does not fit this tree.
+
+        Examples:
+            >>> import numpy as np
+            >>> tree, copy = KOTree(dimensions=1, columns=1), KOTree(dimensions=1, columns=1)
+            >>> tree.learn([[0.1], [0.9]], [[1.0], [3.0]])
+            >>> np.savez("tree.npz", **tree.state())
+            >>> with np.load("tree.npz") as saved:
+            ...     copy.restore(saved)
+            >>> copy.predict([[0.5]]).mean.tolist()
+            [[2.0]]
+        """
         parent = state["parent"]
         size = len(parent)
         roots = np.flatnonzero(parent == NONE)

@@ -24,5 +24,13 @@ class Batch:
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
+        """Joins batches end to end.
+
+        Args:
+            batches: One or more batches of this class.
+
+        Returns:
+            A new batch with all their rows, in the order given.
+        """
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
         return cls(*map(np.concatenate, fields))

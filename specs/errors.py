@@ -9,7 +9,19 @@ _MOST_QUOTED, _MOST_COMPARED = 80, 10_000
 
 
 class KotreeError(Exception):
-    """A problem that its message explains, so that no traceback is needed."""
+    """The base class of every error whose message explains the problem.
+
+    Show the message to the user; no traceback is needed. Control characters that it quotes from a
+    file are escaped, so it is safe to print on a terminal.
+
+    Examples:
+        >>> from specs import KotreeError, load_spec
+        >>> try:
+        ...     load_spec("missing.kotree")
+        ... except KotreeError as error:
+        ...     print(error)
+        cannot read missing.kotree: No such file or directory
+    """
 
     def __str__(self) -> str:
         # Messages quote files, whose control characters must not reach a terminal.
@@ -17,7 +29,22 @@ class KotreeError(Exception):
 
 
 class InputError(KotreeError, ValueError):
-    """Something the user gave us is wrong: a file, a flag, a database address."""
+    """Something that the user gave is wrong: a file, an argument or a database address.
+
+    It is both a `KotreeError` and a `ValueError`.
+
+    Examples:
+        >>> from specs import InputError, parse_spec
+        >>> spec = parse_spec('''
+        ... @parameter n integer [1 9]
+        ... @goal cpu_time
+        ... ''')
+        >>> try:
+        ...     spec.space.row({"n": 2.5})
+        ... except InputError as error:
+        ...     print(error)
+        n must be a whole number, not 2.5
+    """
 
 
 @dataclass(frozen=True)
@@ -34,7 +61,24 @@ class Place:
 
 
 class SpecError(InputError):
-    """A mistake in a spec or in a template that it names."""
+    """A mistake in a spec, or in a template that it names.
+
+    It is an `InputError`. Its message quotes the line and points at the mistake.
+
+    Attributes:
+        line (int): The line of the mistake, counted from 1.
+        column (int): Its column, counted from 1.
+
+    Examples:
+        >>> from specs import SpecError, parse_spec
+        >>> try:
+        ...     parse_spec('''@parameter x real [0 1]
+        ... @metric error
+        ... @goal eror''')
+        ... except SpecError as error:
+        ...     print(error.line, error.column)
+        3 7
+    """
 
     def __init__(self, reason: str, place: Place) -> None:
         super().__init__(reason, place)

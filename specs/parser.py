@@ -29,7 +29,32 @@ _REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input", "mod
 
 
 def load_spec(path: Path | str) -> Spec:
-    """Reads a spec file, and checks the files that it names."""
+    """Reads a spec from a file, and checks the files that it names.
+
+    The model files of `@forecast` lines are read now, so training one again does not change a
+    spec that is already loaded.
+
+    Args:
+        path: The spec file. Paths in the spec are relative to its folder.
+
+    Returns:
+        The parsed spec.
+
+    Raises:
+        SpecError: The spec, or a template that it names, has a mistake.
+        InputError: A file cannot be read, or is too large.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from specs import load_spec
+        >>> _ = Path("solver.kotree").write_text('''
+        ... @application solver
+        ... @parameter omega real [1 2]
+        ... @goal cpu_time
+        ... ''')
+        >>> load_spec("solver.kotree").application
+        'solver'
+    """
     spec = parse_spec(read_text(Path(path), limits.SETTINGS_BYTES), path=Path(path))
     InputFiles(spec)
     return with_forecast_files(spec)
@@ -47,7 +72,34 @@ def with_forecast_files(spec: Spec) -> Spec:
 
 
 def parse_spec(text: str, *, path: Path | None = None, cases: str | None = None) -> Spec:
-    """Parses a spec that came from `path`. `cases` stands in for the `@cases` file's content."""
+    """Parses the text of a spec.
+
+    Unlike `load_spec`, it does not open the files of `@input` and `@forecast` lines.
+
+    Args:
+        text: The spec.
+        path: The file that the text came from. Errors name it, and paths in the spec are relative
+            to its folder. Without it they are relative to the working directory.
+        cases: The text of the `@cases` table, to use instead of reading its file.
+
+    Returns:
+        The parsed spec.
+
+    Raises:
+        SpecError: The spec has a mistake.
+        InputError: The text is over 1 MB, or the table of cases is faulty.
+
+    Examples:
+        >>> from specs import parse_spec
+        >>> spec = parse_spec('''
+        ... @parameter x real [-5 5]
+        ... @parameter y real [-5 5]
+        ... @metric error
+        ... @goal error
+        ... ''')
+        >>> spec.space.names, spec.metric_names
+        (('x', 'y'), ('error',))
+    """
     file = str(path or "the spec")
     reader = _Reader(text, file)
     end = Place(file, len(text.rstrip().splitlines()) or 1, 1, "")

@@ -189,11 +189,29 @@ class Space:
         )
 
     def describe(self, params: Floats) -> dict[str, Value]:
-        """One row, by name."""
+        """Turns one row of an array into values by name.
+
+        Args:
+            params: A number for each parameter, in spec order. A choice is its index.
+
+        Returns:
+            An `int` for each integer, a `float` for each real and a word for each choice.
+        """
         return {p.name: p.value(number) for p, number in zip(self, params, strict=True)}
 
     def row(self, values: Mapping[str, Value]) -> Floats:
-        """The reverse of `describe`."""
+        """Turns values by name into one row of an array. It is the reverse of `describe`.
+
+        Args:
+            values: A value for every parameter. A number may lie outside its range.
+
+        Returns:
+            A number for each parameter, in spec order.
+
+        Raises:
+            InputError: A value is of the wrong kind, such as an unknown choice.
+            KeyError: A parameter has no value.
+        """
         return np.array([p.number(str(values[p.name])) for p in self], dtype=np.float64)
 
     def _position(self, params: Floats) -> Floats:

@@ -71,6 +71,37 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Spec:
+    """A program's parameters, metrics and goal, as `parse_spec` or `load_spec` read them.
+
+    Arrays of parameters or metrics have one column for each, in the order of the spec. In an
+    array, a choice is the index of its word.
+
+    Attributes:
+        application (str): The program's name, from `@application`.
+        metric_names (tuple[str, ...]): The names of the metrics, in order.
+        space.names (tuple[str, ...]): The names of the parameters, in order.
+        space.describe (Callable): Turns one row of an array into a dict of values by name.
+        space.row (Callable): Turns such a dict into a row. It raises `InputError` for a value of
+            the wrong kind, such as an unknown choice, but accepts a number outside the range.
+
+    Examples:
+        >>> from specs import parse_spec
+        >>> spec = parse_spec('''
+        ... @application solver
+        ... @parameter steps integer [1 100]
+        ... @parameter method choice [jacobi sor]
+        ... @metric error
+        ... @goal error
+        ... ''')
+        >>> spec.application, spec.space.names, spec.metric_names
+        ('solver', ('steps', 'method'), ('error',))
+        >>> row = spec.space.row({"steps": 20, "method": "sor"})
+        >>> row.tolist()
+        [20.0, 1.0]
+        >>> spec.space.describe(row)
+        {'steps': 20, 'method': 'sor'}
+    """
+
     text: str
     path: Path | None
     application: str

@@ -12,6 +12,31 @@ _PACKAGES = {"power": "series", "cpu": "series"} | {k: k for k in ("energy", "wa
 
 
 def load_model(path: str | Path, content: bytes | None = None) -> Model:
+    """Reads a model that `kotree forecast train` wrote. No code from the file is run.
+
+    Args:
+        path: The model file.
+        content: The file's bytes, if they were read already. `path` then only names it in errors.
+
+    Returns:
+        A `SeriesModel` for power or CPU, and a `JobModel` for energy or cores. A wait model
+            offers only its `card`; use it through a spec's `@forecast`.
+
+    Raises:
+        InputError: The file cannot be read, is damaged, or comes from a newer kotree. Or the
+            model needs the `forecast` extra, which is not installed.
+
+    Examples:
+        >>> import subprocess, sys
+        >>> import numpy as np
+        >>> from assessment.forecast import load_model
+        >>> rows = [(60 * minute, 200 + minute % 7) for minute in range(300)]
+        >>> np.savetxt("log.csv", rows, fmt="%d", header="time watts", comments="")
+        >>> train = "-m kotree_cli forecast train power log.csv --method ridge"
+        >>> _ = subprocess.run([sys.executable, *train.split()], check=True, capture_output=True)
+        >>> load_model("power.model").card.kind
+        'power'
+    """
     path = Path(path)
     card, arrays = read_model_file(path, content)
     try:

@@ -22,12 +22,38 @@ Arrays = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Card:
-    kind: str  # power, cpu, energy, wait or cores
-    method: str  # such as ridge, lstm or forest
+    """What a trained model predicts, from which inputs, and how well. It is a model's `card`.
+
+    Attributes:
+        kind: One of `power`, `cpu`, `energy`, `wait` and `cores`.
+        method: How it was learned, such as `ridge`, `lstm` or `forest`.
+        target: The column that it predicts.
+        inputs: The columns that it takes, in order.
+        units: The unit of each column whose unit is known.
+        validation: Its scores on rows that it was not fitted to, by name. Each kind of model has
+            its own measures.
+
+    Examples:
+        >>> import subprocess, sys
+        >>> import numpy as np
+        >>> from assessment.forecast import load_model
+        >>> rows = [(60 * minute, 200 + minute % 7) for minute in range(300)]
+        >>> np.savetxt("log.csv", rows, fmt="%d", header="time watts", comments="")
+        >>> train = "-m kotree_cli forecast train power log.csv --method ridge"
+        >>> _ = subprocess.run([sys.executable, *train.split()], check=True, capture_output=True)
+        >>> card = load_model("power.model").card
+        >>> card.method, card.target, card.inputs, card.units
+        ('ridge', 'watts', ['watts'], {'watts': 'W'})
+        >>> card.validation["rmse"] < 0.1
+        True
+    """
+
+    kind: str
+    method: str
     target: str
     inputs: list[str]
-    units: dict[str, str]  # by column, where they are known
-    validation: dict[str, float]  # its errors, on rows that it was not fitted to
+    units: dict[str, str]
+    validation: dict[str, float]
     settings: dict[str, Any] = field(default_factory=dict)  # whatever else its kind needs
 
 

@@ -28,10 +28,31 @@ _RULE = re.compile(r"[-=:+ ]*")
 def read_table(
     path: Path | str, *, expect: Sequence[str] = (), unnamed: Sequence[str] = ()
 ) -> Table:
-    """Reads a table whose first row, after any title, names its columns.
+    """Reads a table from a text file, and finds out its separator and encoding.
 
-    `expect` lists names that the header may hold, which settles which row it is. If there is no
-    header, the columns take the names in `unnamed`.
+    The first row after any title names the columns. The file may be gzipped. The manual's page on
+    files lists the forms that are accepted.
+
+    Args:
+        path: The file.
+        expect: Names that the header may hold. They help to tell it from a title above it.
+        unnamed: Names for the columns, in order, to use if the file has no header.
+
+    Returns:
+        The table. Its cells are text until a column is asked for as numbers or times.
+
+    Raises:
+        InputError: The file cannot be read, is empty or too large, or has a malformed row.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from specs import read_table
+        >>> _ = Path("runs.csv").write_text('''cores;seconds
+        ... 1;60,5
+        ... 4;17,25
+        ... ''')
+        >>> read_table("runs.csv").numbers("seconds").tolist()
+        [60.5, 17.25]
     """
     return parse_table(read_text(Path(path)), str(path), expect=expect, unnamed=unnamed)
 

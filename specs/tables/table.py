@@ -26,7 +26,30 @@ _CELLS_SAMPLED = 200_000
 
 
 class Table:
-    """Cells as text, under their column names. Names match whatever their case and spacing."""
+    """The cells of a table under their column names, as `read_table` read them.
+
+    A column's name matches whatever its case and spacing, so `mol_weight` finds `Mol weight`.
+
+    Attributes:
+        columns (tuple[str, ...]): The names of the columns, as the file spells them.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from specs import read_table
+        >>> _ = Path("log.csv").write_text('''Time,Node,Mean power
+        ... 1970-01-02 00:00,007,210.5
+        ... 1970-01-02 00:01,008,NA
+        ... ''')
+        >>> table = read_table("log.csv")
+        >>> table.columns
+        ('Time', 'Node', 'Mean power')
+        >>> table.text("node")
+        ['007', '008']
+        >>> table.numbers("mean_power", allow_missing=True).tolist()
+        [210.5, nan]
+        >>> table.times("time").tolist()
+        [86400.0, 86460.0]
+    """
 
     def __init__(
         self, source: str, cells: Mapping[str, Cells], lines: Ints, separator: str
@@ -47,6 +70,17 @@ class Table:
         return next(filter(None, spelled), None)
 
     def text(self, name: str) -> list[str]:
+        """Gives a column as text.
+
+        Args:
+            name: The column.
+
+        Returns:
+            Each cell as it is written, without the spaces around it.
+
+        Raises:
+            InputError: There is no such column.
+        """
         column = self.find(name)
         if column is None:
             raise InputError(f"{self.source} has no column '{name}'{suggest(name, self.columns)}")
@@ -69,12 +103,42 @@ class Table:
         return [spellings[cell] for cell in cells]
 
     def numbers(self, name: str, *, allow_missing: bool = False) -> Floats:
-        """The column as numbers. A missing cell is NaN if allowed, and an error otherwise."""
+        """Gives a column as numbers, whichever decimal and thousands marks it uses.
+
+        Args:
+            name: The column.
+            allow_missing: Whether a missing cell, such as an empty one or `NA`, is read as NaN.
+                Otherwise it is an error.
+
+        Returns:
+            A number for each row.
+
+        Raises:
+            InputError: There is no such column, or a cell is not a number. The message then gives
+                the cell's line.
+        """
         with self._placing_errors(name):
             return self._reader.numbers(self.text(name), allow_missing=allow_missing)
 
     def times(self, name: str, *, allow_missing: bool = False, may_be_days: bool = True) -> Floats:
-        """Seconds, from numbers or from dates. A date with no zone is UTC."""
+        """Gives a column of dates or numbers as times in seconds.
+
+        A date becomes Unix time, and is in UTC if it names no zone. Numbers are seconds from any
+        origin, dates such as `20260131`, or Unix time in milliseconds, microseconds or nanoseconds.
+
+        Args:
+            name: The column.
+            allow_missing: Whether a missing cell is read as NaN. Otherwise it is an error.
+            may_be_days: Whether to refuse numbers that look like a spreadsheet's count of days,
+                such as `46053.77`. Pass `False` if they are known not to be.
+
+        Returns:
+            The time of each row, in seconds.
+
+        Raises:
+            InputError: There is no such column, a cell is not a time, or the column does not show
+                whether the day or the month comes first.
+        """
         cells = self.text(name)
         first = next((cell for cell in cells if cell.lower() not in MISSING), "")
         with self._placing_errors(name):
