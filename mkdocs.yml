@@ -12,6 +12,29 @@ exclude_docs: |
   hooks.py
   __pycache__/
 
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            # What the reference shows is stable, so it shows only the members that it lists.
+            members: false
+            inherited_members: true
+            show_bases: false
+            show_source: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_labels: false
+            heading_level: 3
+            separate_signature: true
+            line_length: 88
+            docstring_style: google
+            docstring_options:
+              # A named tuple's signature is not seen. tests/test_api.py checks the parameters.
+              warn_unknown_params: false
+
 markdown_extensions:
   - toc:
       permalink: true
@@ -47,6 +70,7 @@ nav:
       - The validator: validator.md
   - For programmers:
       - Python API: api.md
+      - API reference: reference.md
       - Architecture: architecture.md
       - Development: development.md
   - Methods and results:

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from ast import literal_eval
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,11 @@ TAKEN_FOR_GRANTED = {
     "rate": "@parameter rate real [0.001 0.1]",
     "momentum": "@parameter momentum real [0 1]",
     "watts": "@forecast watts power.model",
+}
+# What each Python example must print: the true optimum of its goal.
+ANSWERS = {
+    "api-a_search_in_your_own_loop-1": {"x": 1, "y": -2},
+    "api-a_fleet_of_your_own-1": {"x": 7},
 }
 
 
@@ -184,10 +190,10 @@ def test_the_boinc_set_up_leads_to_the_first_results(project, monkeypatch, caplo
 
 
 @each([block for block in BLOCKS if block.language == "python" and not block.file])
-def test_a_python_example_runs_and_leaves_a_result(block, capsys, monkeypatch):
+def test_a_python_example_prints_the_right_answer(block, capsys, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     exec(compile(block.text, block.name, "exec"), {"__name__": "__main__"})
-    assert capsys.readouterr().out or list(Path().iterdir())
+    assert literal_eval(capsys.readouterr().out) == pytest.approx(ANSWERS[block.name], abs=1e-4)
 
 
 def completed(fragment):
