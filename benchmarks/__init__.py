@@ -1,1 +1,1 @@
-"""Measurements, each beside its rival in one run. docs/results.md says how to run them."""
+"""Measurements, each beside its rival in one run. docs/results.md leads to their figures."""

@@ -2,6 +2,10 @@
 
 The tables are BOINC's, and this script plays its hosts. Give it BOINC's own create_work: the tests'
 stand-in is much slower.
+
+The policy is `koe`, results are not checked and the queue is fixed, whereas the daemon's defaults
+are `auto`, checks and CPU_t. Sending and receiving are timed apart, so the rate for both together
+is 1 / (1 / out + 1 / in).
 """
 
 import argparse

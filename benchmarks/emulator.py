@@ -1,4 +1,8 @@
-"""The event core against a plain SimPy model, and its cost from 10,000 to a million hosts."""
+"""The event core against a plain SimPy model, and its cost from 10,000 to a million hosts.
+
+The SimPy model has only a queue and hosts, which are always on. The ratio moves by a third between
+machines. The cost of a result is the CPU time of a whole emulation of 36 hours.
+"""
 
 import argparse
 import random

@@ -1,4 +1,8 @@
-"""Jobs until the optimum of three measured grids, where each job takes its recorded time."""
+"""Jobs until the optimum of three measured grids, where each job takes its recorded time.
+
+A point that was never measured fails at once and is not counted. TPE is cut off at the number of
+results that random order needs.
+"""
 
 import argparse
 import gzip

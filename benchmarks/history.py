@@ -1,4 +1,9 @@
-"""A tick, a restart and a replay with ten million stored results, against a hundred thousand."""
+"""A tick, a restart and a replay with ten million stored results, against a hundred thousand.
+
+The loop runs on SQLite with 4 parameters and checks on. A restart is timed from the snapshot to the
+end of its first tick. It replays 20,000 outcomes here, and may have to replay up to 200,000. Peak
+memory is flat from 4 million results on.
+"""
 
 import argparse
 import logging

@@ -1,4 +1,10 @@
-"""Learned lengths against river's Hoeffding tree, and how often the 95% quantile holds."""
+"""Learned lengths against river's Hoeffding tree, and how often the 95% quantile holds.
+
+The error is the RMS of log(estimate / true mean), so the noise of 20% is not counted. river's is
+the best in hindsight of four settings. The surfaces are those that our model was developed on, with
+another seed. Our gain is least where the detail is finer than the results resolve, as in the 160
+swings of SC12's p1 or along the edge of a step.
+"""
 
 import argparse
 from collections.abc import Callable

@@ -1,6 +1,9 @@
 """Kills the daemon at random beside a real BOINC server, and then audits every work unit.
 
 Give it a test project with clients attached and no db_purge, and a spec for its app.
+
+The reported run had four clients of four users, one of them a liar. The audit is that of
+benchmarks.soak.
 """
 
 import argparse

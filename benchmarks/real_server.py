@@ -4,6 +4,11 @@ It needs a test project with a validator for the app `nap`, whose program waits 
 its one argument (not counting time suspended) and writes `time=<seconds>` to its output. Five
 clients must be attached with the cores below, no work buffer, `leave_apps_in_memory` and
 `--skip_cpu_benchmarks`, so that each reports 1e9 flops a second.
+
+Jobs take 20 to 240 seconds and have a 7-minute deadline. Two of the clients go away for a while,
+and most time-outs fall on them, both for real and in the emulator. The emulator leaves out
+transfers and start-up, which weigh on jobs this short. Back-off and day-long buffers are not
+tested, and neither is the scaling of CPU time by a host's speed.
 """
 
 import argparse

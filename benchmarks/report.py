@@ -1,4 +1,9 @@
-"""A report on a million results against one on a hundred thousand, and a tick under viewers."""
+"""A report on a million results against one on a hundred thousand, and a tick under viewers.
+
+It runs the whole `kotree report` command three times at each size, on the study of
+benchmarks.history. Most of a report's file is the plotting library. The dashboard's viewers share
+their cores with the loop.
+"""
 
 import argparse
 import logging

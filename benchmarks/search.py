@@ -1,4 +1,14 @@
-"""`auto` and its rivals on the wide fleet. Scores are kept in a file, so a run can be resumed."""
+"""`auto` and its rivals on the wide fleet. Scores are kept in a file, so a run can be resumed.
+
+The problems are the 24 BBOB functions, instances 1 to 3; `auto` was tuned on instances from 11 up.
+1,000 jobs are always out. Latency is log-normal (median 1, sigma 1, cut at 7), and 5% of jobs never
+return. A method gets results and gives jobs every 0.2 time units, for 30 units. A run scores 0 if
+it ends 100 above the optimum and 1 within 1e-8 of it, on a log scale.
+
+Under noise, the true value of the recommended point is scored. The mixed variant is bbob-mixint in
+10-D. CMA-ES is the `cmaes` package with restarts, no negative weights, and the steps of late
+results clipped.
+"""
 
 import argparse
 import json

@@ -2,6 +2,11 @@
 
 The tables are BOINC's, and this script plays its hosts. Give it BOINC's own create_work: the tests'
 stand-in is much slower.
+
+One of the 20 hosts lies, and each work unit is purged as soon as it is assimilated. With SQLite the
+crashes are MariaDB's; with PostgreSQL each server has half of them. The audit compares every stored
+job with its work unit and its host's result. It also compares the daemon's own model with a replay:
+its count of results, its record, and 10,000 predictions.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""The tree, `koe` and `auto` against river and Nevergrad, with 6 parameters and 3 metrics."""
+"""The tree, `koe` and `auto` against river and Nevergrad, with 6 parameters and 3 metrics.
+
+Jobs are asked and told in batches of 1,000. `rnd` puts results everywhere, so it fills the tree's
+memory cap. The tree waits on memory, so a busy machine slows it more than it slows river.
+"""
 
 import argparse
 import resource
