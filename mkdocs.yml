@@ -77,3 +77,9 @@ nav:
       - How the search works: search.md
       - The default search: auto.md
       - Measured results: results.md
+  - Replications:
+      - The KOTree: paper-kotree.md
+      - Power and CPU: paper-power.md
+      - Energy: paper-energy.md
+      - Queue waits: paper-waits.md
+      - Core counts: paper-cores.md
