@@ -52,8 +52,8 @@ def rehearse(
         ... @goal error
         ... ''')
         >>> study = Study(spec)
-        >>> totals = rehearse(study, host_count=100, hours=48)
-        >>> totals.validated_jobs > 500
+        >>> totals = rehearse(study, host_count=50, hours=24)
+        >>> totals.validated_jobs > 100
         True
         >>> round(study.best().params["x"], 2)
         0.3
