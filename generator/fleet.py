@@ -25,7 +25,7 @@ class FleetError(KotreeError):
 class Conditions(NamedTuple):
     """What a `Fleet` says of itself at every tick.
 
-    Attributes:
+    Args:
         several_users: Whether one user's result can be checked by another.
         version: The version of the program that hosts get. A new one widens time limits for a
             while.

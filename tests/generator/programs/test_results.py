@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator import Outcomes, State, outputs, parse_job_file
+from generator import Outcomes, State, parse_job_file
 from generator.engine import StudyEngine
+from generator.programs import outputs
 from generator.programs.job_files import invocations
 from generator.programs.outputs import UnreadableError, read_output
 from generator.programs.results import parse_result
