@@ -2,30 +2,16 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from specs.arrays import Floats, Ints
 from specs.cursor import NAME, Cursor
-from specs.errors import Place, SpecError
-from specs.expression import NOISE, Expression, Reference, parse_model_expression
-
-if TYPE_CHECKING:
-    from specs.spec import Spec
+from specs.errors import SpecError
+from specs.expression import NOISE, Reference, parse_model_expression
+from specs.spec import Formula, Spec
 
 TIME, FAIL = "time", "fail"
-
-
-@dataclass(frozen=True)
-class Formula:
-    """`$target = expression;` adds to the target, and `$target *= expression;` scales its sum."""
-
-    target: str
-    scales: bool
-    expression: Expression
-    place: Place = field(compare=False)
 
 
 def parse_formulas(cursor: Cursor, *, may_scale: bool) -> list[Formula]:
@@ -43,7 +29,7 @@ def parse_formulas(cursor: Cursor, *, may_scale: bool) -> list[Formula]:
     return formulas
 
 
-def simulate(spec: "Spec", params: Floats, cases: Ints, seeds: Ints) -> dict[str, Floats]:
+def simulate(spec: Spec, params: Floats, cases: Ints, seeds: Ints) -> dict[str, Floats]:
     """Each target's value for these jobs. The noise depends on a job's seed alone."""
     known: dict[str, Floats] = {}
     outer = spec.lookup(params, cases)

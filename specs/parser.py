@@ -18,9 +18,9 @@ from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import Comparison, Expression, parse_comparison, parse_expression
 from specs.files import read_bytes, read_text
 from specs.inputs import InputFiles
-from specs.model import Formula, parse_formulas
+from specs.model import parse_formulas
 from specs.space import Parameter, Space
-from specs.spec import MEASURED, Forecast, Input, Length, Marker, Metric, Spec, Tolerance
+from specs.spec import MEASURED, Forecast, Formula, Input, Length, Marker, Metric, Spec, Tolerance
 from specs.template import Template, parse_template
 
 _MAX_HEIGHT = 30

@@ -11,7 +11,6 @@ from specs.arrays import Floats, Ints
 from specs.cases import Cases
 from specs.errors import Place
 from specs.expression import Comparison, Expression, Lookup, Reference
-from specs.model import Formula
 from specs.space import Space, Value
 from specs.template import Template
 
@@ -48,6 +47,16 @@ class Metric:
 class Length:
     expression: Expression
     in_seconds: bool
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`$target = expression;` adds to the target, and `$target *= expression;` scales its sum."""
+
+    target: str
+    scales: bool
+    expression: Expression
+    place: Place = field(compare=False)
 
 
 @dataclass(frozen=True)
