@@ -7,6 +7,7 @@ from pathlib import Path
 
 from boinc_bridge.project import Project
 from boinc_bridge.workspace import Workspace
+from specs.files import replacing
 
 # The web server reads these as another user, whatever our umask is.
 _FILE_MODE, _DIRECTORY_MODE = 0o664, 0o775
@@ -38,17 +39,13 @@ class Stager:
             target.chmod(_FILE_MODE)
         elif not target.exists():
             self._workspace.note_shared_input(name)
-            partial = Path(f"{target}.partial")
-            shutil.copyfile(content, partial)
-            _publish(partial, target)
+            with content.open("rb") as source, replacing(target, _FILE_MODE) as file:
+                shutil.copyfileobj(source, file)
         packed = Path(f"{target}.gz")
         if compressed_too and (isinstance(content, bytes) or not packed.exists()):
-            partial = Path(f"{packed}.partial")
-            with target.open("rb") as plain, gzip.open(partial, "wb") as file:
-                shutil.copyfileobj(plain, file)
-            _publish(partial, packed)
-
-
-def _publish(partial: Path, target: Path) -> None:
-    partial.chmod(_FILE_MODE)
-    partial.replace(target)
+            with (
+                target.open("rb") as source,
+                replacing(packed, _FILE_MODE) as file,
+                gzip.open(file, "wb") as packer,
+            ):
+                shutil.copyfileobj(source, packer)

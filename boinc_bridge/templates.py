@@ -9,10 +9,9 @@ from typing import NamedTuple
 from lxml import etree
 
 from boinc_bridge.project import Project, is_on
-from boinc_bridge.replacing import replace_file
 from generator.programs.job_files import JOB_FILE
 from specs import InputError, Spec, limits
-from specs.files import read_bytes, read_text
+from specs.files import read_bytes, read_text, replacing
 from specs.markup import parse_xml
 
 _RETRY_LIMITS = ("max_error_results", "max_success_results", "max_total_results")
@@ -172,4 +171,5 @@ class OutputTemplate:
     def ensure_copy(self) -> None:
         copy = self._project.directory / self.copy_name
         if not copy.exists():
-            replace_file(copy, self._content, 0o664)
+            with replacing(copy, 0o664, durable=True) as file:
+                file.write(self._content)

@@ -9,10 +9,10 @@ from pathlib import Path
 from boinc_bridge import validator_main
 from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.project import Project
-from boinc_bridge.replacing import replace_file
 from boinc_bridge.replicas import Rule
 from boinc_bridge.templates import OutputTemplate
 from specs import InputError, Spec
+from specs.files import replacing
 from specs.spec import MEASURED, Tolerance
 
 _SCRIPT = """#!/bin/sh
@@ -72,7 +72,8 @@ class Validator:
     def install(self) -> None:
         for path, text in self.scripts.items():
             try:
-                replace_file(path, text.encode(), 0o755)
+                with replacing(path, 0o755, durable=True) as file:
+                    file.write(text.encode())
             except OSError as error:
                 raise InputError(f"cannot write {path}: {error.strerror}") from error
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from boinc_bridge.project import Project
 from generator import FleetError
+from specs.files import replacing
 
 _LOCK_SECONDS = 20
 
@@ -61,9 +62,8 @@ class Workspace:
         for name in templates:
             (self._project.directory / name).unlink(missing_ok=True)
         if inputs:
-            partial = self.scratch / "staged"
-            partial.write_text("\n".join(self.shared_inputs() - inputs))
-            partial.replace(self._staged)
+            with replacing(self._staged) as file:
+                file.write("\n".join(self.shared_inputs() - inputs).encode())
 
     def remove_if_empty(self) -> None:
         if not self.shared_inputs():

@@ -1,4 +1,4 @@
-"""Users' files as bytes and as text, unpacked and within their limits."""
+"""Reading users' files, unpacked and within their limits, and replacing a file in one step."""
 
 import gzip
 import io
@@ -7,7 +7,9 @@ import re
 import stat
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from specs import limits
 from specs.errors import InputError
@@ -83,3 +85,21 @@ def _without_fence(text: str) -> str:
     if opening and (fenced := text.rstrip()).endswith("\n```"):
         return fenced[: opening.start(1)] + fenced[opening.end(1) : -3]
     return text
+
+
+@contextmanager
+def replacing(path: Path, mode: int | None = None, *, durable: bool = False) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` once it is written.
+
+    A reader finds the old file or the new one, whole. If `durable`, that holds after a power cut
+    too. Without a `mode`, the umask sets the permissions.
+    """
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        yield file
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    if mode is not None:
+        partial.chmod(mode)
+    partial.replace(path)

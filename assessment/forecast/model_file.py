@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specs import InputError
-from specs.files import read_bytes
+from specs.files import read_bytes, replacing
 
 FORMAT = 1
 _MOST_BYTES = 2**30
@@ -70,11 +70,9 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 def write_model_file(path: Path, card: Card, arrays: Arrays) -> None:
     """A daemon that reads the file meanwhile finds the old model or the new one."""
     header = json.dumps({"format": FORMAT, **asdict(card)})
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with replacing(path) as file:
             np.savez_compressed(file, allow_pickle=False, card=np.array(header), **arrays)
-        partial.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
