@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import pandas as pd
+from msgspec.structs import replace
 
 from emulator.application import load_application
 from emulator.campaign_file import Campaign

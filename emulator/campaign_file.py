@@ -1,12 +1,11 @@
 """A campaign's TOML file: scenarios, goals, policies and seeds."""
 
 import re
-import reprlib
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta, Struct, ValidationError, convert, field
 
 from emulator.controls import CAMPAIGN_POLICIES
 from specs import InputError, Spec, limits, parse_spec
@@ -14,7 +13,14 @@ from specs.errors import suggest
 from specs.files import read_text
 from specs.text import as_typed
 
-_Settings = TypeVar("_Settings")
+_Settings = TypeVar("_Settings", bound=Struct)
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_PositiveCount = Annotated[int, Meta(gt=0, le=2**63 - 1)]
+# A whole number stays an int, since a finished trial is found by the repr of its settings.
+_Number = _Count | Annotated[float, Meta(ge=0, lt=1e19)]
+_PositiveNumber = _PositiveCount | Annotated[float, Meta(gt=0, lt=1e19)]
+_NOT_EMPTY = Meta(min_length=1)
+_ONE_OR_MORE = ("references", "availability", "parts", "model")
 _LARGEST = {"hours": 1_000_000, "max_deadline_hours": 1_000_000, "host_count": 10_000_000}
 # tomllib needs memory in the square of a dotted key's length.
 _DEEP_KEY = re.compile(
@@ -22,40 +28,37 @@ _DEEP_KEY = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(Struct, frozen=True, forbid_unknown_fields=True):
     """A policy, and how its jobs are sized. By default, by what is learned and assessed."""
 
     policy: str
-    constant_limit: float = 0.0  # all get the true mean as estimate, and this multiple as limit
-    unsent: int = 0  # a fixed queue
+    constant_limit: _Number = 0.0  # all get the true mean as estimate, and this multiple as limit
+    unsent: _Count = 0  # a fixed queue
     send_every_job: bool = False  # however long the assessment says a job may be
-    seed_offset: int = 0  # lets a policy meet itself
+    seed_offset: _Count = 0  # lets a policy meet itself
 
 
-@dataclass(frozen=True)
-class Scenario:
+class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     parts: list[str]  # names of blocks, or spec files, which are joined
     model: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Campaign:
-    scenarios: dict[str, Any]
+class Campaign(Struct, frozen=True, forbid_unknown_fields=True):
+    scenarios: Annotated[dict[str, Any], _NOT_EMPTY]
     methods: dict[str, Any]
-    references: list[str]  # the methods that every other is tested against
-    seeds: list[int] = field(default_factory=lambda: [1, 2, 3, 4, 5])
+    references: Annotated[list[str], _NOT_EMPTY]  # the methods that every other is tested against
+    seeds: Annotated[list[_Count], _NOT_EMPTY] = field(default_factory=lambda: [1, 2, 3, 4, 5])
     goals: dict[str, str] = field(default_factory=dict)
     blocks: dict[str, str] = field(default_factory=dict)
-    hours: float = 168.0
-    tick_minutes: float = 10.0
-    max_deadline_hours: float = 72.0
-    host_count: int = 1000
+    hours: _PositiveNumber = 168.0
+    tick_minutes: _PositiveNumber = 10.0
+    max_deadline_hours: _PositiveNumber = 72.0
+    host_count: _PositiveCount = 1000
     hosts: str = ""
     availability: list[str] = field(default_factory=list)
-    daily_cycle: float = 0.0
-    error_rate: float = 0.0
-    liars: float = 0.0
+    daily_cycle: _Number = 0.0
+    error_rate: _Number = 0.0
+    liars: _Number = 0.0
 
     def spec(self, scenario: str, goal: str, directory: Path) -> Spec:
         parts = self.scenarios[scenario].parts
@@ -118,46 +121,18 @@ def read_campaign(path: Path) -> Campaign:
             raise InputError(
                 f"{path}: the reference '{name}' is not a method{suggest(name, campaign.methods)}"
             )
-    for name in (
-        "scenarios",
-        "references",
-        "seeds",
-        "hours",
-        "tick_minutes",
-        "max_deadline_hours",
-        "host_count",
-    ):
-        if not getattr(campaign, name):
-            raise InputError(f"{path}: {name} cannot be empty or zero")
     return campaign
 
 
 def _build(kind: type[_Settings], table: object, place: str) -> _Settings:
-    """Checks names and types against the dataclass, since a misspelt key would pass unnoticed."""
-    if not isinstance(table, Mapping):
-        raise InputError(f"{place} must be a table")
-    types = {f.name: f.type for f in fields(kind)}  # type: ignore[arg-type]
-    values = {}
-    for key, value in table.items():
-        if key not in types:
-            raise InputError(f"{place}: unknown key '{key}'{suggest(key, types)}")
-        values[key] = [value] if types[key] == list[str] and isinstance(value, str) else value
-        if not _fits(values[key], types[key]):
-            wanted = str(types[key]).removeprefix("<class ").strip("'>")
-            limits = ", finite and not negative" if "int" in wanted or "float" in wanted else ""
-            raise InputError(
-                f"{place}: {key} must be of the type {wanted}{limits}; got {reprlib.repr(value)}"
-            )
+    """Checks a table's keys and types. One name may stand for a list of names."""
+    if isinstance(table, dict):
+        table = {
+            k: [v] if k in _ONE_OR_MORE and isinstance(v, str) else v for k, v in table.items()
+        }
     try:
-        return kind(**values)
-    except TypeError as error:
-        raise InputError(f"{place} lacks {str(error).rpartition(': ')[2]}") from None
-
-
-def _fits(value: object, kind: Any) -> bool:
-    if container := getattr(kind, "__origin__", None):
-        items = value.values() if isinstance(value, dict) else value
-        return isinstance(value, container) and all(_fits(i, kind.__args__[-1]) for i in items)  # type: ignore[attr-defined]
-    if kind in (int, float):
-        return type(value) in (int, kind) and 0 <= value < 2**63  # type: ignore[operator]
-    return kind is Any or isinstance(value, kind)
+        return convert(table, kind)
+    except ValidationError as error:
+        unknown = re.search("unknown field `(.*)`", str(error))
+        hint = suggest(unknown[1], kind.__struct_fields__) if unknown else ""
+        raise InputError(f"{place}: {str(error).replace('`$.', '`')}{hint}") from None

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from emulator.application import load_application
+from emulator.campaign import plan_trials
 from emulator.campaign_file import read_campaign
 from emulator.hosts import read_hosts
 from emulator.traces import read_traces
@@ -49,6 +50,30 @@ def test_traces_however_they_were_saved(text):
 def test_a_campaign_from_a_word_processor():
     curly = CAMPAIGN.replace('"rnd"', "\u201crnd\u201d").replace(" =", "\u00a0=")
     assert read_campaign(write(curly, "cp1252")) == read_campaign(write(CAMPAIGN))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CAMPAIGN + "hours = 0", "f: Expected `int` >= 1 - at `hours`"),
+        (CAMPAIGN + "liars = nan", ">= 0.0 - at `liars`"),
+        (CAMPAIGN + "host_count = true", "got `bool` - at `host_count`"),
+        (CAMPAIGN + "seeds = []", "length >= 1 - at `seeds`"),
+        (CAMPAIGN + "seeds = [1, -2]", r">= 0 - at `seeds\[1\]`"),
+        (CAMPAIGN.replace("{}", "3"), "f, method rnd: Expected `object`, got `int`"),
+        (CAMPAIGN.replace("{}", "{ unsnet = 1 }"), "method rnd: .*`unsnet`; did you mean 'unsent'"),
+        (CAMPAIGN.replace('"a.kotree"', "{}"), "f, scenario a: .*missing required field `parts`"),
+    ],
+)
+def test_a_campaigns_mistake_is_named_with_its_place(text, message):
+    with pytest.raises(InputError, match=message):
+        read_campaign(write(text))
+
+
+def test_a_campaigns_finished_trials_keep_their_keys():
+    Path("a.kotree").write_text("@parameter x real [0 1]\n@goal x\n@model\n$time=60;")
+    campaign = read_campaign(write(CAMPAIGN + "hours = 24\ntick_minutes = 2.5\nseeds = [1]"))
+    assert [trial.key for trial in plan_trials(campaign, Path())] == ["224b517fbfb911eaf9509de4"]
 
 
 BAD_FILES = {
