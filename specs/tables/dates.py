@@ -23,14 +23,7 @@ _CLOCK = re.compile(
     r" ?(?P<zone>(?:utc|gmt)?[-+][0-9:]+|(?!(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec))"
     r"[a-z]+(?:/[a-z_]+)?)?"
 )
-_FILLER = re.compile(
-    r"\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|(?<=[0-9])(?:st|nd|rd|th)"
-)
-_WORD = re.compile(r"[0-9]+|[^\W\d]+|[^-/.,\s]")
-_MONTH = re.compile(
-    r"\b(?=(...))(?:january|february|march|april|june|july|august|sept(?:ember)?|october"
-    r"|november|december)\b"
-)
+_WORD = re.compile(r"[0-9]+|(?<=[0-9])(?:st|nd|rd|th)|[^\W\d]+|[^-/.,\s]")
 _PLAIN_DAYS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p", "%I%p")
@@ -38,25 +31,11 @@ _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _OFFSET = re.compile(r"(?:utc|gmt)?([-+])(1[0-4]|0?[0-9])(?::?([0-5][0-9]))?")
 # CST, IST and BST each name several zones, so they are left out.
 _ZONE_HOURS = {
-    **dict.fromkeys(("", "z", "ut", "utc", "gmt", "wet"), 0),
-    "west": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-    "eest": 3,
-    "msk": 3,
-    "jst": 9,
-    "kst": 9,
-    "aest": 10,
-    "aedt": 11,
-    "edt": -4,
-    "est": -5,
-    "cdt": -5,
-    "mdt": -6,
-    "mst": -7,
-    "pdt": -7,
-    "pst": -8,
-}
+    "": 0, "z": 0, "ut": 0, "utc": 0, "gmt": 0,
+    "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3,
+    "jst": 9, "kst": 9, "aest": 10, "aedt": 11,
+    "edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8,
+}  # fmt: skip
 _LONGEST = 100
 _EXAMPLE = "2026-01-31 18:30:00"
 
@@ -129,7 +108,7 @@ def _read(dates: list[str]) -> Floats:
         if offsets[zone] is None:
             reason = f"the zone in {quoted(dates[row])} is unknown; write it as an offset: +01:00"
             raise CellError(row, reason)
-    words = {day: _words(day) for day in set(days)}
+    words = _words(set(days))
     seconds = _read_days([words[day] for day in days], dates) + since_midnight
     _refuse_unread(seconds, dates)
     return seconds - np.array([offsets[zone] for zone in zones], dtype=np.float64)
@@ -147,11 +126,22 @@ def _split(date: str) -> tuple[str, str, str]:
     return f"{date[: found.start()]} {date[found.end() :]}", clock, found["zone"] or ""
 
 
-def _words(day: str) -> str:
-    """Such as "31 jan 2026", from "saturday, 31st january 2026"."""
-    words = _WORD.findall(_FILLER.sub(" ", day))
-    # pandas takes "now" and "today" for dates, whatever the format.
-    return _MONTH.sub(r"\1", " ".join(words)) if len(words) == 3 else ""
+def _words(days: set[str]) -> dict[str, str]:
+    """Each day as three words, such as "31 jan 2026" for "saturday, 31st january 2026"."""
+    from dateutil.parser import parserinfo  # most tables have no dates
+
+    english = parserinfo()
+
+    def shortened(day: str) -> str:
+        words = [
+            word[:3] if english.month(word) else word
+            for word in _WORD.findall(day)
+            if not english.jump(word) and english.weekday(word[:3]) is None
+        ]
+        # pandas takes "now" and "today" for dates, whatever the format.
+        return " ".join(words) if len(words) == 3 else ""
+
+    return {day: shortened(day) for day in days}
 
 
 def _offset(zone: str) -> int | None:

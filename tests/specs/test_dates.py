@@ -33,6 +33,9 @@ def times(*cells, **options):
         "31-JAN-26 18:30:00.0",
         "Saturday, 31st January 2026 at 6:30pm",
         "Jan 31, 2026 18:30",
+        "Jan 31,2026 18:30",
+        "31stJan2026:18:30:00",
+        "on Satur. 31st of January 2026 at 18:30",
         "Sat Jan 31 19:30:00 CET 2026",
         "Sun, 01 Feb 2026 00:00:00 +0530",
         "31/Jan/2026:10:30:00 -0800",
@@ -64,6 +67,10 @@ def test_the_whole_column_settles_the_order(cells):
     assert times(*cells) == [MIDNIGHT + DAY, MIDNIGHT]
 
 
+def test_a_two_digit_year_does_not_depend_on_today():
+    assert times("13.01.70") == [12 * DAY]
+
+
 def test_a_missing_date_is_nan_only_if_allowed():
     np.testing.assert_equal(times("NA", "31 Jan 2026", allow_missing=True), [np.nan, MIDNIGHT])
     with pytest.raises(InputError, match="line 3, column t: it is empty"):
@@ -81,6 +88,9 @@ def test_a_missing_date_is_nan_only_if_allowed():
         (("2026-01-31", "now"), "'now' is not a date"),
         (("18:30:00",), "is not a date"),
         (("Jan 2026",), "is not a date"),
+        (("Saturday 31 Jan",), "is not a date"),
+        (("31 Januar 2026",), "is not a date"),
+        (("2026-01-31 18 18:30",), "is not a date"),
         (("46053", "46056"), "day numbers"),
         (("1769884200000", "1769884200"), "line 3, .* larger unit"),
         (("1", "inf"), "'inf' is not a time"),
