@@ -1,6 +1,7 @@
 """Volunteers' computers: from a project's export or table, a CPU list, or the published fit."""
 
 import codecs
+import json
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from specs.arrays import Batch, Floats, Ints
 from specs.files import as_text, read_chunks
 from specs.markup import refuse_doctype, xml_parser
 from specs.tables import parse_table
-from specs.text import encoding_of, to_float
+from specs.text import to_float
 
 # The fit of host speeds that the ComBoS simulator publishes, in GFLOPS.
 _SPEED_RATE, _SLOWEST, _FASTEST = 0.1734, 0.07, 117.71
@@ -71,7 +72,7 @@ def read_hosts(path: Path) -> HostKinds:
     source = str(path)
     chunks = read_chunks(path, limits.HOST_EXPORT_BYTES)
     head = next(chunks, b"")
-    encoding = encoding_of(head)
+    encoding = json.detect_encoding(head)
     start = head.decode(encoding, errors="replace")
     if start.lstrip().startswith("<"):
         refuse_doctype(start.partition("<host>")[0], source)

@@ -73,7 +73,7 @@ def as_text(data: bytes, source: str) -> str:
         line = text.count("\n", 0, zero) + 1
         raise InputError(
             f"{source} is not a text file (line {line} holds a zero byte); "
-            "if it is a workbook, save it as CSV"
+            "if it is a workbook, save it as CSV, and if it is text, as UTF-8"
         )
     # Files that were joined keep their byte order marks.
     return _without_fence(text.replace("\n\ufeff", "\n"))

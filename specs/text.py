@@ -1,18 +1,16 @@
-"""Text and numbers, however they were saved."""
+"""Text and numbers, however they were saved.
+
+The validator imports this without site-packages, so it uses only the standard library.
+"""
 
 import codecs
+import json
 
 # Includes Fortran's 1.0D+03.
 NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eEdD][-+]?[0-9]+)?"
 _FORTRAN_EXPONENT = str.maketrans("dD", "ee")
 _AS_TYPED = str.maketrans(
     "\u201c\u201d\u201e\u2018\u2019\u2212\u2013\u00a0\u202f\u200b\ufeff", '"""\'\'--    '
-)
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
 
@@ -27,21 +25,18 @@ def as_typed(text: str) -> str:
 
 def decode(data: bytes) -> str:
     """Text with Unix line ends, from UTF-8, UTF-16, UTF-32 or Windows' Latin-1."""
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    text = data.decode(json.detect_encoding(data), "kotree.cp1252")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Mostly-ASCII UTF-16 without a mark has a zero in every other byte.
-    head = data[:200]
-    if head[1::2].count(0) > len(head) / 3:
-        return "utf-16-le"
-    if head[0::2].count(0) > len(head) / 3:
-        return "utf-16-be"
-    return "utf-8-sig"
+def _rest_of_line_as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    """The codecs error handler for a byte that is not Unicode. Other lines are not affected."""
+    assert isinstance(error, UnicodeDecodeError)
+    data = error.object
+    # The stride keeps a huge file to 100,000 calls.
+    end = data.find(b"\n", error.end + len(data) // 100_000)
+    end = len(data) if end < 0 else end
+    return data[error.start : end].decode("cp1252", "replace"), end
+
+
+codecs.register_error("kotree.cp1252", _rest_of_line_as_cp1252)
