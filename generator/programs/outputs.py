@@ -16,6 +16,9 @@ from typing import Any
 from specs.text import NUMBER, decode, to_float
 
 MAX_OUTPUT_BYTES = 16 * 2**20
+# A file that was emptied while a program wrote to it begins with zeros, which would pass for the
+# first half of a character in UTF-16 or UTF-32.
+_HOLE = re.compile(rb"\A(?:\0{4,}+|\0++(?=[^\0]{4}))")
 # Windows' C library writes 1.#INF, 1.#QNAN and nan(ind). Atomic, or long digits take long to fail.
 _VALUE = (
     r"(?ai:(?P<sign>[-+]?)(?>(?P<inf>inf(?:inity)?\b|1\.#INF0*)"
@@ -61,8 +64,8 @@ def read_output(path: Path) -> str | None:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size <= MAX_OUTPUT_BYTES:
-                return decode(file.read(size))
-            head = file.read(MAX_OUTPUT_BYTES // 2)
+                return decode(_HOLE.sub(b"", file.read(size)))
+            head = _HOLE.sub(b"", file.read(MAX_OUTPUT_BYTES // 2))
             file.seek(-MAX_OUTPUT_BYTES // 2, os.SEEK_END)
             tail = file.read(MAX_OUTPUT_BYTES // 2)
     except (FileNotFoundError, NotADirectoryError):

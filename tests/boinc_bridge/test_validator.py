@@ -9,6 +9,7 @@ import pytest
 from boinc_bridge import replicas, validator_main
 from boinc_bridge.project import Project
 from boinc_bridge.validator import Validator
+from generator.programs.outputs import number_after, read_output
 from specs import parse_spec
 from tests.support.command import kotree, kotree_json
 
@@ -145,6 +146,26 @@ def test_the_script_loads_no_installed_package():
     assert "-S" in arguments
     assert subprocess.call([python, *arguments, *paths]) == validator_main.REFUSED
     assert subprocess.call(["bin/kotree_compare_sweep", *paths]) == 1
+
+
+OUTPUT = "host Müller\r\nµ = 1.5\r\n"
+SAVED = {
+    **{name: OUTPUT.encode(name) for name in ("cp1252", "utf-16", "utf-16-le", "utf-16-be")},
+    "colours": f"\x1b[32m{OUTPUT}\x1b[0m".encode(),
+    "a stray byte": b"h\xf4te\n" + OUTPUT.encode(),
+    **{f"{count} zeros": bytes(count) + OUTPUT.encode() for count in (1, 3, 160, 161)},
+    "zeros and utf-16": bytes(160) + OUTPUT.encode("utf-16-le"),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_the_script_and_the_daemon_read_the_same_value(saved):
+    install('@metric a from log after "µ ="')
+    (other,) = upload("µ = 2")
+    Path("out").write_bytes(SAVED[saved])
+    assert number_after(read_output(Path("out")), "µ =", first=False) == 1.5
+    finished = subprocess.run(["bin/kotree_compare_sweep", "out", other], capture_output=True)
+    assert (finished.returncode, finished.stderr) == (1, b"kotree: out 0: a is 1.5 and 2.0\n")
 
 
 def test_the_command():
