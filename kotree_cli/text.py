@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from generator import Best
     from generator.views.status import Status
     from specs import Spec
-
-from collections.abc import Sequence
-
-from specs.errors import printable
 
 
 def progress_bar() -> "Progress":
@@ -74,10 +70,20 @@ def settings(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {number(value)}" for name, value in params.items())
 
 
-def aligned(rows: Iterable[tuple[str, object]]) -> str:
-    listed = list(rows)
-    width = max((len(label) for label, _ in listed), default=0)
-    return "\n".join(f"  {label:<{width}}  {number(value)}" for label, value in listed)
+def aligned(rows: Iterable[Sequence[object]]) -> str:
+    """Rows in indented columns. Control characters are escaped, as cells may be a user's text."""
+    # A rich.table.Table takes half a minute over 50,000 rows.
+    from rich.cells import cell_len, set_cell_size
+
+    from specs.errors import printable
+
+    lines = [[printable(number(value)) for value in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  " + "  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
+
+
+def tabulated(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return aligned([header, *rows])
 
 
 def best_text(best: "Best", spec: "Spec") -> str:
@@ -153,10 +159,3 @@ def status_text(status: "Status") -> str:
         lines.append("It is paused, until: kotree resume")
     lines += [f"It needs a person: {problem}" for problem in status.problems]
     return "\n".join(lines)
-
-
-def tabulated(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Control characters are escaped, since the cells may come from a user's file."""
-    lines = [[printable(number(value)) for value in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,0 +1,16 @@
+from kotree_cli.text import aligned, tabulated
+
+
+def test_cells_are_shown_whole_and_as_they_are():
+    rows = [("[red]x[/] :smile:", "y" * 300), ("a\x1b[2J\n", 1 / 3), ("empty", "")]
+    assert tabulated(("name", "value"), rows).split("\n") == [
+        "  name               value",
+        "  [red]x[/] :smile:  " + "y" * 300,
+        r"  a\x1b[2J\n         0.333333",
+        "  empty",
+    ]
+    assert aligned([]) == ""
+
+
+def test_a_wide_character_takes_two_columns():
+    assert aligned([("能量", 1), ("e", 2)]) == "  能量  1\n  e     2"
