@@ -95,5 +95,6 @@ def _summary_text(summary: "pd.DataFrame") -> str:
             waste=rows["waste"].map("{:.1%}".format),
             recommended=rows["recommended_goal_ratio"].map("x{:.3f}".format),
         )
-        sections.append(f"{goal}, against {reference}:\n{shown.to_string(index=False)}\n")
+        table = text.tabulated(list(shown.columns), shown.to_numpy().tolist())
+        sections.append(f"{goal}, against {reference}:\n{table}\n")
     return "\n".join(sections)
