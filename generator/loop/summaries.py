@@ -18,6 +18,8 @@ _BUSY_SECONDS, _IDLE_SECONDS = 2, 50
 
 
 class SummaryWriter:
+    """Writes a `TickSample` and the `StudySummary` now and then."""
+
     def __init__(
         self, engine: StudyEngine, store: StudyWriter, schedule: Schedule, supply: Supply
     ) -> None:

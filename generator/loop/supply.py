@@ -67,6 +67,7 @@ class Supply:
         return self._assessed(open_jobs, now)
 
     def _assessed(self, open_jobs: int, now: float) -> int:
+        """How many jobs would fill the queue to CPU_t, within the limits on a flood."""
         queue = self.queue
         taken, self._left_waiting = self._left_waiting - queue.jobs, queue.jobs
         self.assessment = self._assessor.assess(self.records, now)
@@ -98,28 +99,20 @@ class Supply:
             _MOST_QUEUED_PER_SENT * self.assessment.recently_distributed,
             _MOST_TIMES_JOBS_T * self.assessment.jobs_t,
         )
-        return int(
-            max(
-                min(
-                    wanted, _COLD_JOBS * steps**2 - open_jobs, max(most_queued, least) - queue.jobs
-                ),
-                0,
-            )
-        )
+        room = max(most_queued, least) - queue.jobs
+        return int(max(min(wanted, _COLD_JOBS * steps**2 - open_jobs, room), 0))
 
     def finish(self, jobs: Jobs) -> Jobs:
         """Gives new jobs their final deadlines, and notes their size for the next tick."""
-        self._recent_params = np.vstack([jobs.params[:_SAMPLE_JOBS], self._recent_params])[
-            :_SAMPLE_JOBS
-        ]
+        recent = np.vstack([jobs.params[:_SAMPLE_JOBS], self._recent_params])
+        self._recent_params = recent[:_SAMPLE_JOBS]
         self._left_waiting += len(jobs)
         mean = float(jobs.expected_flops @ jobs.quorums) / len(jobs)
         weight = min(len(jobs) / _SAMPLE_JOBS, 1)
         self._job_flops = weight * mean + (1 - weight) * (self._job_flops or mean)
         factor = self.assessment.deadline_factor if self.assessment else 1
-        return replace(
-            jobs, deadlines=np.ceil(np.minimum(factor * jobs.deadlines, self._plan.max_deadline))
-        )
+        deadlines = np.minimum(factor * jobs.deadlines, self._plan.max_deadline)
+        return replace(jobs, deadlines=np.ceil(deadlines))
 
 
 class Staleness:

@@ -55,6 +55,8 @@ def share_jobs(count: int, losses: Floats, rng: np.random.Generator, *, minimise
 
 
 class ByExpectation(Policy):
+    """KOE: cells are ranked by the goal on their means."""
+
     uses_ranking = True
 
     def __init__(self, model: Model, sampler: str | None = None) -> None:
@@ -114,4 +116,6 @@ class ByExpectation(Policy):
 
 
 class ByExtreme(ByExpectation):
+    """KOM: cells are ranked by the goal on their favourable extremes."""
+
     optimistic = True

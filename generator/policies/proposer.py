@@ -17,6 +17,8 @@ _JOBS_BEFORE_PROBING, _PROBES = 2000, 4
 
 
 class Proposer:
+    """Asks the policy for points, and draws again or moves those that will not do."""
+
     def __init__(self, model: Model, policy: Policy) -> None:
         self._spec = spec = model.spec
         self._goal, self._ranges = model.goal, model.ranges

@@ -106,10 +106,9 @@ class StudyReader:
         self.database.close()
 
     def load(self, engine: StudyEngine | None = None) -> StudyEngine:
-        """An engine that knows the snapshot if one fits, and then every outcome since."""
-        if engine:
-            engine.forget()
+        """Fills this engine or a new one: from the snapshot if one fits, and the outcomes since."""
         engine = engine or StudyEngine(self.spec, self.policy, self.seed, sampler=self.sampler)
+        engine.forget()
         engine.model.revisions = self.revisions
         self._read_rulings()
         with self.database.transaction() as connection:
@@ -239,11 +238,8 @@ class StudyReader:
         return self._outcomes + np.arange(len(batch)) >= np.array(firsts)
 
     def _adopt(self, engine: StudyEngine, *conditions: sa.ColumnElement[bool]) -> None:
-        while len(
-            batch := self.jobs(
-                jobs.c.id >= engine.model.jobs.next_id, *conditions, limit=_REPLAY_BATCH
-            )
-        ):
+        known = engine.model.jobs
+        while len(batch := self.jobs(jobs.c.id >= known.next_id, *conditions, limit=_REPLAY_BATCH)):
             engine.adopt(batch)
 
     def _outcomes_from(self, number: int) -> list[Any]:

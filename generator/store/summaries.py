@@ -55,6 +55,8 @@ _Entry = TypeVar("_Entry", Mark, Estimate)
 
 @dataclass
 class Progress:
+    """Running totals of a study's outcomes by `Use`, and a bounded history of its goal."""
+
     counts: list[int] = field(default_factory=lambda: [0] * len(Use))
     cpu_seconds: list[float] = field(default_factory=lambda: [0.0] * len(Use))
     untimed: list[int] = field(default_factory=lambda: [0] * len(Use))  # came with no CPU time
@@ -129,7 +131,7 @@ def _append(history: list[_Entry], entry: _Entry) -> None:
 
 @dataclass(frozen=True)
 class StudySummary:
-    """Its fields' names, and those of its parts, are the stored JSON's keys. Never rename one."""
+    """What a study has found. The fields' names, and those of its parts, are stored as JSON."""
 
     progress: Progress
     best: Best | None

@@ -35,7 +35,7 @@ class Copies(NamedTuple):
 
 @dataclass(frozen=True)
 class TickSample:
-    """Its fields' names are the stored JSON's keys. Never rename one."""
+    """How the fleet stood at one tick. The fields' names are stored as JSON."""
 
     number: int
     time: float  # on the fleet's clock

@@ -42,7 +42,10 @@ class Review:
 
 
 class HeldResults:
-    """A held result's job stays open in the study. A check repeats it, with the same seed."""
+    """The results that wait for a check, and the checks that are under way.
+
+    A held result's job stays open in the study. A check repeats it, with the same seed.
+    """
 
     def __init__(self, engine: StudyEngine, scores: HostScores) -> None:
         self._model, self._scores = engine.model, scores

@@ -174,7 +174,7 @@ def length_accuracy(rows: Floats) -> LengthAccuracy | None:
 
 @dataclass(frozen=True)
 class StudyState:
-    """Cheap to read, and it changes whenever a report would."""
+    """The few rows that say how a study stands. They change whenever its report would."""
 
     outcomes: int
     held: int  # results that wait for a check, and are not among the outcomes

@@ -81,12 +81,12 @@ def test_a_poisonous_result_blocks_no_other_and_is_read_once_it_can_be(
 
 def test_the_fleet_knows_its_users_and_its_version(project, connect):
     project.sql("UPDATE host SET userid = id, rpc_time = UNIX_TIMESTAMP() * (id = 1)")
-    assert connect()[1].conditions() == (False, "1")
+    assert connect()[1].conditions() == (False, "1", None)
     project.sql("UPDATE host SET rpc_time = UNIX_TIMESTAMP()")
     project.insert(
         "app_version", [{"appid": 1, "version_num": 101}, {"appid": 2, "version_num": 1}]
     )
-    assert connect()[1].conditions() == (True, "2")
+    assert connect()[1].conditions() == (True, "2", None)
 
 
 def test_an_unmounted_upload_directory_loses_nothing(project, sent):

@@ -26,6 +26,8 @@ _MOST_DEVIATIONS = 4
 
 
 class NoisyGoal:
+    """Estimates the goal from many results, where noise or cases hide it in each."""
+
     def __init__(self, model: Model, noise: Noise) -> None:
         self._goal, self._evidence, self._noise = model.goal, model.evidence, noise
         self._space = model.spec.space
