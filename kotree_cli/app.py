@@ -1,10 +1,11 @@
 """The list of commands, and what becomes of their errors."""
 
+import atexit
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -68,6 +69,8 @@ app.add_typer(forecast.app, name="forecast")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(f"kotree {metadata.version('kotree')}")
         raise typer.Exit
 
@@ -89,6 +92,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         if arguments is None:
             restart_without_password()
+            # Python's last collection would take a seventh of a quick command's time.
+            atexit.register(gc.freeze)
         app(arguments, prog_name="kotree")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,8 +10,6 @@ from functools import partial
 from generator.batches import Jobs, Outcomes
 from generator.fleet import Fleet, FleetError, ManagedFleet
 from generator.loop.plan import Caps, Plan, Stop
-from generator.loop.service import Health, Service
-from generator.store.writer import NO_STORE, Store, StudyWriter
 from generator.study import Study, arguments_of, engine_of
 from specs import InputError
 
@@ -89,6 +87,10 @@ def run_loop(
         >>> round(study.best().params["x"], 2)
         7.0
     """
+    # Here, so that importing `generator` does not load SQLAlchemy.
+    from generator.loop.service import Health, Service
+    from generator.store.writer import NO_STORE, Store, StudyWriter
+
     counts = {"unsent": unsent, "patience": patience, "max_unsent": max_unsent}
     for word, count in (counts | {"max_in_flight": max_in_flight, "max_daily": max_daily}).items():
         if count is not None and count < 1:

@@ -1,9 +1,9 @@
 """What a program is given for one job: its arguments and its files."""
 
 from collections.abc import Iterator
+from html import escape
 from pathlib import Path
 from typing import NamedTuple
-from xml.sax.saxutils import escape
 
 from generator.batches import Jobs
 from generator.programs.outputs import split_params
@@ -49,7 +49,7 @@ def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs) -> Iterator[Invocati
 
 
 def _job_file(spec: Spec, values: dict[str, Value], flops: float, quorum: int) -> bytes:
-    params = escape(", ".join(_listed(str(values[name])) for name in spec.space.names))
+    params = escape(", ".join(_listed(str(values[name])) for name in spec.space.names), quote=False)
     return (
         f"<job>\n<params> {params} </params>\n<expected_flops> {flops:.0f} </expected_flops>\n"
         f"<quorum> {quorum} </quorum>\n<seed> {values['seed']} </seed>\n</job>\n"
