@@ -299,7 +299,7 @@ def test_a_read_only_database_is_read_and_left_as_it_was():
     before = sorted(Path().rglob("*"))
     Path("archive").chmod(0o555)
     Path("locked.db").chmod(0o444)
-    program = f"from generator.store.stored import study_names; [*map(study_names, {databases})]"
+    program = f"from generator.store.reader import study_names; [*map(study_names, {databases})]"
     code = subprocess.call([*UNPRIVILEGED, sys.executable, "-c", program])
     Path("archive").chmod(0o755)
     assert (code, sorted(Path().rglob("*"))) == (0, before)

@@ -185,7 +185,7 @@ def audit_model(db):
             jobs_with_results = connection.scalar(learned)
     space = saved.spec.space
     probes = space.from_unit(np.random.default_rng(0).random((10_000, len(space))))
-    pairs = zip(saved.predict(probes), replayed.predict(probes), strict=True)
+    pairs = zip(saved.model.predict(probes), replayed.model.predict(probes), strict=True)
     return Counter(
         no_snapshot=not from_snapshot,
         miscounted=abs(saved.results - jobs_with_results),

@@ -234,7 +234,7 @@ def test_a_floor_goes_by_the_coming_trough():
     series_model("c.model", "cpu", "idle", 50)
     telemetry("live.csv", "idle", np.full(50, 50.0))
     spec = spec_with("@forecast idle c.model follow live.csv\n@constraint idle >= 20\n@goal error")
-    forecasts = engine_of(Study(spec)).forecasts
+    forecasts = engine_of(Study(spec)).model.forecasts
     forecasts.functions["idle"].outlook.mean[:] = [50, 40, 25, 10]
     assert forecasts.load() == 2
 

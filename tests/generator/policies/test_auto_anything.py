@@ -62,7 +62,8 @@ def test_jobs_stay_legal_and_a_snapshot_goes_on_alike(domains, goal, program, ba
         values = PROGRAMS[program](unit, rng)
         study.tell(jobs.ids, np.column_stack([values, 2 - values]), cpu_time=1 + unit[:, 0] ** 2)
         with np.errstate(all="ignore"):
-            own = GOALS[goal](jobs.params[:, 0], values, 2 - values)
+            x0 = 2 ** jobs.params[:, 0] if "choice" in domains[0] else jobs.params[:, 0]
+            own = GOALS[goal](x0, values, 2 - values)
         losses += own[np.isfinite(own) & (np.abs(values) < 1e150)].clip(-5e149, 5e149).tolist()
     try:
         best = study.best()
@@ -75,7 +76,8 @@ def test_jobs_stay_legal_and_a_snapshot_goes_on_alike(domains, goal, program, ba
         if "std" not in goal:
             sign = -1 if "maximize" in goal else 1
             assert sign * best.observed_goal == pytest.approx(min(losses))
-            if program in ("bowl", "flat", "steps"):
+            # An extreme belongs to a cell, and so may lie above most single results.
+            if program in ("bowl", "flat", "steps") and goal != "max(m)":
                 assert min(losses) - 1e-9 <= sign * best.goal <= np.median(losses) + 1e-9
     file, restored = io.BytesIO(), Study(spec)
     np.savez(file, allow_pickle=False, **engine_of(study).state())

@@ -47,7 +47,7 @@ def test_jobs_are_legal_distinct_and_sized(make, request):
     assert 1 <= jobs.seeds.min() <= jobs.seeds.max() < 2**31
     clips = request.node.callspec.params["make"] == "de"
     # Clipping makes copies on the bound where this optimum lies, and may do so nowhere else.
-    inside = jobs.params[jobs.params[:, 0] > 1e-4]
+    inside = jobs.params[jobs.params[:, 0] > 1.0001e-4]
     assert len(np.unique(inside, axis=0)) > 0.95 * len(inside) > 400
     assert len(np.unique(jobs.params, axis=0)) > (800 if clips else 950)
 
