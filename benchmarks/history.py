@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from assessment import Queue, Records
-from generator import Conditions, Jobs, Outcomes, State
+from generator import Conditions, Fleet, Jobs, Outcomes, State
 from generator.loop.loop import Loop
 from generator.loop.plan import Plan
 from generator.store.writer import StudyWriter
@@ -31,7 +31,7 @@ SPEC = parse_spec(
 SMALL, HOSTS, TICK, FILLING_TICK = 100_000, 10_000, 1000, 20_000
 
 
-class InstantFleet:
+class InstantFleet(Fleet):
     """Returns every job at the next tick. One in twenty is lost, and one in twenty crashes."""
 
     name = "instant"
@@ -52,25 +52,17 @@ class InstantFleet:
         outcomes.mark(jobs.seeds % 20 == 0, State.FAILED, "crashed")
         self._done = Outcomes.join([self._done, outcomes])
 
-    resume = submit
-
     def collect(self) -> Outcomes:
         return self._done
 
     def acknowledge(self, ids: Ints) -> None:
         self._done = self._done[~np.isin(self._done.ids, ids)]
 
-    def withdraw(self, ids: Ints) -> None:
-        """Every job has run by now."""
-
     def records(self, since: float) -> Records:
         return Records(queue=Queue(0, 0.0))
 
     def conditions(self) -> Conditions:
         return Conditions(several_users=True)
-
-    def now(self) -> float:
-        return time.time()
 
 
 def start(store: StudyWriter, tick: int) -> Loop:

@@ -19,7 +19,7 @@ from emulator.truth import true_goal
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
 from generator.loop.plan import Plan
-from generator.store.writer import StudyWriter
+from generator.store.writer import NO_STORE, Store, StudyWriter
 from specs import Spec, parse_spec
 
 CAMPAIGN = read_campaign(EXAMPLE / "campaign.toml")
@@ -49,7 +49,7 @@ def run(spec: Spec, arm: str, seed: int, arguments: argparse.Namespace) -> dict[
     fleet = EmulatedFleet(spec, application, volunteers, Settings(), seed)
     study = StudyEngine(spec, arguments.policy, seed)
     with ExitStack() as stack:
-        store = None
+        store: Store = NO_STORE
         if liars and confirm:
             address = f"{stack.enter_context(tempfile.TemporaryDirectory())}/kotree.db"
             store = stack.enter_context(StudyWriter.claim(address, spec, seed=seed))

@@ -188,7 +188,7 @@ def audit_model(db):
     pairs = zip(saved.model.predict(probes), replayed.model.predict(probes), strict=True)
     return Counter(
         no_snapshot=not from_snapshot,
-        miscounted=abs(saved.results - jobs_with_results),
+        miscounted=abs(saved.model.evidence.count - jobs_with_results),
         predictions_unlike_a_replay=sum(int((one != other).sum()) for one, other in pairs),
-        record_unlike_a_replay=saved.record_loss != replayed.record_loss,
+        record_unlike_a_replay=saved.model.incumbent.loss != replayed.model.incumbent.loss,
     )
