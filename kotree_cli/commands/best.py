@@ -1,12 +1,8 @@
 """`kotree best`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from kotree_cli import flags, text
-
-if TYPE_CHECKING:
-    pass
 
 
 def best(

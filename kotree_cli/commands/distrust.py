@@ -1,13 +1,10 @@
 """`kotree distrust`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from kotree_cli import flags, text
-
-if TYPE_CHECKING:
-    pass
 
 
 def distrust(

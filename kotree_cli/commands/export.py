@@ -6,14 +6,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import Annotated, Any, TextIO
 
 from typer import Argument
 
 from kotree_cli import flags, text
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(

@@ -2,14 +2,11 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from kotree_cli import flags, text
-
-if TYPE_CHECKING:
-    pass
 
 
 def import_results(

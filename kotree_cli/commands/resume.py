@@ -1,11 +1,6 @@
 """`kotree resume`."""
 
-from typing import TYPE_CHECKING
-
 from kotree_cli import flags
-
-if TYPE_CHECKING:
-    pass
 
 
 def resume(db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None) -> None:

@@ -1,14 +1,11 @@
 """`kotree status`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 from kotree_cli import flags, text
-
-if TYPE_CHECKING:
-    pass
 
 
 def status(
