@@ -1,9 +1,9 @@
-"""Jobs and outcomes as they cross package borders, one array a field, and callers' arrays."""
+"""Jobs, outcomes and predictions as one array for each field, and checks of callers' arrays."""
 
 import reprlib
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -170,6 +170,29 @@ class Outcomes(Batch):
     def mark(self, rows: int | Ints | Bools, state: State, reason: str) -> None:
         self.states[rows] = state
         self.reasons[rows] = reason
+
+
+class Prediction(NamedTuple):
+    """What `Study.predict` expects of each metric, at each of some points.
+
+    Attributes:
+        mean: The expected values, with a row for each point and a column for each declared
+            metric. They are NaN before any result.
+        std: The standard deviation of one result, in the same shape and units.
+        count: For each point, the number of results that its answer rests on.
+
+    Examples:
+        >>> from generator import Study
+        >>> from specs import parse_spec
+        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+        >>> study.observe([2, 2, 2], [4, 5, 6])
+        >>> study.predict([2])
+        Prediction(mean=array([[5.]]), std=array([[1.]]), count=array([3]))
+    """
+
+    mean: Floats
+    std: Floats
+    count: Ints  # type: ignore[assignment]
 
 
 def job_ids(ids: ArrayLike) -> Ints:

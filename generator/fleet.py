@@ -26,11 +26,11 @@ class Conditions(NamedTuple):
     """What a `Fleet` says of itself at every tick.
 
     Args:
-        several_users: Whether one user's result can be checked by another.
-        version: The version of the program that hosts get. A new one widens time limits for a
-            while.
-        capacity: How many jobs it can run at once, if it knows. As many again are then kept
-            waiting, so that no worker is idle.
+        several_users (bool): Whether one user's result can be checked by another.
+        version (str | None): The version of the program that hosts get. A new one widens time
+            limits for a while.
+        capacity (int | None): How many jobs it can run at once, if it knows. As many again are
+            then kept waiting, so that no worker is idle.
 
     Examples:
         >>> Conditions(capacity=64)

@@ -1,20 +1,28 @@
 """A search in memory: ask it for jobs, and tell it what became of them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from generator.batches import Jobs, Outcomes, State, job_ids, named_matrix, parameter_matrix
-from generator.engine import StudyEngine
+from generator.batches import (
+    Jobs,
+    Outcomes,
+    Prediction,
+    State,
+    job_ids,
+    named_matrix,
+    parameter_matrix,
+)
 from generator.model.best import Best
-from generator.model.model import Prediction
-from generator.policies import DEFAULT_POLICY
 from kotree.tree import DEFAULT_MEMORY
 from specs import InputError, Spec
 from specs.arrays import Floats
 from specs.spec import NO_CASE
+
+if TYPE_CHECKING:
+    from generator.engine import StudyEngine
 
 
 class Study:
@@ -49,13 +57,16 @@ class Study:
     def __init__(
         self,
         spec: Spec,
-        policy: str = DEFAULT_POLICY,
+        policy: str = "auto",
         seed: int = 1,
         forecasts: Mapping[str, Callable[[Jobs], Floats]] | None = None,
         *,
         sampler: str | None = None,
         max_bytes: int = DEFAULT_MEMORY,
     ) -> None:
+        # Here, so that a command that only reads a summary does not load the search.
+        from generator.engine import StudyEngine
+
         self._arguments = {"spec": spec, "policy": policy, "sampler": sampler, "seed": seed}
         self._engine = StudyEngine(
             spec, policy, seed, forecasts, sampler=sampler, max_bytes=max_bytes
@@ -268,5 +279,5 @@ def arguments_of(study: Study) -> dict[str, Any]:
     return study._arguments
 
 
-def engine_of(study: Study) -> StudyEngine:
+def engine_of(study: Study) -> "StudyEngine":
     return study._engine

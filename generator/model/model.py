@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from generator.batches import Outcomes, State
+from generator.batches import Outcomes, Prediction, State
 from generator.forecasts.bound import Forecasts
 from generator.model.evidence import Evidence, Incumbent
 from generator.model.goal import Goal
@@ -23,29 +22,6 @@ from specs.arrays import Batch, Bools, Floats, Ints
 from specs.spec import NO_CASE
 
 _LENGTH_SHARE_OF_MEMORY = 0.3
-
-
-class Prediction(NamedTuple):
-    """What `Study.predict` expects of each metric, at each of some points.
-
-    Attributes:
-        mean: The expected values, with a row for each point and a column for each declared
-            metric. They are NaN before any result.
-        std: The standard deviation of one result, in the same shape and units.
-        count: For each point, the number of results that its answer rests on.
-
-    Examples:
-        >>> from generator import Study
-        >>> from specs import parse_spec
-        >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
-        >>> study.observe([2, 2, 2], [4, 5, 6])
-        >>> study.predict([2])
-        Prediction(mean=array([[5.]]), std=array([[1.]]), count=array([3]))
-    """
-
-    mean: Floats
-    std: Floats
-    count: Ints  # type: ignore[assignment]
 
 
 @dataclass

@@ -4,13 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import Jobs, Outcomes, State
-from generator.engine import StudyEngine
 from generator.model.best import Best, NoBestError
 from generator.model.goal import Goal
 from generator.model.open_jobs import OpenJobs
@@ -24,6 +23,9 @@ from specs import InputError, Spec, parse_spec
 from specs.arrays import Bools, Floats, Ints
 from specs.errors import suggest
 from specs.space import Value
+
+if TYPE_CHECKING:
+    from generator.engine import StudyEngine
 
 _REPLAY_BATCH = 20_000
 # Part of a summary's fingerprint. A new value would drop the history of every stored study's best.
@@ -105,8 +107,11 @@ class StudyReader:
     def close(self) -> None:
         self.database.close()
 
-    def load(self, engine: StudyEngine | None = None) -> StudyEngine:
+    def load(self, engine: "StudyEngine | None" = None) -> "StudyEngine":
         """Fills this engine or a new one: from the snapshot if one fits, and the outcomes since."""
+        # Here, so that an answer from the summary does not load the search.
+        from generator.engine import StudyEngine
+
         engine = engine or StudyEngine(self.spec, self.policy, self.seed, sampler=self.sampler)
         engine.forget()
         engine.model.revisions = self.revisions
@@ -120,7 +125,7 @@ class StudyReader:
         self._replay(engine, covered)
         return engine
 
-    def reload(self, engine: StudyEngine) -> None:
+    def reload(self, engine: "StudyEngine") -> None:
         """Has the study learn every stored outcome afresh, under today's rulings on hosts."""
         self._read_rulings()
         self._resume_progress()
@@ -198,7 +203,7 @@ class StudyReader:
         summary = self.saved_summary()
         self.progress = summary.progress if summary else Progress()
 
-    def _replay(self, engine: StudyEngine, covered: int) -> Floats:
+    def _replay(self, engine: "StudyEngine", covered: int) -> Floats:
         """Learns the outcomes from that one on. Gives the points of those that do not count."""
         self._outcomes = self._outcomes_in_snapshot = covered
         model, withdrawn = engine.model, [np.empty((0, len(self.spec.space)))]
@@ -237,7 +242,7 @@ class StudyReader:
         firsts = [self.ignored_from.get(host, np.inf) for host in batch.hosts.tolist()]
         return self._outcomes + np.arange(len(batch)) >= np.array(firsts)
 
-    def _adopt(self, engine: StudyEngine, *conditions: sa.ColumnElement[bool]) -> None:
+    def _adopt(self, engine: "StudyEngine", *conditions: sa.ColumnElement[bool]) -> None:
         known = engine.model.jobs
         while len(batch := self.jobs(jobs.c.id >= known.next_id, *conditions, limit=_REPLAY_BATCH)):
             engine.adopt(batch)

@@ -3,12 +3,15 @@
 import logging
 import tempfile
 import zipfile
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sqlalchemy as sa
 
-from generator.engine import StudyEngine
 from generator.store.schema import snapshots
+
+if TYPE_CHECKING:
+    from generator.engine import StudyEngine
 
 FORMAT = 4
 _PART_BYTES = 8 * 2**20
@@ -16,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 def save(
-    connection: sa.Connection, study_id: int, fingerprint: str, engine: StudyEngine, outcomes: int
+    connection: sa.Connection, study_id: int, fingerprint: str, engine: "StudyEngine", outcomes: int
 ) -> None:
     connection.execute(snapshots.delete().where(snapshots.c.study_id == study_id))
     with tempfile.TemporaryFile() as file:
@@ -33,7 +36,7 @@ def save(
 
 
 def load(
-    connection: sa.Connection, study_id: int, fingerprint: str, engine: StudyEngine
+    connection: sa.Connection, study_id: int, fingerprint: str, engine: "StudyEngine"
 ) -> int | None:
     """Restores `engine` and returns how many outcomes it covers. On None, discard `engine`."""
     query = (

@@ -4,17 +4,19 @@ import json
 import math
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import Outcomes, State
-from generator.engine import StudyEngine
 from generator.model.best import Best, NoBestError
 from generator.store.schema import digests
 from specs.arrays import Bools, Floats, Ints
 from specs.space import Value
+
+if TYPE_CHECKING:
+    from generator.engine import StudyEngine
 
 # One mark is kept for each rise in the number of results by this factor: 330 in a million results.
 _MARK_RATIO = 1.035
@@ -140,7 +142,7 @@ class StudySummary:
     open_jobs: int
 
     @classmethod
-    def of(cls, engine: StudyEngine, progress: Progress) -> Self:
+    def of(cls, engine: "StudyEngine", progress: Progress) -> Self:
         """Notes the study's estimate in `progress`."""
         try:
             best, why_no_best = engine.best(), ""

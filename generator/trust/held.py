@@ -2,18 +2,20 @@
 
 import logging
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from generator.batches import NO_HOST, Outcomes, State
-from generator.engine import StudyEngine
 from generator.model.goal import INFEASIBLE
 from generator.model.screening import column_values
 from generator.trust.checks import Agreement, Cause, Check, Verdict, Vote, verdict
 from generator.trust.hosts import HostScores
 from generator.trust.waiting import WaitingRoom, among
 from specs.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from generator.engine import StudyEngine
 
 _log = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ class HeldResults:
     A held result's job stays open in the study. A check repeats it, with the same seed.
     """
 
-    def __init__(self, engine: StudyEngine, scores: HostScores) -> None:
+    def __init__(self, engine: "StudyEngine", scores: HostScores) -> None:
         self._model, self._scores = engine.model, scores
         self._agreement = Agreement(self._model.goal)
         self._waiting = WaitingRoom(engine, scores)

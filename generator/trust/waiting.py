@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from generator.batches import NO_HOST, Outcomes, State
-from generator.engine import StudyEngine
 from generator.model.goal import INFEASIBLE
 from generator.trust.checks import Cause, Check
 from generator.trust.hosts import HostScores
 from specs.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from generator.engine import StudyEngine
 
 # Checks that each result pays for. Savings are capped, so that a quiet spell buys no flood.
 _NEW_HOST_SHARE, _RECORD_SHARE, _MOST_SAVED = 0.015, 0.015, 100
@@ -26,7 +29,7 @@ class WaitingRoom:
     Most would-be records never need one: they go as soon as a better result is confirmed.
     """
 
-    def __init__(self, engine: StudyEngine, scores: HostScores) -> None:
+    def __init__(self, engine: "StudyEngine", scores: HostScores) -> None:
         self._engine, self._model, self._scores = engine, engine.model, scores
         self.outcomes = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
         self.causes, self._losses = np.empty(0, np.int64), np.empty(0)

@@ -35,7 +35,7 @@ def test_a_quick_command_loads_no_kernel_and_no_model(spec, words):
     assert finished.stdout == kotree(*words.split()).out
     assert "generator.study" in finished.stderr
     heavy = ("numba", "scipy.special", "scipy.spatial", "scipy.optimize", "pandas", "alembic")
-    heavy += ("sqlalchemy",) if words.startswith("check") else ("generator.loop.service",)
+    heavy += ("sqlalchemy",) if words.startswith("check") else ("generator.engine",)
     assert [name for name in heavy if name in finished.stderr] == []
 
 
