@@ -52,7 +52,10 @@ nav:
       - Beside a BOINC server: boinc.md
   - Reference:
       - The spec language: spec.md
+      - Running a program: programs.md
+      - Reading results: outputs.md
       - Commands: commands.md
+      - Importing results: importing.md
       - Files: files.md
       - Reports and the dashboard: reports.md
       - Rehearsing and comparing: emulator.md

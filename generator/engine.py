@@ -189,7 +189,11 @@ class StudyEngine(Stateful):
         ids = model.jobs.next_id + np.arange(len(params))
         placed = np.where(model.fits(params)[:, None], params, self.spec.space.high)
         expected, upper = model.sizer.lengths(placed, cases)
-        sizes = expected, upper, *model.sizer.limits(upper)
+        bounds, deadlines = model.sizer.limits(upper)
+        if limit := self.spec.time_limit:
+            seconds = limit.evaluate(self.spec.lookup(placed, cases), len(ids))
+            bounds = np.where(seconds > 0, seconds * self.spec.reference_speed, bounds)
+        sizes = expected, upper, bounds, deadlines
         quorums = np.full(len(ids), self.spec.quorum)
         return Jobs(ids, params, self._seeds(ids), cases, *sizes, quorums, np.zeros(len(ids), bool))
 

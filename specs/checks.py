@@ -10,7 +10,7 @@ from specs import limits
 from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import NOISE, Comparison, Expression, Reference, statistic_misuse
 from specs.model import FAIL, TIME
-from specs.spec import MEASURED, Spec
+from specs.spec import MEASURED, SLOT, Spec
 from specs.template import Template
 
 
@@ -29,6 +29,7 @@ def check_names(spec: Spec) -> None:
     )
     guess = spec.initial_length.expression if spec.initial_length else None
     before_run = {"@memory": spec.memory, "@disk": spec.disk, "@initial_length": guess}
+    before_run |= {"@time_limit": spec.time_limit, "@cores": spec.cores}
     for directive, formula in before_run.items():
         if formula:
             _check_before_run(spec, formula, directive)
@@ -50,9 +51,9 @@ def check_names(spec: Spec) -> None:
                 reason = f"@fail looks at one result, which has no {reference.statistic}()"
                 raise SpecError(reason, reference.place)
     _check_model(spec)
-    for word in spec.command:
+    for word in (*spec.command, *spec.score):
         check_template(spec, word)
-    for item in spec.inputs:
+    for item in (*spec.inputs, *filter(None, [spec.stdin])):
         check_template(spec, item.path)
         for field in item.path.fields:
             if not _is_case_column(spec, field.name):
@@ -64,7 +65,7 @@ def check_template(spec: Spec, template: Template) -> None:
         if spec.is_metric(field.name) and not _is_case_column(spec, field.name):
             reason = f"'{field.name}' is a metric, which is not known before the job runs"
             raise SpecError(reason, field.place)
-        if field.name == "seed":
+        if field.name == "seed" or (field.name == SLOT and not spec.declares(SLOT)):
             continue
         hint = f" To keep the braces as text, write {{{{{field.name}}}}}"
         _check_known(spec, field.name, field.place, ["seed"], hint)

@@ -23,7 +23,7 @@ def parse_range(cursor: Cursor, name: str, integer: bool) -> Parameter:
     if limited := expands and cursor.peek(r"\["):
         limits = _bounds(cursor, "limits, such as [0 inf]", unlimited=widest)
     log = log or (expands and cursor.keyword("log") is not None)
-    if not cursor.peek(r"was\b"):
+    if not cursor.peek(r"(?:was|default)\b"):
         cursor.finish("log", "expand", "was")
     _check_bounds(low, high, place, integer=integer, log=log)
     if log and (not limited or limits[0] == 0):
@@ -39,6 +39,8 @@ def parse_range(cursor: Cursor, name: str, integer: bool) -> Parameter:
 
 
 def parse_was(cursor: Cursor, parameter: Parameter) -> Parameter:
+    if cursor.keyword("default"):
+        parameter = replace(parameter, default=parameter.number(cursor.word("a value")))
     if not cursor.keyword("was"):
         return parameter
     place = cursor.place

@@ -22,13 +22,15 @@ class InputFiles:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._templates: dict[Path, Template] = {}
-        for item in spec.inputs:
+        items = (*spec.inputs, *filter(None, [spec.stdin]))
+        for item in items:
             for path in self._paths(item):
                 if not os.path.isfile(path):  # Path.is_file raises for too long a name
                     raise SpecError(f"there is no file {path}", item.place)
                 if item.is_template:
                     self._templates[path] = self._load(path)
-        templates = [*self._templates.values(), *spec.command, *(i.path for i in spec.inputs)]
+        templates = [*self._templates.values(), *spec.command, *spec.score]
+        templates += [item.path for item in items]
         self.names_used = {field.name for template in templates for field in template.fields}
 
     def for_job(self, values: Mapping[str, Value]) -> dict[str, Path | bytes]:
@@ -41,6 +43,12 @@ class InputFiles:
             else:
                 files[item.name] = path
         return files
+
+    def stdin(self, values: Mapping[str, Value]) -> bytes | None:
+        """What the job reads from standard input, if the spec has a `@stdin`."""
+        if not (item := self._spec.stdin):
+            return None
+        return self._templates[self._spec.directory / item.path.fill(values)].fill(values).encode()
 
     def _paths(self, item: Input) -> list[Path]:
         spec = self._spec

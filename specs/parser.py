@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from specs import limits
@@ -18,14 +18,26 @@ from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import Comparison, Expression, parse_comparison, parse_expression
 from specs.files import read_bytes, read_text
 from specs.inputs import InputFiles
+from specs.markers import job_file_name, parse_marker
 from specs.model import parse_formulas
 from specs.space import Parameter, Space
-from specs.spec import MEASURED, Forecast, Formula, Input, Length, Marker, Metric, Spec, Tolerance
+from specs.spec import MEASURED, Forecast, Formula, Input, Length, Metric, Spec, Tolerance
 from specs.template import Template, parse_template
 
 _MAX_HEIGHT = 30
 _MAX_QUORUM = 20
-_REPEATABLE = ("parameter", "metric", "let", "constraint", "fail", "input", "model", "forecast")
+_MAX_EXIT_STATUS = 255
+_REPEATABLE = (
+    "parameter",
+    "metric",
+    "let",
+    "constraint",
+    "fail",
+    "input",
+    "model",
+    "forecast",
+    "penalty",
+)
 
 
 def load_spec(path: Path | str) -> Spec:
@@ -132,6 +144,7 @@ class _Reader:
         self._parameters: list[Parameter] = []
         self._metrics: list[Metric] = []
         self._lets: dict[str, Expression] = {}
+        self._penalties: dict[str, Expression] = {}
         self._constraints: list[Comparison] = []
         self._failures: list[Comparison] = []
         self._inputs: list[Input] = []
@@ -150,7 +163,13 @@ class _Reader:
             "height": lambda cursor: self._set(height=_count(cursor, _MAX_HEIGHT)),
             "quorum": lambda cursor: self._set(quorum=_count(cursor, _MAX_QUORUM)),
             "reference_speed": self._reference_speed,
-            "command": self._command,
+            "command": lambda cursor: self._set(command=_command(cursor)),
+            "score": lambda cursor: self._set(score=_command(cursor)),
+            "success": self._success,
+            "time_limit": lambda cursor: self._set(time_limit=parse_expression(cursor)),
+            "penalty": self._penalty,
+            "stdin": self._stdin,
+            "cores": lambda cursor: self._set(cores=parse_expression(cursor)),
             "let": self._let,
             "input": self._input,
             "fail": lambda cursor: self._failures.append(parse_comparison(cursor)),
@@ -207,6 +226,7 @@ class _Reader:
             space=Space(self._parameters),
             metrics=tuple(self._metrics),
             lets=self._lets,
+            penalties=self._penalties,
             constraints=tuple(self._constraints),
             failures=tuple(self._failures),
             inputs=tuple(self._inputs),
@@ -262,10 +282,14 @@ class _Reader:
     def _metric(self, cursor: Cursor) -> None:
         name = self._new_name(cursor, is_metric=True)
         integer = cursor.keyword("real", "integer") == "integer"
-        marker = _marker(cursor) if cursor.keyword("from") else None
+        if cursor.take("="):
+            self._metrics.append(Metric(name, integer, formula=parse_expression(cursor)))
+            return
+        marker = parse_marker(cursor) if cursor.keyword("from") else None
+        unit = cursor.expect_keyword("seconds", "bytes") if cursor.keyword("in") else None
         tolerance = _tolerance(cursor) if cursor.keyword("within") else None
-        cursor.finish("real", "integer", "from", "within")
-        self._metrics.append(Metric(name, integer, marker, tolerance))
+        cursor.finish("real", "integer", "from", "in", "within")
+        self._metrics.append(Metric(name, integer, marker, tolerance, unit))
 
     def _goal(self, cursor: Cursor) -> None:
         directions = ("minimize", "maximize", "minimise", "maximise")
@@ -286,16 +310,25 @@ class _Reader:
             raise SpecError("the reference speed must be above 0", place)
         self._set(reference_speed=speed)
 
-    def _command(self, cursor: Cursor) -> None:
-        words: list[Template] = []
-        while not words or not cursor.at_end:
-            place = cursor.place
-            if cursor.peek(r"(?:[0-9]?>>?|<|\|\|?|&&|;)(?!\S)"):
-                raise SpecError("no shell runs this command; quote this if it is meant", place)
-            if re.match(r"[\u2013\u2014][^\W\d]", place.text[place.column - 1 : place.column + 1]):
-                raise SpecError("this long dash could stand for - or --; type it again", place)
-            words.append(parse_template(cursor.word("the program to run"), place))
-        self._set(command=tuple(words))
+    def _success(self, cursor: Cursor) -> None:
+        cursor.expect_keyword("exit")
+        statuses: set[int] = set()
+        while not statuses or not cursor.at_end:
+            statuses.add(_count(cursor, _MAX_EXIT_STATUS, least=0))
+            cursor.take(",")
+        self._set(success=frozenset(statuses))
+
+    def _penalty(self, cursor: Cursor) -> None:
+        place = cursor.place
+        name = cursor.expect(NAME, "the name of a metric")
+        self._declare(f"the penalty of {name}", place)
+        cursor.expect("=", "'='")
+        self._penalties[name] = parse_expression(cursor)
+
+    def _stdin(self, cursor: Cursor) -> None:
+        place = cursor.place
+        path = parse_template(cursor.word("the path of a template"), place)
+        self._set(stdin=Input("stdin", path, True, place))
 
     def _let(self, cursor: Cursor) -> None:
         name = self._new_name(cursor)
@@ -304,7 +337,7 @@ class _Reader:
 
     def _input(self, cursor: Cursor) -> None:
         place = cursor.place
-        name = _job_file_name(cursor, "the name that the job opens")
+        name = job_file_name(cursor, "the name that the job opens")
         self._declare(f"the input {name}", place)
         is_template = cursor.expect_keyword("template", "file") == "template"
         place = cursor.place
@@ -328,17 +361,18 @@ class _Reader:
         self._cases = (cursor.word("the path of a table"), place)
 
 
-def _marker(cursor: Cursor) -> Marker:
-    source = _job_file_name(cursor, "stdout, stderr or a file's name")
-    if source.lower() in ("stdout", "stderr"):
-        source = source.lower()
-    first = cursor.keyword("first", "last") == "first"
-    cursor.expect_keyword("after")
-    place = cursor.place
-    text = cursor.word('the text before the number, such as "energy ="')
-    if not text.strip():
-        raise SpecError("the text before the number is empty", place)
-    return Marker(source, text, first)
+def _command(cursor: Cursor) -> tuple[Template, ...]:
+    words: list[Template] = []
+    while not words or not cursor.at_end:
+        place = cursor.place
+        if cursor.peek(r"<(?!\S)"):
+            raise SpecError("no shell runs this command; use @stdin, or quote this", place)
+        if cursor.peek(r"(?:[0-9]?>>?|\|\|?|&&|;)(?!\S)"):
+            raise SpecError("no shell runs this command; quote this if it is meant", place)
+        if re.match(r"[\u2013\u2014][^\W\d]", place.text[place.column - 1 : place.column + 1]):
+            raise SpecError("this long dash could stand for - or --; type it again", place)
+        words.append(parse_template(cursor.word("the program to run"), place))
+    return tuple(words)
 
 
 def _tolerance(cursor: Cursor) -> Tolerance:
@@ -349,14 +383,6 @@ def _tolerance(cursor: Cursor) -> Tolerance:
     return Tolerance(0.0, size / 100) if cursor.take("%") else Tolerance(size, 0.0)
 
 
-def _job_file_name(cursor: Cursor, what: str) -> str:
-    place = cursor.place
-    path = PurePosixPath(cursor.word(what))
-    if path.is_absolute() or ".." in path.parts or not path.parts:
-        raise SpecError("this must name a file inside the job's own directory", place)
-    return str(path)
-
-
 def _length(cursor: Cursor) -> Length:
     expression = parse_expression(cursor)
     in_seconds = cursor.keyword("flops", "seconds") == "seconds"
@@ -364,9 +390,9 @@ def _length(cursor: Cursor) -> Length:
     return Length(expression, in_seconds)
 
 
-def _count(cursor: Cursor, most: int) -> int:
+def _count(cursor: Cursor, most: int, least: int = 1) -> int:
     place = cursor.place
     number = cursor.number("a whole number")
-    if not number.is_integer() or not 1 <= number <= most:
-        raise SpecError(f"this must be a whole number from 1 to {most}", place)
+    if not number.is_integer() or not least <= number <= most:
+        raise SpecError(f"this must be a whole number from {least} to {most}", place)
     return int(number)

@@ -28,6 +28,7 @@ class Parameter:
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None  # how far a range marked `expand` may grow
     was: float | None = None  # its value in the jobs that were made before it was a parameter
+    default: float | None = None
 
     @cached_property
     def choice_numbers(self) -> Floats | None:
@@ -187,6 +188,18 @@ class Space:
             np.where(self._whole, self._position(first - half), low),
             np.where(self._whole, self._position(last + half), high),
         )
+
+    @property
+    def defaults(self) -> Floats | None:
+        """The setting that the user runs today, or None if no parameter has a default.
+
+        The middle of its range stands in for a parameter that has none.
+        """
+        if all(p.default is None for p in self):
+            return None
+        middles = self.from_unit(np.full(len(self), 0.5))
+        pairs = zip(self, middles, strict=True)
+        return np.array([middle if p.default is None else p.default for p, middle in pairs])
 
     def describe(self, params: Floats) -> dict[str, Value]:
         """Turns one row of an array into values by name.

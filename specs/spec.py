@@ -11,20 +11,13 @@ from specs.arrays import Floats, Ints
 from specs.cases import Cases
 from specs.errors import Place
 from specs.expression import Comparison, Expression, Lookup, Reference
+from specs.markers import Marker
 from specs.space import Space, Value
 from specs.template import Template
 
 MEASURED = ("cpu_time", "elapsed")
 NO_CASE = -1
-
-
-@dataclass(frozen=True)
-class Marker:
-    """Where a metric stands in a program's own output: the number after `text`."""
-
-    source: str
-    text: str
-    first: bool = False
+SLOT = "slot"  # in a template, the number of the worker that runs the job
 
 
 @dataclass(frozen=True)
@@ -41,6 +34,8 @@ class Metric:
     integer: bool = False
     marker: Marker | None = None
     tolerance: Tolerance | None = None
+    unit: str | None = None  # "seconds" or "bytes"
+    formula: Expression | None = None  # of a metric that is derived, and so is never read
 
 
 @dataclass(frozen=True)
@@ -134,6 +129,12 @@ class Spec:
     cases: Cases | None = None
     model: tuple[Formula, ...] = ()
     forecasts: tuple[Forecast, ...] = ()
+    score: tuple[Template, ...] = ()
+    success: frozenset[int] = frozenset({0})  # exit statuses
+    time_limit: Expression | None = None
+    penalties: Mapping[str, Expression] = field(default_factory=dict)
+    stdin: Input | None = None
+    cores: Expression | None = None
     # Of parameters and cases. A study fills these in.
     forecast_values: Mapping[str, Callable[[Floats, Ints], Floats]] = field(default_factory=dict)
 
@@ -146,6 +147,11 @@ class Spec:
     def metric_names(self) -> tuple[str, ...]:
         return tuple(metric.name for metric in self.metrics)
 
+    @cached_property
+    def reported_metrics(self) -> tuple[Metric, ...]:
+        """Those that a result must give. kotree derives the others."""
+        return tuple(metric for metric in self.metrics if not metric.formula)
+
     @property
     def forecast_names(self) -> tuple[str, ...]:
         return tuple(forecast.name for forecast in self.forecasts)
@@ -155,6 +161,11 @@ class Spec:
         """The formulas that may use metrics."""
         lengths = [self.predict.expression] if self.predict else []
         return [self.goal, *lengths, *self.constraints, *self.failures]
+
+    def declares(self, name: str) -> bool:
+        """Whether the spec or its table of cases gives this name a meaning."""
+        own = (*self.space.names, *self.metric_names, *self.lets, *self.forecast_names)
+        return name in own or (self.cases is not None and self.cases.table.find(name) is not None)
 
     def is_metric(self, name: str) -> bool:
         return name in self.metric_names or name in MEASURED
@@ -208,6 +219,17 @@ class Spec:
             if name in self.lets or name in self.forecast_names:
                 numbers = lookup(Reference(name, None, self.goal.place)).tolist()
                 columns[name] = [int(x) if x.is_integer() and abs(x) < 1e15 else x for x in numbers]
-            elif self.cases:
+            elif self.cases and self.declares(name):
                 columns[name] = [*self.cases.text(name, cases)]
         return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+    def words(self, command: tuple[Template, ...], values: Mapping[str, Value]) -> list[str]:
+        """One job's `@command` or `@score`, filled in."""
+        return [word.fill(values) for word in command]
+
+    def canonical(self, params: Floats) -> Floats:
+        """The same settings, with each inactive parameter at its one resting value.
+
+        An inactive parameter may be given as NaN. An active one that is NaN stays so.
+        """
+        return params

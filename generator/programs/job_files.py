@@ -44,7 +44,7 @@ class JobFile(NamedTuple):
 def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs) -> Iterator[Invocation]:
     all_values = spec.job_values(jobs.params, jobs.cases, jobs.seeds, inputs.names_used)
     for values, flops, quorum in zip(all_values, jobs.expected_flops, jobs.quorums, strict=True):
-        words = [word.fill(values) for word in spec.command]
+        words = spec.words(spec.command, values)
         yield Invocation(words, inputs.for_job(values), _job_file(spec, values, flops, quorum))
 
 

@@ -15,7 +15,8 @@ from generator.programs.outputs import (
     split_params,
 )
 from specs import Spec
-from specs.spec import MEASURED, Marker
+from specs.markers import Marker
+from specs.spec import MEASURED
 
 # The text of "stdout", "stderr" or an output file, or None if the job left no such thing.
 Outputs = Callable[[str], str | None]
@@ -26,10 +27,17 @@ class ParsedResult(NamedTuple):
     echo: dict[str, str] | None  # parameters that the result names
 
 
-def parse_result(spec: Spec, outputs: Outputs, sources: Sequence[str]) -> ParsedResult:
+def parse_result(
+    spec: Spec,
+    outputs: Outputs,
+    sources: Sequence[str],
+    *,
+    sizes: Callable[[str], int | None] | None = None,
+    units: dict[str, str] | None = None,
+) -> ParsedResult:
     """Metrics with no `from` are taken from the first of `sources` that has them all."""
     found = {m.name: _after(m.marker, m.name, outputs) for m in spec.metrics if m.marker}
-    plain = [metric.name for metric in spec.metrics if not metric.marker]
+    plain = [metric.name for metric in spec.reported_metrics if not metric.marker]
     echo = None
     if set(plain) - set(MEASURED):
         values, echo = _standard(spec, plain, outputs, sources)

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from generator.model.revisions import Revision, Revisions
 from generator.store.schema import jobs, models, revisions
 from specs import Spec
+from specs.markers import Marker
 from specs.space import Parameter
-from specs.spec import Marker, Metric
+from specs.spec import Metric
 
 
 def add(connection: sa.Connection, study: int, spec: Spec, changes: list[str]) -> None:

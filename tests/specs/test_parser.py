@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from specs import InputError, SpecError, load_spec, parse_spec
 from specs.inputs import InputFiles
-from specs.spec import Marker
+from specs.markers import Marker
 
 SLIDES = """@application replica_exchange
 @parameter num_replicas integer [512 1024]
