@@ -131,7 +131,13 @@ class Fleet(Protocol):
 
 
 class ManagedFleet(Fleet):
-    """A fleet that the service opens, tidies and closes."""
+    """A fleet that the service opens, tidies and closes.
+
+    Attributes:
+        units: The unit that followed each metric in earlier results, by the metric's name.
+    """
+
+    units: dict[str, str]
 
     def first_unused_job(self) -> int:
         """The id above all that the fleet knows of. The store may be an older copy."""

@@ -52,6 +52,7 @@ class LocalFleet(ManagedFleet):
         self._running: set[int] = set()
         self._closed = False
         self._lock = threading.Lock()
+        self.units = {}
 
     def close(self) -> None:
         """Stops whatever still runs."""
@@ -132,6 +133,7 @@ class LocalFleet(ManagedFleet):
         try:
             with tempfile.TemporaryDirectory(prefix="kotree-", ignore_cleanup_errors=True) as name:
                 root = Path(name)
+                (root / "stdin").write_bytes(call.stdin or b"")
                 outcome = self._execute(job, self._prepare(call, root / "job"), root, seconds)
                 if self._keep:
                     shutil.copytree(root, self._keep / str(job), symlinks=True, dirs_exist_ok=True)
@@ -185,21 +187,26 @@ class LocalFleet(ManagedFleet):
         if process.returncode == -signal.SIGKILL and elapsed >= seconds:
             outcome.mark(0, State.FAILED, f"stopped at its time limit of {seconds:.3g} s")
             outcome.at_least_flops[0] = seconds * self._spec.reference_speed
-        elif process.returncode:
+        elif process.returncode not in self._spec.success:
             outcome.mark(0, State.FAILED, _why_it_failed(process.returncode, root))
         else:
             self._read(outcome, root)
         return outcome
 
     def _start(self, words: list[str], root: Path) -> subprocess.Popen[bytes]:
-        with (root / "stdout").open("wb") as out, (root / "stderr").open("wb") as err, self._lock:
+        with (
+            (root / "stdin").open("rb") as given,
+            (root / "stdout").open("wb") as out,
+            (root / "stderr").open("wb") as err,
+            self._lock,
+        ):
             if self._closed:
                 raise FleetError("the fleet is closed")
             try:
                 process = subprocess.Popen(
                     words,
                     cwd=root / "job",
-                    stdin=subprocess.DEVNULL,
+                    stdin=given,
                     stdout=out,
                     stderr=err,
                     start_new_session=True,
@@ -213,11 +220,17 @@ class LocalFleet(ManagedFleet):
         return process
 
     def _read(self, outcome: Outcomes, root: Path) -> None:
-        def output(name: str) -> str | None:
-            return read_output(root / name if name in ("stdout", "stderr") else root / "job" / name)
+        def path(name: str) -> Path:
+            return root / name if name in ("stdout", "stderr") else root / "job" / name
 
         try:
-            outcome.metrics[0], outcome.echoes[0] = parse_result(self._spec, output, RESULT_SOURCES)
+            outcome.metrics[0], outcome.echoes[0] = parse_result(
+                self._spec,
+                lambda name: read_output(path(name)),
+                RESULT_SOURCES,
+                sizes=lambda name: path(name).stat().st_size if path(name).is_file() else None,
+                units=self.units,
+            )
         except UnreadableError as error:
             outcome.mark(0, State.SET_ASIDE, str(error))
 
@@ -228,6 +241,6 @@ def _kill_group(pid: int) -> None:
 
 
 def _why_it_failed(code: int, root: Path) -> str:
-    cause = f"exit status {code}" if code > 0 else f"killed: {signal.strsignal(-code)}"
+    cause = f"exit status {code}" if code >= 0 else f"killed: {signal.strsignal(-code)}"
     lines = (read_output(root / "stderr") or "").strip().splitlines()
     return f"{cause}: {lines[-1][:200]!r}" if lines else cause

@@ -21,6 +21,7 @@ class Invocation(NamedTuple):
     words: list[str]  # the program and its arguments
     files: dict[str, Path | bytes]  # by the name that the job opens
     job_file: bytes
+    stdin: bytes | None
 
 
 class JobFile(NamedTuple):
@@ -45,7 +46,8 @@ def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs) -> Iterator[Invocati
     all_values = spec.job_values(jobs.params, jobs.cases, jobs.seeds, inputs.names_used)
     for values, flops, quorum in zip(all_values, jobs.expected_flops, jobs.quorums, strict=True):
         words = spec.words(spec.command, values)
-        yield Invocation(words, inputs.for_job(values), _job_file(spec, values, flops, quorum))
+        job_file = _job_file(spec, values, flops, quorum)
+        yield Invocation(words, inputs.for_job(values), job_file, inputs.stdin(values))
 
 
 def _job_file(spec: Spec, values: dict[str, Value], flops: float, quorum: int) -> bytes:

@@ -105,3 +105,26 @@ def test_a_fleet_with_no_jobs_waits_too(monkeypatch):
     with closing(LocalFleet(bowl_spec(f'@command "{sys.executable}"'), 1)) as fleet:
         fleet.wait(5)
     assert slept == [5]
+
+
+@pytest.mark.parametrize(("status", "state"), [(10, State.SUCCEEDED), (0, State.FAILED)])
+def test_the_spec_says_which_statuses_are_a_success(status, state):
+    outcome = run_one(f"print('error=1'); raise SystemExit({status})", "@success exit 10 20")
+    assert outcome.states[0] == state
+
+
+def test_standard_input_is_a_filled_template():
+    Path("given").write_text("{x} 7\n")
+    outcome = run_one("print('error =', sum(map(float, input().split())))", "@stdin given")
+    assert outcome.metrics.tolist() == [[8.5]]
+
+
+def test_the_specs_time_limit_holds_unless_the_fleet_has_its_own():
+    program = "import time; time.sleep(0.3); print('error=1')"
+    stopped = run_one(program, "@time_limit x / 15")
+    assert (stopped.states[0], stopped.reasons[0]) == (
+        State.FAILED,
+        "stopped at its time limit of 0.1 s",
+    )
+    assert stopped.elapsed[0] >= 0.1
+    assert run_one(program, "@time_limit x / 15", time_limit=60).states[0] == State.SUCCEEDED
