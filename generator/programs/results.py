@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from generator.programs.columns import column_cells
 from generator.programs.outputs import (
     UnreadableError,
     json_fields,
@@ -36,7 +37,7 @@ def parse_result(
     units: dict[str, str] | None = None,
 ) -> ParsedResult:
     """Metrics with no `from` are taken from the first of `sources` that has them all."""
-    found = {m.name: _after(m.marker, m.name, outputs) for m in spec.metrics if m.marker}
+    found = {m.name: _marked(m.marker, m.name, outputs, sizes) for m in spec.metrics if m.marker}
     plain = [metric.name for metric in spec.reported_metrics if not metric.marker]
     echo = None
     if set(plain) - set(MEASURED):
@@ -45,11 +46,26 @@ def parse_result(
     return ParsedResult([found.get(name, float("nan")) for name in spec.metric_names], echo)
 
 
-def _after(marker: Marker, name: str, outputs: Outputs) -> float:
+def _marked(
+    marker: Marker, name: str, outputs: Outputs, sizes: Callable[[str], int | None] | None
+) -> float:
+    if marker.kind == "size":
+        size = sizes(marker.source) if sizes else None
+        if size is None:
+            raise UnreadableError(f"{name}: the job left no {marker.source}")
+        return size
     text = outputs(marker.source)
     if text is None:
         raise UnreadableError(f"{name}: the job left no {marker.source}")
     try:
+        if marker.kind == "column":
+            which = "all" if marker.summary else "first" if marker.first else "last"
+            cells = column_cells(text.split("\n"), marker.text, which)
+            values = [number(name, cell.text) for cell in (cells if marker.summary else cells[-1:])]
+            summaries = {"min": min(values), "max": max(values)}
+            return summaries.get(marker.summary, sum(values) / len(values))
+        if marker.kind != "after":
+            raise UnreadableError(f"{marker.kind} cannot be read yet")
         return number_after(text, marker.text, marker.first)
     except UnreadableError as error:
         raise UnreadableError(f"{name} in {marker.source}: {error}") from None
