@@ -12,6 +12,7 @@ from specs.errors import quoted
 from specs.inputs import InputFiles
 from specs.markup import parse_xml
 from specs.space import Value
+from specs.spec import SLOT
 from specs.text import to_float
 
 JOB_FILE = "in"
@@ -22,6 +23,7 @@ class Invocation(NamedTuple):
     files: dict[str, Path | bytes]  # by the name that the job opens
     job_file: bytes
     stdin: bytes | None
+    score: list[str]  # the words of `@score`
 
 
 class JobFile(NamedTuple):
@@ -43,11 +45,24 @@ class JobFile(NamedTuple):
 
 
 def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs) -> Iterator[Invocation]:
+    """Each job as the first worker would get it."""
     all_values = spec.job_values(jobs.params, jobs.cases, jobs.seeds, inputs.names_used)
     for values, flops, quorum in zip(all_values, jobs.expected_flops, jobs.quorums, strict=True):
-        words = spec.words(spec.command, values)
-        job_file = _job_file(spec, values, flops, quorum)
-        yield Invocation(words, inputs.for_job(values), job_file, inputs.stdin(values))
+        yield invocation(spec, inputs, values, flops, quorum, slot=0)
+
+
+def invocation(
+    spec: Spec, inputs: InputFiles, values: dict[str, Value], flops: float, quorum: int, slot: int
+) -> Invocation:
+    """One job, from its row of `spec.job_values`. A name `slot` of the spec's own comes first."""
+    values = {SLOT: slot, **values}
+    return Invocation(
+        spec.words(spec.command, values),
+        inputs.for_job(values),
+        _job_file(spec, values, flops, quorum),
+        inputs.stdin(values),
+        spec.words(spec.score, values),
+    )
 
 
 def _job_file(spec: Spec, values: dict[str, Value], flops: float, quorum: int) -> bytes:

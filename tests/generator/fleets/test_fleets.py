@@ -34,7 +34,7 @@ def test_results_and_failures_come_back(rig, jobs):
     assert outcomes.states.tolist() == [State.SUCCEEDED, State.SUCCEEDED, State.FAILED]
     assert outcomes.metrics[:2, 0].tolist() == [5, 9]
     assert (outcomes.cpu_time[:2] > 0).all()
-    assert outcomes.reasons[2] in ("exit status 3", "crashed")
+    assert outcomes.reasons[2].partition(";")[0] in ("exit status 3", "crashed")
 
 
 def test_submitting_again_adds_nothing(rig, jobs):

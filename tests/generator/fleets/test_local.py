@@ -8,6 +8,7 @@ from generator import State
 from generator.engine import StudyEngine
 from generator.fleets.local import LocalFleet
 from specs import InputError
+from tests.support.processes import is_running
 from tests.support.servers import wait_until
 from tests.support.studies import bowl_spec
 
@@ -18,14 +19,6 @@ def run_one(program, extra="", arguments="", **options):
     with closing(LocalFleet(spec, 1, **options)) as fleet:
         fleet.submit(StudyEngine(spec).assign([[1.5, 2.0]]))
         return wait_until(fleet.collect)
-
-
-def is_running(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    try:
-        return stat.read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 def test_a_job_has_its_files_in_a_directory_of_its_own():
