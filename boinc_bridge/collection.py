@@ -1,6 +1,8 @@
 """From finished work units to outcomes."""
 
+import math
 import re
+import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -10,10 +12,13 @@ import numpy as np
 from boinc_bridge.archive import Archive
 from boinc_bridge.database import CANCELLED, Result, WorkUnit
 from boinc_bridge.project import Project
+from boinc_bridge.scores import Scores
 from generator import FleetError, Outcomes, State
 from generator.model.revisions import Revisions, rearranged
 from generator.programs.outputs import UnreadableError, read_output
 from generator.programs.results import parse_result
+from generator.programs.scoring import SCORE, ScoreError
+from generator.store.database import StoreError
 from specs import Spec
 from specs.arrays import Floats
 from specs.text import decode
@@ -24,6 +29,7 @@ _TIME_LIMIT = 197
 # Not started by the deadline, aborted by the server, aborted by the volunteer.
 _SAYS_NOTHING = (200, 202, 203)
 _TOO_MANY_SUCCESSES = 4
+_SCORING_SECONDS = 60
 _EXIT_MEANINGS = {
     0: "an output file is missing",
     196: "over its disk bound",
@@ -55,19 +61,34 @@ def program_stderr(result: Result) -> str:
 
 class Collector:
     def __init__(
-        self, spec: Spec, revisions: Revisions, project: Project, archive: Archive | None
+        self,
+        spec: Spec,
+        revisions: Revisions,
+        project: Project,
+        archive: Archive | None,
+        scores: Scores | None,
+        units: dict[str, str],
     ) -> None:
         self._spec, self._revisions = spec, revisions
         self._project, self._archive = project, archive
+        self._scores, self._units = scores, units
         self.unread: set[int] = set()  # jobs of the last call whose files may be readable later
 
     def outcomes(self, units: dict[int, WorkUnit], results: dict[int, list[Result]]) -> Outcomes:
+        """If `@score` is slow, only those of the first units. The rest wait for the next call."""
+        deadline = math.inf
+        if scores := self._scores:
+            deadline = time.monotonic() + _SCORING_SECONDS
+            units = {job: units[job] for job in sorted(units, key=scores.has_failed)}
         outcomes = Outcomes.of(list(units), State.SUCCEEDED, len(self._spec.metrics))
         self.unread = set()
         if units and not self._project.upload_dir.is_dir():
             # Reading on would take every output for lost.
             raise FleetError(f"the upload directory {self._project.upload_dir} is not there")
         for row, (job, unit) in enumerate(units.items()):
+            if row and time.monotonic() > deadline:
+                outcomes = outcomes[:row]
+                break
             attempts = results.get(unit.id, [])
             # A unit that failed and then got a late result keeps its error mask.
             canonical = next((r for r in attempts if r.id == unit.canonical_resultid), None)
@@ -94,6 +115,10 @@ class Collector:
             outcomes.metrics[row], outcomes.echoes[row] = self._parse(job, unit, result, paths)
         except UnreadableError as error:
             outcomes.mark(row, State.SET_ASIDE, str(error))
+            if isinstance(error, ScoreError):
+                self.unread.add(job)
+        except StoreError:
+            raise
         except Exception as error:  # noqa: BLE001
             cause = error.strerror if isinstance(error, OSError) else repr(error)
             outcomes.mark(row, State.SET_ASIDE, f"cannot read its output: {cause}")
@@ -107,24 +132,47 @@ class Collector:
         """By the spec that the job was made under, and failing that by today's."""
 
         @cache
-        def output(name: str) -> str | None:
+        def file(name: str) -> Path | None:
             if name == "stdout":
                 name = next((known for known in STDOUT_NAMES if known in paths), name)
-            if name not in paths:
-                return program_stderr(result) if name == "stderr" else None
-            texts = map(read_output, self._places(job, unit, name, paths[name]))
-            return next((text for text in texts if text is not None), None)
+            places = self._places(job, unit, name, paths[name]) if name in paths else ()
+            return next(filter(Path.is_file, places), None)
 
+        @cache
+        def score() -> tuple[str, int]:
+            assert self._scores
+            files = {name: path for name in (*paths, "stdout") if (path := file(name))}
+            return self._scores.of(job, {"stderr": program_stderr(result).encode(), **files})
+
+        @cache
+        def output(name: str) -> str | None:
+            if name in scored:
+                return score()[0]
+            if name == "stderr" and name not in paths:
+                return program_stderr(result)
+            return read_output(path) if (path := file(name)) else None
+
+        def size(name: str) -> int | None:
+            """Standard error has none, since the client cuts it short and adds to it."""
+            if name in scored:
+                return score()[1]
+            return path.stat().st_size if (path := file(name)) else None
+
+        scored = [SCORE] if self._scores else []
+        if scored:
+            score()
         own = self._revisions.spec_of(job)
         for spec in [own] if own is self._spec else [own, self._spec]:
             try:
-                metrics, echo = parse_result(spec, output, [*paths, "stderr"])
+                metrics, echo = parse_result(
+                    spec, output, [*scored, *paths, "stderr"], sizes=size, units=self._units
+                )
             except UnreadableError as error:
                 complaint = str(error)
             else:
                 names = spec.metric_names, self._spec.metric_names
                 return rearranged(np.array([metrics]), *names)[0], echo
-        gone = [name for name in paths if output(name) is None]
+        gone = [name for name in paths if not file(name)]
         raise UnreadableError(f"the output {gone[0]} is not on the server" if gone else complaint)
 
     def _places(self, job: int, unit: WorkUnit, open_name: str, uploaded: Path) -> Iterator[Path]:

@@ -37,7 +37,10 @@ def _quoted(word: str) -> str:
     for mark in "\"'":
         if word and mark not in word:
             return f"{mark}{word}{mark}"
-    what = (
-        f"the argument {word!r}, with both kinds of quotation mark" if word else "an empty argument"
+    if not word:  # it would take the closing mark for the start of the word
+        raise InputError(
+            "a BOINC client cannot be given an empty argument; a flag parameter leaves its word out"
+        )
+    raise InputError(
+        f"a BOINC client cannot be given the argument {word!r}, with both kinds of quotation mark"
     )
-    raise InputError(f"a BOINC client cannot be given {what}")

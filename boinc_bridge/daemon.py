@@ -10,13 +10,15 @@ from boinc_bridge.fleet import BoincFleet
 from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.workspace import has_run_in
-from generator import FleetError, State
+from generator import FleetError, Jobs, State
 from generator.loop.plan import Plan
 from generator.loop.service import Health, Service
 from generator.loop.timer import Timer
+from generator.store import schema
 from generator.store.database import StoreError
 from generator.store.writer import NO_STORE, StudyWriter
 from specs import InputError, Spec
+from specs.arrays import Ints
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +43,11 @@ def run_daemon(
         return claim(create=create)
 
     def open_fleet(store: StudyWriter) -> BoincFleet:
-        return BoincFleet(store.spec, project, options, _names(store, options), store.revisions)
+        def find_jobs(ids: Ints) -> Jobs:
+            return store.jobs(schema.jobs.c.id.in_(ids.tolist()))
+
+        names = _names(store, options)
+        return BoincFleet(store.spec, project, options, names, store.revisions, find_jobs)
 
     health = Health(interval)
     with closing(Service(open_store, open_fleet, plan, health=health)) as service:

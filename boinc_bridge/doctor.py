@@ -5,39 +5,27 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from enum import StrEnum
-from pathlib import Path
+from dataclasses import replace
 from xml.sax.saxutils import escape
+
+import numpy as np
 
 from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.database import BoincDatabase, BoincDatabaseError
+from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.fleet import archive_directory
 from boinc_bridge.options import Names, Options
+from boinc_bridge.program_checks import on_project
 from boinc_bridge.project import Project
 from boinc_bridge.submission import Refusal, Submitter
 from boinc_bridge.validator import Validator
 from generator import Jobs, Study
+from generator.programs.scoring import SCORE
 from specs import InputError, Spec
 from specs.errors import suggest
 
 _SAMPLE_JOBS = 200
-_PASSTHROUGH = "--passthrough_child"
 _log = logging.getLogger(__name__)
-
-
-class Severity(StrEnum):
-    FATAL = "fatal"  # the daemon refuses to start
-    ERROR = "error"  # results will not come, or will be lost, unless this is seen to elsewhere
-    WARNING = "warning"
-
-
-@dataclass(frozen=True)
-class Finding:
-    severity: Severity
-    problem: str
-    fix: str
-    may_pass: bool = False  # by itself, as an outage does
 
 
 def examine(spec: Spec, project: Project, options: Options) -> list[Finding]:
@@ -146,7 +134,8 @@ def _jobs(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
     try:
         names = Names(options.name_prefix or spec.application, "0" * 8)
         submitter = Submitter(spec, project, options, names)
-        orders = list(submitter.orders(Study(spec, "rnd").ask(_SAMPLE_JOBS)))
+        jobs = _sample_jobs(spec)
+        orders = list(submitter.orders(jobs))
     except InputError as error:
         fix = "correct that; docs/boinc.md shows templates to start from"
         yield Finding(Severity.FATAL, str(error), fix)
@@ -165,33 +154,24 @@ def _jobs(spec: Spec, project: Project, options: Options) -> Iterator[Finding]:
             f"and the spec's {spec.quorum} replaces it"
         )
         yield Finding(Severity.WARNING, problem, f"add @quorum {quorum} to keep it")
-    if spec.command[1:] and _needs_passthrough(spec, project, template.command_line):
-        yield Finding(
-            Severity.ERROR,
-            "BOINC's wrapper takes our arguments for its own, and fails with status 206",
-            f"put <command_line>{_PASSTHROUGH}</command_line> in the <workunit> of {template.path}",
-        )
-    sent = {slot.open_name for slot in template.slots} | set(submitter.output_template.open_names)
-    for word in spec.command[1:]:
-        if word.text not in sent and os.path.isfile(spec.directory / word.text):
-            yield Finding(
-                Severity.WARNING,
-                f"@command names the file {word.text}, which hosts do not get from us",
-                "unless the app version brings it, add: "
-                f"@input {Path(word.text).name} file {word.text}",
-            )
+    yield from on_project(spec, project, submitter, jobs)
 
 
-def _needs_passthrough(spec: Spec, project: Project, own_command_line: str) -> bool:
-    """Older wrappers pass every argument on, and do not have the option."""
-    if _PASSTHROUGH in own_command_line or _PASSTHROUGH in (word.text for word in spec.command):
-        return False
-    programs = (project.directory / "apps" / spec.application).glob("*/*/*wrapper*")
-    return any(
-        _PASSTHROUGH.encode() in p.read_bytes()
-        for p in programs
-        if p.is_file() and os.access(p, os.R_OK)
-    )
+def _sample_jobs(spec: Spec) -> Jobs:
+    """Half of them have the empty choices and cells that the command uses, however rare."""
+    jobs = Study(spec, "rnd").ask(_SAMPLE_JOBS)
+    params, cases, with_empty_cell = jobs.params.copy(), jobs.cases.copy(), []
+    for name in {field.name for word in spec.command for field in word.fields}:
+        if name in spec.space.names:
+            index = spec.space.names.index(name)
+            if "" in (choices := spec.space.parameters[index].choices):
+                params[::2, index] = choices.index("")
+        elif spec.cases and spec.cases.table.find(name) is not None:
+            cells = list(spec.cases.text(name, np.arange(len(spec.cases))))
+            with_empty_cell += [cells.index("")] if "" in cells else []
+    if with_empty_cell:
+        cases[::2] = np.resize(sorted(with_empty_cell), len(cases[::2]))
+    return replace(jobs, params=params, cases=cases)
 
 
 def _outputs(
@@ -201,6 +181,8 @@ def _outputs(
     returned = {*template.open_names, "stderr"}
     if returned & set(STDOUT_NAMES):
         returned.add("stdout")
+    if spec.score:
+        returned.add(SCORE)
     for metric in spec.metrics:
         if metric.marker and (source := metric.marker.source) not in returned:
             fix = f"add an output with <open_name>{source}</open_name> to {template.path}"

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -18,6 +18,7 @@ from boinc_bridge.database import BoincDatabase, WorkUnit
 from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.records import Recorder
+from boinc_bridge.scores import Scores
 from boinc_bridge.submission import Order, Submitter, check_arrived
 from generator import Conditions, FleetError, Jobs, Outcomes, State
 from generator.fleet import ManagedFleet
@@ -53,6 +54,7 @@ class BoincFleet(ManagedFleet):
     """As the app's assimilator, it takes the units that BOINC marks ready, and marks them done.
 
     Under `watch` it polls the units that it made instead, and writes to none of BOINC's tables.
+    A spec with `@score` needs `find_jobs`, which looks jobs up by their ids.
     """
 
     name = "boinc"
@@ -64,13 +66,24 @@ class BoincFleet(ManagedFleet):
         options: Options,
         names: Names,
         revisions: Revisions | None = None,
+        find_jobs: Callable[[Ints], Jobs] | None = None,
     ) -> None:
         self._spec, self._names, self._watch = spec, names, options.watch
         self._database = BoincDatabase(project)
         self._submitter = Submitter(spec, project, options, names)
         archive = Archive(archive_directory(project, options) / f"{names.prefix}_{names.token}")
+        self.units, self._scores = {}, None
+        if spec.score:
+            assert find_jobs
+            returned = self._submitter.output_template.open_names
+            self._scores = Scores(spec, returned, find_jobs, self._submitter.calls)
         self._collector = Collector(
-            spec, revisions or Revisions(spec), project, None if options.watch else archive
+            spec,
+            revisions or Revisions(spec),
+            project,
+            None if options.watch else archive,
+            self._scores,
+            self.units,
         )
         self._app = self._database.app_id(spec.application)
         self._recorder = Recorder(
@@ -87,6 +100,8 @@ class BoincFleet(ManagedFleet):
         self._rereading, self._cleaning = _Every(_REREAD_SECONDS), _Every(_CLEANING_SECONDS)
 
     def close(self) -> None:
+        if self._scores:
+            self._scores.close()
         self._recorder.close()
         self._database.close()
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from boinc_bridge.database import WorkUnit
 from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.staging import Stager
-from boinc_bridge.templates import InputTemplate, OutputTemplate
+from boinc_bridge.templates import STDIN, InputTemplate, OutputTemplate
 from boinc_bridge.workspace import Workspace
 from generator import FleetError, Jobs
 from generator.forecasts.loading import with_job_forecasts
@@ -46,12 +47,14 @@ class Refusal(NamedTuple):
 class Submitter:
     def __init__(self, spec: Spec, project: Project, options: Options, names: Names) -> None:
         self._project, self._options, self._names = project, options, names
-        self._inputs = InputFiles(spec)
+        self.inputs = InputFiles(spec)
         in_sizes = {r.name for size in (spec.memory, spec.disk) if size for r in size.references}
-        self._spec = with_job_forecasts(spec, self._inputs.names_used | in_sizes)
+        self._spec = with_job_forecasts(spec, self.inputs.names_used | in_sizes)
         self.workspace = Workspace(project, names.token)
         self._stager = Stager(project, self.workspace)
-        self.input_template = InputTemplate(project, spec, self._inputs.names_used)
+        # What only `@score` is told does not reach the program.
+        for_program = InputFiles(replace(spec, score=())) if spec.score else self.inputs
+        self.input_template = InputTemplate(project, spec, for_program.names_used)
         self.output_template = OutputTemplate(project, spec.application, self.workspace.stem)
 
     def command(self) -> list[str]:
@@ -65,9 +68,11 @@ class Submitter:
                 words += [flag, str(value)]
         return words
 
+    def calls(self, jobs: Jobs) -> Iterator[Invocation]:
+        return invocations(self._spec, self.inputs, jobs)
+
     def orders(self, jobs: Jobs) -> Iterator[Order | Refusal]:
-        calls = invocations(self._spec, self._inputs, jobs)
-        details = zip(calls, self._settings(jobs), jobs.urgent.tolist(), strict=True)
+        details = zip(self.calls(jobs), self._settings(jobs), jobs.urgent.tolist(), strict=True)
         for job, (call, settings, urgent) in zip(jobs.ids.tolist(), details, strict=True):
             try:
                 yield self._order(job, call, settings, urgent)
@@ -155,9 +160,10 @@ class Submitter:
             if not (isinstance(value, float) and 1 <= value < math.inf):
                 raise InputError(f"{directive} comes to {value} bytes")
         name = self._names.of(job)
+        inputs = call.files if call.stdin is None else {**call.files, STDIN: call.stdin}
         files = []
         for position, slot in enumerate(self.input_template.slots):
-            content = call.job_file if slot.is_job_file else call.files[slot.open_name]
+            content = call.job_file if slot.is_job_file else inputs[slot.open_name]
             physical = f"{name}_in{position}"
             if isinstance(content, Path):
                 physical = self._stager.shared_name(content)

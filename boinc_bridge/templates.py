@@ -14,6 +14,7 @@ from specs import InputError, Spec, limits
 from specs.files import read_bytes, read_text, replacing
 from specs.markup import parse_xml
 
+STDIN = "stdin"  # the input that holds a job's `@stdin`
 _RETRY_LIMITS = ("max_error_results", "max_success_results", "max_total_results")
 _SETTINGS_MARK = "kotree_settings"
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./+-]{0,199}")
@@ -90,6 +91,10 @@ class InputTemplate:
     def _fit_files(self, spec: Spec, names_used: set[str]) -> list[InputSlot]:
         """Matches `@input` files by the name that the job opens. One spare takes the job file."""
         inputs = {item.name: item for item in spec.inputs}
+        if spec.stdin:
+            if STDIN in inputs:
+                raise InputError(f"@stdin is sent as the file {STDIN}, so rename that @input")
+            inputs[STDIN] = spec.stdin
         in_template = [(r.findtext("open_name") or "").strip() for r in self._references]
         spare = [
             name
@@ -164,6 +169,7 @@ class OutputTemplate:
             raise InputError(f"{self.path} has no <result>")
         self.open_names = [(r.findtext("open_name") or "").strip() for r in root.iter("file_ref")]
         self.keeps_files = all(is_on(info.find("no_delete")) for info in root.iter("file_info"))
+        self.is_packed = any(is_on(info.find("gzip_when_done")) for info in root.iter("file_info"))
         self._content = read_bytes(self.path)
         # BOINC has room for 63 characters.
         self.copy_name = f"templates/{stem}_{hashlib.sha256(self._content).hexdigest()[:16]}_out"

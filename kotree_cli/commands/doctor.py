@@ -21,7 +21,8 @@ def doctor(
     json: flags.Json = False,
 ) -> None:
     """Check a spec against a BOINC project, and print the <daemon> entry. Exits 1 on an error."""
-    from boinc_bridge.doctor import Finding, Severity, daemon_entry, examine
+    from boinc_bridge.doctor import daemon_entry, examine
+    from boinc_bridge.findings import Finding, Severity
     from boinc_bridge.options import Options
     from boinc_bridge.project import Project
     from generator.store.database import database_url, without_password

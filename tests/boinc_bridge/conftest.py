@@ -11,10 +11,17 @@ def connect(project):
     """Makes a fleet on the project, from extra spec lines and options."""
     fleets = []
 
-    def make(extra="@command sweep {x} {y}", **options):
+    def make(extra="@command sweep {x} {y}", find_jobs=None, **options):
         spec = bowl_spec(extra)
         fleets.append(
-            BoincFleet(spec, Project(project.directory), Options(**options), Names("sweep", "t0"))
+            BoincFleet(
+                spec,
+                Project(project.directory),
+                Options(**options),
+                Names("sweep", "t0"),
+                None,
+                find_jobs,
+            )
         )
         return spec, fleets[-1]
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from boinc_bridge.doctor import Severity, examine
+from boinc_bridge.doctor import examine
+from boinc_bridge.findings import Severity
 from boinc_bridge.options import Options
 from boinc_bridge.project import Project
 from specs import InputError, parse_spec
