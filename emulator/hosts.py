@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,11 +13,14 @@ import numpy as np
 from lxml import etree
 
 from specs import InputError, Table, limits
-from specs.arrays import Batch, Floats, Ints
-from specs.files import as_text, read_chunks
+from specs.arrays import Batch, Bools, Floats, Ints
+from specs.files import read_chunks
 from specs.markup import refuse_doctype, xml_parser
 from specs.tables import parse_table
+from specs.tables.table import line_numbers
 from specs.text import to_float
+
+_log = logging.getLogger(__name__)
 
 # The fit of host speeds that the ComBoS simulator publishes, in GFLOPS.
 _SPEED_RATE, _SLOWEST, _FASTEST = 0.1734, 0.07, 117.71
@@ -41,7 +45,7 @@ class HostKinds(Batch):
     def plausible(
         cls, speeds: Floats, cores: Floats, on_fractions: Floats, counts: Floats, source: str
     ) -> "HostKinds":
-        kept = (speeds > _PLAUSIBLE_SPEEDS[0]) & (speeds < _PLAUSIBLE_SPEEDS[1]) & (counts > 0)
+        kept = _is_plausible(speeds, counts)
         if not kept.any():
             raise InputError(f"{source} has no host with a speed from 1e6 to 1e12 flops a second")
         cores = np.nan_to_num(cores, nan=1).clip(1, _MOST_CORES)
@@ -82,8 +86,7 @@ def read_hosts(path: Path) -> HostKinds:
         data += chunk
         if len(data) > limits.FILE_BYTES:
             raise limits.too_large(source, limits.FILE_BYTES)
-    text = as_text(bytes(data), source)
-    return _from_table(parse_table(text, source, expect=[*_SPEED, *_GFLOPS, *_CORES]))
+    return _from_table(parse_table(bytes(data), source, expect=[*_SPEED, *_GFLOPS, *_CORES]))
 
 
 def _from_export(chunks: Iterable[str], source: str) -> HostKinds:
@@ -120,10 +123,10 @@ def _hosts(chunks: Iterable[str], source: str) -> Iterator[etree._Element]:
 
 
 def _from_table(table: Table) -> HostKinds:
+    table = table.without_totals()
     speed = table.find(*_GFLOPS, *_SPEED)
     if speed is None:
         raise InputError(f"{table.source} needs a column of speeds, named p_fpops or GFLOPS/core")
-    table = table.without_totals()
 
     def optional(default: float, *names: str) -> Floats:
         column = table.find(*names)
@@ -140,4 +143,15 @@ def _from_table(table: Table) -> HostKinds:
         fractions = share("on_frac", np.nan) * share("active_frac", 1)
     counts = np.rint(optional(1, *_COMPUTERS))
     table.refuse(table.find(*_COMPUTERS) or "", counts > 1e10, "is not a number of computers")
-    return HostKinds.plausible(speeds, optional(1, *_CORES), fractions, counts, table.source)
+    cores = optional(np.nan, *_CORES)
+    hosts = HostKinds.plausible(speeds, cores, fractions, counts, table.source)
+    is_host = _is_plausible(speeds, counts)
+    table.passing_over(~is_host, "no computers, or no plausible speed").reported()
+    if uncounted := table.lines[is_host & np.isnan(cores)].tolist():
+        where = line_numbers(uncounted)
+        _log.warning("%s gives no number of cores on %s, so 1 is assumed", table.source, where)
+    return hosts
+
+
+def _is_plausible(speeds: Floats, counts: Floats) -> Bools:
+    return (speeds > _PLAUSIBLE_SPEEDS[0]) & (speeds < _PLAUSIBLE_SPEEDS[1]) & (counts > 0)

@@ -10,8 +10,10 @@ import numpy as np
 from emulator.availability import Sessions
 from specs import InputError, Table, limits
 from specs.errors import quoted
-from specs.files import read_text
+from specs.files import as_text, read_bytes
 from specs.tables import parse_table
+from specs.tables.binary import is_parquet, is_workbook
+from specs.tables.records import is_json
 from specs.text import NUMBER, to_float
 
 _CLIENT_EVENT = re.compile(
@@ -32,7 +34,7 @@ def read_traces(paths: Sequence[Path]) -> Sessions:
     """The hosts of all these files, each file's clock starting at 0."""
     parts, hosts = [], 0
     for path in paths:
-        trace = _read(read_text(path), str(path)).merged()
+        trace = _read(read_bytes(path), str(path)).merged()
         if not len(trace):
             raise InputError(f"in {path}, no host is ever on")
         numbers = np.unique(trace.hosts, return_inverse=True)[1] + hosts
@@ -43,7 +45,9 @@ def read_traces(paths: Sequence[Path]) -> Sessions:
     return Sessions.join(parts)
 
 
-def _read(text: str, source: str) -> Sessions:
+def _read(data: bytes, source: str) -> Sessions:
+    if is_parquet(data) or is_workbook(data) or is_json(text := as_text(data, source)):
+        return _from_table(_table(data, source))
     limits.check_lines(text, source)
     if _CLIENT_EVENT.search(text):
         return _from_client_log(text)
@@ -53,10 +57,13 @@ def _read(text: str, source: str) -> Sessions:
         len(words) > 4 and _is_avt_line(words) for _, words in islice(_lines(text), _TITLE_LINES)
     ):
         return _from_avt(dropwhile(lambda line: _is_title(line[1]), _lines(text)), source)
+    return _from_table(_table(text, source))
+
+
+def _table(content: str | bytes, source: str) -> Table:
     expect = ["host", "start", "end", "node_id", "event_start_time", "event_end_time"]
-    return _from_table(
-        parse_table(text, source, expect=expect, unnamed=["host", "start", "end", "state"])
-    )
+    unnamed = ["host", "start", "end", "state"]
+    return parse_table(content, source, expect=expect, unnamed=unnamed).reported()
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:

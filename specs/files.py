@@ -49,13 +49,7 @@ def _unpacked(file: io.BufferedIOBase, path: Path, most_bytes: int) -> Iterator[
     size = 0
     while chunk := content.read(limits.MB):
         size += len(chunk)
-        if size > most_bytes:
-            raise limits.too_large(path, most_bytes)
-        if size > max(limits.FREELY_PACKED_BYTES, limits.PACKING_RATIO * file.tell()):
-            raise InputError(
-                f"{path} unpacks to over {limits.PACKING_RATIO} times its size, which is the "
-                "limit; if it is sound, unpack it first"
-            )
+        limits.check_unpacked(size, file.tell(), path, most_bytes)
         yield chunk
 
 
@@ -73,7 +67,7 @@ def as_text(data: bytes, source: str) -> str:
         line = text.count("\n", 0, zero) + 1
         raise InputError(
             f"{source} is not a text file (line {line} holds a zero byte); "
-            "if it is a workbook, save it as CSV, and if it is text, as UTF-8"
+            "if it is packed, unpack it; if it is a workbook, save it as CSV; and text as UTF-8"
         )
     # Files that were joined keep their byte order marks.
     return _without_fence(text.replace("\n\ufeff", "\n"))

@@ -18,6 +18,7 @@ LINE_CHARACTERS = 1_000_000
 LINES = 10_000_000
 COLUMNS = 10_000
 CELLS = 50_000_000
+NAME_CHARACTERS = 1_000  # of a value in JSON, with the names of the objects around it
 
 DIRECTIVES = 1_000  # of each kind
 FORMULAS = 10_000
@@ -40,6 +41,27 @@ def check_lines(text: str, source: str) -> None:
                 f"{source}, line {line}: the limit for a line is {LINE_CHARACTERS:,} characters"
             )
         start = end + 1
+
+
+def check_shape(rows: int, columns: int, source: str) -> None:
+    for what, count, most in (
+        ("rows", rows, LINES),
+        ("columns", columns, COLUMNS),
+        ("cells", rows * columns, CELLS),
+    ):
+        if count > most:
+            raise InputError(f"{source} has more than {most:,} {what}, which is the limit")
+
+
+def check_unpacked(size: int, packed: int, source: object, most_bytes: int = FILE_BYTES) -> None:
+    """Refuses a file whose `packed` bytes unpack to too large a `size`."""
+    if size > most_bytes:
+        raise too_large(source, most_bytes)
+    if size > max(FREELY_PACKED_BYTES, PACKING_RATIO * packed):
+        raise InputError(
+            f"{source} unpacks to over {PACKING_RATIO} times its size, which is the limit; "
+            "if it is sound, unpack it first or save it as plain text"
+        )
 
 
 def too_large(source: object, most_bytes: int) -> InputError:

@@ -25,6 +25,8 @@ _AFTER_THE_RUN = re.compile(
     # These tell a configuration's repeats apart, and a job has none of them.
     r"|rep|repeat|repetition|replicate|trial|timestamp|date"
 )
+# What pandas and R call a saved index, or a column that had no name.
+_ROW_NUMBERS = re.compile(r"Unnamed: 0(?:\.[0-9]+)*|index|level_0|\.\.\.1")
 _LIMIT = re.compile(r"cap|limit|max|budget|steps?")
 
 
@@ -81,6 +83,9 @@ def read_columns(
     refuse_too_many(table, wanted)
     columns, levels, left_out = {}, {}, {}
     for name in wanted:
+        if name not in named and _ROW_NUMBERS.fullmatch(name):
+            left_out[name] = "it numbers the rows"
+            continue
         if _holds_numbers(table, name):
             columns[name] = read_numbers(table, name)
         else:

@@ -11,6 +11,8 @@ from specs.text import NUMBER
 
 Cells = NDArray[np.object_]
 
+# In place of a separator, for a file that stores numbers as such. Their decimal mark is the point.
+TYPED = ""
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "\\n"))
 SIGNED_NUMBER = re.compile(rf"[-+]?(?:{NUMBER}|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
 TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum):?", re.IGNORECASE)

@@ -8,7 +8,7 @@ import numpy as np
 
 from specs.arrays import Floats
 from specs.errors import quoted
-from specs.tables.cells import MISSING, SIGNED_NUMBER, CellError
+from specs.tables.cells import MISSING, SIGNED_NUMBER, TYPED, CellError
 from specs.text import to_float
 
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
@@ -40,7 +40,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 class NumberReader:
-    """`table_marks` gives the whole table's decimal marks, for a column that shows none."""
+    """`table_marks` gives the whole table's decimal marks. They raise doubt, but settle nothing."""
 
     def __init__(self, separator: str, table_marks: Callable[[], set[str]]) -> None:
         self._separator = separator
@@ -89,21 +89,22 @@ class NumberReader:
     def _doubts_points(self, cells: list[str]) -> bool:
         """Whether every point in a plain column could mark thousands."""
         pointed = (cell for cell in cells if "." in cell)
-        return self._separator != "," and all(map(_EITHER_WAY.fullmatch, pointed))
+        return self._separator not in (",", TYPED) and all(map(_EITHER_WAY.fullmatch, pointed))
 
     def _decimal_mark(self, seen: str, shown: set[str]) -> str | None:
-        """For a number such as 1.234 or 1,234: by its column, its table, or else the separator."""
+        """For a number such as 1.234 or 1,234: by its column, or else by the separator."""
         if shown:
             return next(iter(shown)) if len(shown) == 1 else None
-        if seen == "." and self._separator == ",":
-            return "."
+        return "." if seen == "." and self._separator in (",", TYPED) else self._by_table(seen)
+
+    def _by_table(self, seen: str) -> str | None:
+        """The separator's usual mark, unless other columns suggest that this file has the other."""
         marks = self._table_marks()
-        if len(marks) == 1:
-            return next(iter(marks))
         if seen == ".":
-            return None if self._separator == ";" else "."
+            return None if self._separator == ";" or marks == {","} else "."
         # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
-        return None if marks else {";": ",", ",": "."}.get(self._separator)
+        usual = {";": ",", ",": "."}.get(self._separator)
+        return usual if marks <= {usual} else None
 
 
 def _doubt(cell: str) -> str:

@@ -1,37 +1,42 @@
-"""From a table's text to its cells, without the titles, comments and totals around them."""
+"""From a table's file to its cells, with a note of every line that is passed over."""
 
 import csv
-import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from specs import limits
-from specs.arrays import Ints
 from specs.errors import InputError, quoted
-from specs.files import read_text
-from specs.tables.cells import SIGNED_NUMBER, TOTAL, Cells, fold
-from specs.tables.layout import SPACES, find_layout, first_rows, split_line, split_lines
-from specs.tables.table import Table
+from specs.files import as_text, read_bytes
+from specs.tables import binary, layout
+from specs.tables.aligned import Alignment
+from specs.tables.cells import SIGNED_NUMBER, TYPED, fold
+from specs.tables.layout import SPACES, split_line, split_lines
+from specs.tables.margins import without_margins
+from specs.tables.records import is_json, parse_json_lines
+from specs.tables.table import Table, passed_over
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2 * limits.LINE_CHARACTERS
-_CURLY_CELL = re.compile(
-    "((?:^|[,;|\t]) ?)[\u201c\u201e]([^\u201c-\u201e\n]*)[\u201c\u201d](?= ?(?:[,;|\t]|$))", re.M
-)
-_RULE = re.compile(r"[-=:+ ]*")
+Rows = Iterator[tuple[int, list[str]]]  # each with the number of its first line
+
+_COMMENT = re.compile(r"#(?:\s|$)")
+_SEPARATOR_LINE = re.compile(r'"?sep=')
+# A quoted cell, or else a quotation mark that opens a cell and is closed in the middle of one.
+_QUOTED = r'(?<![^{0}\n]) *+(?:"(?:[^"]|"")*+" *(?![^{0}\n])|("))'
 
 
 def read_table(
     path: Path | str, *, expect: Sequence[str] = (), unnamed: Sequence[str] = ()
 ) -> Table:
-    """Reads a table from a text file, and finds out its separator and encoding.
+    """Reads a table from text, JSON lines, an Excel workbook or a Parquet file.
 
-    The first row after any title names the columns. The file may be gzipped. The manual's page on
-    files lists the forms that are accepted.
+    The first row after any title names the columns. Lines that are passed over, such as titles and
+    comments, are logged as a warning. The file may be gzipped. The manual's page on files lists
+    the forms that are accepted.
 
     Args:
         path: The file.
@@ -42,7 +47,8 @@ def read_table(
         The table. Its cells are text until a column is asked for as numbers or times.
 
     Raises:
-        InputError: The file cannot be read, is empty or too large, or has a malformed row.
+        InputError: The file cannot be read, is empty or too large, or has a malformed row or
+            one that could be either data or a remark.
 
     Examples:
         >>> from pathlib import Path
@@ -54,68 +60,187 @@ def read_table(
         >>> read_table("runs.csv").numbers("seconds").tolist()
         [60.5, 17.25]
     """
-    return parse_table(read_text(Path(path)), str(path), expect=expect, unnamed=unnamed)
+    data = read_bytes(Path(path))
+    return parse_table(data, str(path), expect=expect, unnamed=unnamed).reported()
 
 
 def parse_table(
-    text: str, source: str, *, expect: Sequence[str] = (), unnamed: Sequence[str] = ()
+    content: str | bytes, source: str, *, expect: Sequence[str] = (), unnamed: Sequence[str] = ()
 ) -> Table:
-    limits.check_lines(text, source)
-    if "\u201c" in text and '"' not in text:
-        text = _CURLY_CELL.sub(r'\1"\2"', text)
-    sample = first_rows(text[:_SAMPLE_CHARACTERS], _SAMPLE_LINES)
-    separator, header = find_layout(sample, {fold(name) for name in expect}, source)
-    before = sum(1 + row.count("\n") for row in sample[:header])
+    """As `read_table`, but it logs nothing: call the table's `reported` for that."""
+    expected = set(map(fold, expect))
+    if isinstance(content, bytes):
+        if binary.is_parquet(content):
+            return binary.parse_parquet(content, source)
+        if binary.is_workbook(content):
+            return _parse_workbook(content, source, expected, unnamed)
+        content = as_text(content, source)
+    limits.check_lines(content, source)
+    if is_json(content):
+        return parse_json_lines(content, source)
+    text = layout.straightened(content)
+    sample = layout.first_rows(text)
+    separator, header = layout.find_layout(sample, expected, source, is_named=not unnamed)
+    return _Text(text, source, sample, separator).table(header, unnamed)
+
+
+def _parse_workbook(data: bytes, source: str, expect: set[str], unnamed: Sequence[str]) -> Table:
+    """A sheet has the same titles, remarks and totals as the CSV file that is saved from it."""
+    text, notes = binary.sheet_as_csv(data, source)
+    sample = layout.first_rows(text)
+    header, _ = layout.find_header([split_line(row, ",") for row in sample], expect)
+    table = _Text(text, source, sample, ",").table(header, unnamed)
+    table.separator, table.notes = TYPED, (*notes, *table.notes)
+    return table
+
+
+class _Text:
+    """A table's text, once its separator is known. `sample` holds its first rows."""
+
+    def __init__(self, text: str, source: str, sample: list[str], separator: str) -> None:
+        self._text, self._source, self._sample, self._separator = text, source, sample, separator
+        self._passed_over: defaultdict[str, list[int]] = defaultdict(list)
+
+    def table(self, header: int, unnamed: Sequence[str]) -> Table:
+        """`header` is an index of the sample."""
+        source, sample, separator = self._source, self._sample, self._separator
+        labelled = None
+        if not unnamed or not any(map(SIGNED_NUMBER.fullmatch, self._sample_row(header))):
+            labelled = layout.header_above_row_labels(sample, separator, header, source)
+        header = header if labelled is None else labelled
+        rows = split_rows(self._text, separator, self._pass_titles(header), source)
+        header_line, first = next(rows, (0, []))
+        if not first:
+            raise InputError(f"{source} is empty")
+        names = header_names(first)
+        if labelled is not None:
+            names = ["", *names]
+        elif unnamed and any(map(SIGNED_NUMBER.fullmatch, names)):
+            width = max(_used(self._sample_row(at)) for at in range(header, len(sample)))
+            numbered = (f"column {position + 1}" for position in range(len(unnamed), width))
+            names = [*unnamed[:width], *numbered]
+            rows = chain([(header_line, first)], rows)
+        _check_names(names, f"{source}, line {header_line}")
+        limits.check_shape(self._text.count("\n") - header_line + 1, len(names), source)
+        return without_margins(self._data(rows, names, header, header_line), self._line)
+
+    def _sample_row(self, index: int) -> list[str]:
+        return split_line(self._sample[index], self._separator)
+
+    def _pass_titles(self, header: int) -> int:
+        """Gives the number of lines above the header."""
+        line = 0
+        for index, row in enumerate(self._sample[:header]):
+            if any(self._sample_row(index)) and not _SEPARATOR_LINE.match(row):
+                self._passed_over["above the header"].append(line + 1)
+            line += 1 + row.count("\n")
+        return line
+
+    def _data(self, rows: Rows, names: list[str], header: int, header_line: int) -> Table:
+        width = len(names)
+        # The first column may hold row numbers under no name.
+        nameless = [position for position in range(1, width) if not names[position]]
+        alignment = Alignment(self._sample[header:], width) if self._separator == SPACES else None
+        cells: list[str] = []
+        lines = []
+        for line, row in rows:
+            if row[0].startswith("#") and self._is_comment(line, row, width):
+                self._passed_over["a comment"].append(line)
+                continue
+            if len(row) < width and alignment:
+                row = self._with_blanks(line, row, alignment)
+            if len(row) != width or nameless:
+                row += [""] * (width - len(row))
+                if stray := next((i for i in (*nameless, *range(width, len(row))) if row[i]), None):
+                    raise InputError(
+                        f"{self._source}, line {line}: cell {stray + 1} has no name in the header "
+                        f"(line {header_line}); quote cells that hold the separator"
+                    )
+                del row[width:]
+            if row == names and not (width == 1 and line == self._last_line):
+                self._passed_over["the header again"].append(line)  # files were joined
+            else:
+                cells += row
+                lines.append(line)
+        grid = np.array(cells, dtype=object).reshape(-1, width)
+        columns = {name: grid[:, position] for position, name in enumerate(names) if name}
+        notes = [passed_over(self._source, at, what) for what, at in self._passed_over.items()]
+        return Table(self._source, columns, np.array(lines, dtype=np.int64), self._separator, notes)
+
+    def _is_comment(self, line: int, row: list[str], width: int) -> bool:
+        """In a full row, a cell such as # or "# 2" is data."""
+        if not _COMMENT.match(row[0]):
+            return False
+        is_full = len(row) == width and any(row[1:])
+        return not is_full or bool(_COMMENT.match(self._line(line).lstrip()))
+
+    def _with_blanks(self, line: int, row: list[str], alignment: Alignment) -> list[str]:
+        full = alignment.filled(row, self._line(line))
+        if full is None:
+            raise InputError(
+                f"{self._source}, line {line}: a cell is missing, and the spaces do not show "
+                "which; write NA in its place"
+            )
+        return full
+
+    def _line(self, number: int) -> str:
+        return self._lines[number - 1]
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        """Most tables never need these."""
+        return self._text.split("\n")
+
+    @cached_property
+    def _last_line(self) -> int:
+        return self._text.rstrip().count("\n") + 1
+
+
+def split_rows(
+    text: str, separator: str, before: int, source: str, *, is_strict: bool = True
+) -> Rows:
+    """Each row that is not blank, after `before` lines. A comment comes as the one cell #."""
     body = text.split("\n", before)[-1]
-    rows = _rows(body.removeprefix("#") if separator == SPACES else body, separator, before, source)
-    first_line, first = next(rows, (0, []))
-    if not first:
-        raise InputError(f"{source} is empty")
-    names = [name.lstrip("#").strip() for name in first]
-    is_named = not (unnamed and any(map(SIGNED_NUMBER.fullmatch, names)))
-    if not is_named:
-        width = max(_used(split_line(line, separator)) for line in sample[header:])
-        numbered = (f"column {position + 1}" for position in range(len(unnamed), width))
-        names = [*unnamed[:width], *numbered]
-        rows = _rows(body, separator, before, source)
-    names = names[: _used(names)]
-    _check_names(names, f"{source}, line {first_line}")
-    if len(names) * body.count("\n") > limits.CELLS:
-        raise InputError(f"{source} has more than {limits.CELLS:,} cells, which is the limit")
-    cells, lines = _cells(rows, names, source, first_line)
-    kept = _without_margins(cells, lines, width=sum(map(bool, names)))
-    columns = {name: cells[kept, position] for position, name in enumerate(names) if name}
-    table = Table(source, columns, lines[kept], separator)
-    return table.where(np.arange(len(table)) < len(table) - 1) if _ends_in_totals(table) else table
-
-
-def _rows(body: str, separator: str, before: int, source: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with the number of its first line."""
-    line, has_ended = before, False
+    if separator == SPACES:
+        body = body.removeprefix("#")
+    line, row_start, row_end, has_ended = before, 0, 0, False
 
     def lines() -> Iterator[str]:
-        nonlocal line, has_ended
+        nonlocal line, row_end, has_ended
         for match in re.finditer(r".*\n|.+", body):
-            line += 1
+            line, row_end = line + 1, match.end()
             # A comment's quotation marks need not pair up.
             is_comment = line == start > before + 1 and match[0].startswith(("# ", "#\n"))
-            yield "" if is_comment else match[0]
+            yield "#" if is_comment else match[0]
         has_ended = True
 
     start = before + 1
     try:
         for row in split_lines(lines(), separator):
-            if has_ended:
+            # Inch marks, as in "5 disk and 3" disk, would join the rows between them.
+            is_joined = line > start and _has_stray_quote(body[row_start:row_end], separator)
+            if has_ended or (is_joined and is_strict):
                 raise InputError(f"{source}, line {start}: a quotation mark is never closed")
             cells = list(map(str.strip, row))
             if any(cells):
                 yield start, cells
-            start = line + 1
+            start, row_start = line + 1, row_end
     except csv.Error as error:
         raise InputError(
             f"{source}, line {start}: a quotation mark is never closed, or a cell is past the "
             f"limit of {csv.field_size_limit():,} characters"
         ) from error
+
+
+def _has_stray_quote(row: str, separator: str) -> bool:
+    if separator == SPACES:
+        row = " ".join(row.split())
+    return any(found[1] for found in re.finditer(_QUOTED.format(re.escape(separator)), row))
+
+
+def header_names(row: list[str]) -> list[str]:
+    names = [name.lstrip("#").strip() for name in row]
+    return names[: _used(names)]
 
 
 def _used(row: list[str]) -> int:
@@ -131,61 +256,3 @@ def _check_names(names: list[str], place: str) -> None:
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             raise InputError(f"{place}: two columns are named {quoted(name)}")
-
-
-def _cells(
-    rows: Iterator[tuple[int, list[str]]], names: list[str], source: str, header_line: int
-) -> tuple[Cells, Ints]:
-    """The rows at the header's width, and their lines. Joined files repeat the header."""
-    width = len(names)
-    # The first column may hold row numbers under no name.
-    nameless = [position for position in range(1, width) if not names[position]]
-    cells: list[str] = []
-    lines = []
-    for line, row in rows:
-        if row[0] == "#" or row[0].startswith("# "):
-            continue
-        if len(row) != width or nameless:
-            row += [""] * (width - len(row))
-            if stray := next((i for i in (*nameless, *range(width, len(row))) if row[i]), None):
-                raise InputError(
-                    f"{source}, line {line}: cell {stray + 1} has no name in the header "
-                    f"(line {header_line}); quote cells that hold the separator"
-                )
-            del row[width:]
-        if row != names:
-            cells += row
-            lines.append(line)
-    return np.array(cells, dtype=object).reshape(-1, width), np.array(lines, dtype=np.int64)
-
-
-def _without_margins(cells: Cells, lines: Ints, width: int) -> slice:
-    """Drops a rule under the header, and closing remarks: single cells after a blank line."""
-    if width < 2 or not len(cells):
-        return slice(None)
-    start = 1 if all(map(_RULE.fullmatch, cells[0])) else 0
-    last_full = next((i for i in reversed(range(len(cells))) if sum(map(bool, cells[i])) > 1), None)
-    if last_full is None:
-        return slice(start, None)
-    gaps = np.flatnonzero(np.diff(lines[last_full:]) > 1)
-    return slice(start, last_full + gaps[0] + 1 if len(gaps) else None)
-
-
-def _ends_in_totals(table: Table) -> bool:
-    """A case or a choice may be called "total" too, so the row must also hold a column's sum."""
-    if len(table) < 3:
-        return False
-    last = table.where(np.arange(len(table)) == len(table) - 1)
-    labelled = [name for name in table.columns if TOTAL.fullmatch(last.text(name)[0])]
-    if not labelled or any(map(TOTAL.fullmatch, islice(table.text(labelled[0]), len(table) - 1))):
-        return False
-    return any(_ends_in_its_sum(table, name) for name in table.columns)
-
-
-def _ends_in_its_sum(table: Table, name: str) -> bool:
-    try:
-        *above, total = table.numbers(name, allow_missing=True).tolist()
-    except InputError:
-        return False
-    terms = [number for number in above if number and math.isfinite(number)]
-    return len(terms) > 1 and math.isclose(sum(terms), total, rel_tol=1e-4)

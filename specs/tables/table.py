@@ -1,6 +1,8 @@
 """A table's columns, as text, numbers, times or a parameter's values."""
 
-from collections.abc import Iterator, Mapping
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -22,7 +24,11 @@ from specs.tables.cells import (
 from specs.tables.dates import looks_like_date, read_dates, read_time_numbers
 from specs.tables.numbers import NumberReader, decimal_marks
 
+_log = logging.getLogger(__name__)
+
 _CELLS_SAMPLED = 200_000
+_RANGES_LISTED = 10
+_BRACKETED = re.compile(r"[(\[].*")
 
 
 class Table:
@@ -51,23 +57,57 @@ class Table:
         [86400.0, 86460.0]
     """
 
+    _number_reader = NumberReader
+
     def __init__(
-        self, source: str, cells: Mapping[str, Cells], lines: Ints, separator: str
+        self,
+        source: str,
+        cells: Mapping[str, Cells],
+        lines: Ints,
+        separator: str,
+        notes: Sequence[str] = (),
     ) -> None:
         self.source = source
         self.columns = tuple(cells)
+        self.lines = lines
+        self.separator = separator
+        self.notes = tuple(notes)  # what was passed over, in sentences
         self._cells = cells
-        self._lines = lines
-        self._separator = separator
-        self._folded = {fold(column): column for column in reversed(self.columns)}
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self.lines)
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the file has, as the file spells it."""
-        spelled = (name if name in self._cells else self._folded.get(fold(name)) for name in names)
-        return next(filter(None, spelled), None)
+        for name in names:
+            found = [name] if name in self._cells else self.alike(name)
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.source}: '{name}' could be the column {quoted(found[0])} or "
+                    f"{quoted(found[1])}; give one of them that very name"
+                )
+            if found:
+                return found[0]
+        return None
+
+    def alike(self, name: str) -> list[str]:
+        """The columns that differ from this name in case, spacing and signs alone."""
+        found = self._folded.get(folded := fold(name), [])
+        # Folding drops the unit of `m (%)`, which is no more `m` than `m (s)` is.
+        if len(found) == 1 and _BRACKETED.search(found[0]):
+            rivals = [c for c in self.columns if fold(_BRACKETED.sub("", c)) == folded]
+            return rivals if found[0] in rivals else found
+        return found
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for column in self.columns:
+            folded.setdefault(fold(column), []).append(column)
+        return folded
+
+    def row(self, row: int) -> list[str]:
+        return [column[row] for column in self._cells.values()]
 
     def text(self, name: str) -> list[str]:
         """Gives a column as text.
@@ -90,7 +130,7 @@ class Table:
     def plain_text(self, name: str) -> list[str]:
         """Cells as written (007 stays 007), but 1.5 where a spreadsheet wrote the number 1,5."""
         cells = self.text(name)
-        if self._separator != ";" or not any("," in cell for cell in cells):
+        if self.separator != ";" or not any("," in cell for cell in cells):
             return cells
         spelled = self.number_text(name)
         return spelled if all(SIGNED_NUMBER.fullmatch(s) or not s for s in spelled) else cells
@@ -148,36 +188,65 @@ class Table:
             self.refuse(name, np.abs(numbers) > 1e20, "is not a time")
             return read_time_numbers(numbers, may_be_days=may_be_days)
 
-    def values_of(self, parameter: Parameter) -> Floats:
-        """The column of that name as the parameter's entries. They may lie outside its range."""
-        if parameter.kind == "choice":
-            cells = list(map(without_apostrophe, self.plain_text(parameter.name)))
-        else:
-            values = self.numbers(parameter.name)
-            if parameter.allows(values):
+    def values_of(
+        self, parameter: Parameter, name: str | None = None, *, allow_missing: bool = False
+    ) -> Floats:
+        """A column as the parameter's entries, which may lie outside its range.
+
+        Without a `name`, it is the column that is named as the parameter is.
+        """
+        name = name or parameter.name
+        if parameter.kind in ("real", "integer") and not parameter.choices:
+            values = self.numbers(name, allow_missing=allow_missing)
+            if parameter.allows(values[~np.isnan(values)]):
                 return values
             cells = [repr(number) for number in values.tolist()]
+        else:
+            cells = list(map(without_apostrophe, self.plain_text(name)))
         numbers: dict[str, float] = {}
         for row, cell in enumerate(cells):
             try:
                 if cell not in numbers:
                     numbers[cell] = parameter.number(cell)
             except InputError as error:
-                raise self.error(row, parameter.name, str(error)) from None
+                if not (allow_missing and cell.lower() in MISSING):
+                    raise self.error(row, name, str(error)) from None
+                numbers[cell] = np.nan
         return np.array([numbers[cell] for cell in cells], dtype=np.float64)
 
-    def where(self, rows: Bools) -> "Table":
+    def take(self, rows: Sequence[int]) -> "Table":
+        return self.where(np.array(rows, dtype=np.int64))
+
+    def where(self, rows: Bools | Ints) -> "Table":
         cells = {name: column[rows] for name, column in self._cells.items()}
-        return Table(self.source, cells, self._lines[rows], self._separator)
+        return type(self)(self.source, cells, self.lines[rows], self.separator, self.notes)
+
+    def with_columns(self, more: Mapping[str, Cells]) -> "Table":
+        return Table(self.source, {**self._cells, **more}, self.lines, self.separator, self.notes)
+
+    def passing_over(self, rows: Bools, what: str) -> "Table":
+        """The other rows, with a note of `what` these were."""
+        if not rows.any():
+            return self
+        table = self.where(~rows)
+        table.notes += (passed_over(self.source, self.lines[rows].tolist(), what),)
+        return table
+
+    def reported(self) -> "Table":
+        """Logs the notes as warnings, and gives the table without them."""
+        for note in self.notes:
+            _log.warning("%s", note)
+        return type(self)(self.source, self._cells, self.lines, self.separator)
 
     def without_totals(self) -> "Table":
         """For a table in which nothing else can be called "total" or "sum"."""
         ends = zip(self.text(self.columns[0]), self.text(self.columns[-1]), strict=True)
-        return self.where(np.array([not any(map(TOTAL.fullmatch, e)) for e in ends], dtype=bool))
+        totals = np.array([any(map(TOTAL.fullmatch, pair)) for pair in ends], dtype=bool)
+        return self.passing_over(totals, "a total").reported()
 
     def error(self, row: int, name: str, reason: str) -> InputError:
         column = printable(name[:60])
-        return InputError(f"{self.source}, line {self._lines[row]}, column {column}: {reason}")
+        return InputError(f"{self.source}, line {self.lines[row]}, column {column}: {reason}")
 
     def refuse(self, name: str, wrong: Bools, reason: str) -> None:
         """Raises an error that quotes the first wrong cell, if there is one."""
@@ -187,7 +256,7 @@ class Table:
 
     @property
     def _reader(self) -> NumberReader:
-        return NumberReader(self._separator, lambda: self._decimal_marks)
+        return self._number_reader(self.separator, lambda: self._decimal_marks)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -200,3 +269,23 @@ class Table:
             yield
         except CellError as error:
             raise self.error(error.row, name, str(error)) from None
+
+
+def passed_over(source: str, lines: Sequence[int], what: str) -> str:
+    return f"{source}: passed over {line_numbers(lines)} ({what})"
+
+
+def line_numbers(lines: Sequence[int]) -> str:
+    """Such as "lines 2-4, 9". Of very many, it gives the first and counts the rest."""
+    ranges: list[list[int]] = []
+    rest = ""
+    for count, line in enumerate(lines):
+        if ranges and line == ranges[-1][1] + 1:
+            ranges[-1][1] = line
+        elif len(ranges) < _RANGES_LISTED:
+            ranges.append([line, line])
+        else:
+            rest = f" and {len(lines) - count:,} more"
+            break
+    listed = ", ".join(f"{first}-{last}" if first < last else str(first) for first, last in ranges)
+    return f"line{'s' * (len(lines) > 1)} {listed}{rest}"

@@ -62,19 +62,34 @@ def test_however_it_was_saved(content):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("a;b\n0,5;4.000\n1;12\n", [4000, 12]),
         ("a;b\n1;4.000\n2;1.200.000\n", [4000, 1_200_000]),
-        ("a;b\n0.5;4.000\n1;12\n", [4, 12]),
         ("a;b\n0,5;4.000\n1;0.125\n", [4, 0.125]),
         ("a,b\n1,4.000\n2,12\n", [4, 12]),
-        ("a\tb\n0,5\t4.000\n1\t12\n", [4000, 12]),
-        ("a;b\n0.5;4,000\n1;12\n", [4000, 12]),
-        ('a,b\n"0,5","4,000"\n1,12\n', [4, 12]),
+        ('a,b\n"0,5",4.000\n2,12\n', [4, 12]),
+        ("a\tb\n0.5\t4.000\n1\t12\n", [4, 12]),
+        ("a;b\n0,5;4,000\n1;12\n", [4, 12]),
     ],
 )
-def test_other_cells_say_whether_a_mark_is_for_thousands(content, expected):
+def test_its_column_or_the_separator_says_whether_a_mark_is_for_thousands(content, expected):
     assert read(content).numbers("b").tolist() == expected
     assert read(content).times("b").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a;b\n0,5;4.000\n1;12\n",
+        "a;b\n0.5;4.000\n1;12\n",
+        "a;b\n0.5;4,000\n1;12\n",
+        "gpus\tb\n0,1\t1.250\n2,3\t2.500\n",
+        "b gpus\n1.250 0,1\n2.500 2,3\n",
+        "a\tb\n0,5\t4,000\n1\t12\n",
+        'a,b\n"0,5","4,000"\n1,12\n',
+    ],
+)
+def test_one_column_never_sets_the_decimal_mark_of_another(content):
+    with pytest.raises(InputError, match=r"line 2, column b: .* decimals or thousands; write"):
+        read(content).numbers("b")
 
 
 def test_a_last_case_may_be_called_total():

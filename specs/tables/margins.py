@@ -1,0 +1,149 @@
+"""The rows around a table's data: a rule under the header, closing remarks and a total.
+
+Such a row is passed over only if it could not well be data. If it could be either, the table is
+refused.
+"""
+
+import math
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from specs.errors import InputError, quoted
+from specs.tables.cells import MISSING, TOTAL
+from specs.tables.layout import SPACES
+from specs.tables.table import Table
+
+_DASHES = re.compile(r"[:+]?[-=][-=:+ ]*")
+_NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?[0-9][-+0-9.,:/ eETZ]*")
+_SENTENCE = re.compile(r"\S\s+\S+\s+\S|:(?:\s|$)")
+# A sum with this many digits is no accident.
+_TELLING_DIGITS = 3
+
+
+def without_margins(table: Table, line_text: Callable[[int], str]) -> Table:
+    """`line_text` gives a line of the file by its number."""
+    if len(table.columns) > 1 and len(table):
+        if _starts_with_rule(table):
+            table = table.passing_over(np.arange(len(table)) == 0, "a rule")
+        remarks = np.arange(len(table)) >= _first_remark(table, line_text)
+        table = table.passing_over(remarks, "a closing remark")
+    if _ends_in_total(table):
+        table = table.passing_over(np.arange(len(table)) == len(table) - 1, "a total")
+    return table
+
+
+def _is_rule(row: list[str]) -> bool:
+    return all(_DASHES.fullmatch(cell) for cell in row if cell)
+
+
+def _starts_with_rule(table: Table) -> bool:
+    """A dash or two may stand for a missing value, a sign or a strand."""
+    first = table.row(0)
+    if not _is_rule(first):
+        return False
+    is_drawn = table.separator in ("|", SPACES) and all(
+        len(cell) >= len(name) for cell, name in zip(first, table.columns, strict=True)
+    )
+    if not is_drawn and max(map(len, first)) < 3:
+        return False
+    # The same dashes among other cells are this table's way to write a value.
+    return is_drawn or all(
+        _is_rule(table.row(row))
+        for name, dashes in zip(table.columns, first, strict=True)
+        for row, cell in enumerate(table.text(name))
+        if dashes and cell == dashes
+    )
+
+
+def _first_remark(table: Table, line_text: Callable[[int], str]) -> int:
+    """Remarks are the last rows, follow a blank line, and fill one cell each."""
+    full = (row for row in reversed(range(len(table))) if sum(map(bool, table.row(row))) > 1)
+    body = next(full, len(table)) + 1
+    if body >= len(table):
+        return len(table)
+    is_remark = _remark_test(table.where(np.arange(len(table)) < body))
+    first, verdicts = len(table), set()
+    for row in reversed(range(body, len(table))):
+        line = int(table.lines[row])
+        verdicts.add(is_remark(table.row(row), line_text(line)))
+        if line_text(line - 1).strip(f' \t"{table.separator}'):
+            continue
+        if verdicts == {False}:
+            break
+        if verdicts != {True}:
+            raise InputError(
+                f"{table.source}, line {line}: {quoted(max(table.row(row)))} could be a row or a "
+                "closing remark; put '# ' before remarks, or remove the blank line above rows"
+            )
+        first, verdicts = row, set()
+    return first
+
+
+def _remark_test(data: Table) -> Callable[[list[str], str], bool | None]:
+    """Tells from a row's cells and its text whether it is a remark. None is for doubt."""
+    columns = [data.text(name) for name in data.columns]
+    known = [{cell for cell in column if cell.lower() not in MISSING} for column in columns]
+    is_numeric = [bool(cells) and all(map(_NUMBER_OR_DATE.fullmatch, cells)) for cells in known]
+    has_spaces = [any(" " in cell for cell in cells) for cells in known]
+    always_numbers = {at for at, column in enumerate(columns) if is_numeric[at] and all(column)}
+
+    def is_remark(row: list[str], text: str) -> bool | None:
+        at = row.index(cell := max(row))
+        if _NUMBER_OR_DATE.fullmatch(cell) or cell.lower() in MISSING:
+            return False
+        has_separators = text.strip(' "') != cell
+        is_incomplete = not has_separators or bool(always_numbers - {at})
+        is_sentence = bool(_SENTENCE.search(cell))
+        if is_numeric[at] and (is_incomplete or is_sentence):
+            return True
+        if has_spaces[at] and ": " not in cell:
+            return False if has_separators else None
+        if is_sentence and is_incomplete:
+            return True
+        return None if is_sentence or " " in cell else False
+
+    return is_remark
+
+
+def _ends_in_total(table: Table) -> bool:
+    """A case or a choice may be called "total" too, and 1 + 2 is 3 by chance."""
+    if len(table) < 3:
+        return False
+    last = dict(zip(table.columns, table.row(-1), strict=True))
+    labelled = next((name for name, cell in last.items() if TOTAL.fullmatch(cell)), None)
+    if labelled is None:
+        return False
+    *above, label = table.text(labelled)
+    sums = [terms for name in table.columns if (terms := summed_terms(table, name))]
+    if not sums or any(map(TOTAL.fullmatch, above)):
+        return False
+    telling = [terms for terms in sums if terms != [1, 2]]  # these merely number the rows
+    if sum(map(_digits, telling)) >= _TELLING_DIGITS or all(map(_NUMBER_OR_DATE.fullmatch, above)):
+        return True
+    is_first = labelled == next(name for name, cell in last.items() if cell)
+    if label[0].isupper() and not any(cell[:1].isupper() for cell in above):
+        return is_first or bool(telling)
+    if not (is_first and telling):
+        return False
+    raise InputError(
+        f"{table.source}, line {table.lines[-1]}: {quoted(label)} could be a row or the total of "
+        "the others; put '# ' before a total, or move a row up"
+    )
+
+
+def summed_terms(table: Table, name: str) -> list[float]:
+    """The numbers above the column's last cell, if that is their sum. Zeros are left out."""
+    try:
+        *above, total = table.numbers(name, allow_missing=True).tolist()
+    except InputError:
+        return []
+    terms = [number for number in above if number and math.isfinite(number)]
+    return terms if len(terms) > 1 and math.isclose(sum(terms), total, rel_tol=1e-4) else []
+
+
+def _digits(terms: list[float]) -> int:
+    """The significant digits of a sum, and one more if it has many terms."""
+    mantissa = f"{abs(sum(terms)):.4e}".partition("e")[0]
+    return len(mantissa.replace(".", "").rstrip("0")) + (len(terms) > 3)
