@@ -1,5 +1,6 @@
 """`kotree import`."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +9,21 @@ from typer import Argument, Option
 
 from kotree_cli import flags, text
 
+_log = logging.getLogger(__name__)
+
 
 def import_results(
     file: Annotated[Path, Argument(help="A table with a column for each parameter and metric.")],
     spec_file: Annotated[
         Path | None,
         Option("--spec", metavar="SPEC", help="Needed if the study does not exist yet."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=HEADING",
+            help="The column that holds a parameter, a metric, a time or the state. Repeatable.",
+        ),
     ] = None,
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.WhichStudy = None,
@@ -24,6 +34,7 @@ def import_results(
     from generator.store.reader import StudyReader
     from generator.store.writer import StudyWriter
     from generator.views import importing
+    from generator.views.columns import headings_for
     from specs import InputError, load_spec, read_table
 
     if spec_file:
@@ -31,10 +42,16 @@ def import_results(
     else:
         with StudyReader.open(db, study) as stored:
             spec, study = stored.spec, stored.name
-    table = read_table(file, expect=[*spec.space.names, *spec.metric_names])
-    results = importing.read_results(spec, table)
+    given = _headings(column or [])
+    table = read_table(file, expect=[*headings_for(spec), *filter(None, given.values())])
+    reading = importing.read_results(spec, table, given)
+    for note in reading.notes:
+        _log.warning("%s", note)
+    cases = spec.cases and spec.cases.table
     with StudyWriter.claim(db, spec, study) as store:
-        new = importing.without_known(store, results)
+        if spec.cases and spec.cases.table is not cases:  # the study numbers them in its own order
+            reading = importing.read_results(spec, table, given)
+        new = importing.without_known(store, reading.rows)
         if not len(new):
             raise InputError(f"the study already has the results in {file}")
         states = Counter(importing.import_results(store, new).states.tolist())
@@ -43,12 +60,26 @@ def import_results(
     if json:
         text.print_json({"succeeded": succeeded, "failed": failed, "skipped": skipped})
     else:
+        kinds = ", ".join(f"{len(lines):,} {why}" for why, lines in reading.passed_over.items())
         passed_over = {
-            "had no outcome": len(table) - len(results),
-            "had been learned before": len(results) - len(new),
+            f"had no outcome ({kinds})": len(table) - len(reading.rows),
+            "had been learned before": len(reading.rows) - len(new),
         }
         rest = "".join(f"; {text.counted(n, 'row')} {why}" for why, n in passed_over.items() if n)
         print(
             f"Imported {text.counted(succeeded, 'result')} and "
             f"{text.counted(failed, 'failure')}{rest}."
         )
+
+
+def _headings(options: list[str]) -> dict[str, str]:
+    from specs import InputError
+
+    headings: dict[str, str] = {}
+    for given in options:
+        name, equals, heading = (part.strip() for part in given.partition("="))
+        if not (name and equals):
+            raise InputError(f"--column takes NAME=HEADING, such as loss=value, not {given!r}")
+        if headings.setdefault(name, heading) != heading:
+            raise InputError(f"--column gives {name} two headings")
+    return headings

@@ -23,7 +23,7 @@ PLANE = "@parameter x real [0 1]\n@parameter y real [0 1]\n@metric m\n@goal m\n"
 def imported(text, db="kotree.db", name="study", **columns):
     table = parse_table(pd.DataFrame(columns).to_csv(index=False), "results")
     with StudyWriter.claim(db, parse_spec(text), name) as store:
-        import_results(store, read_results(store.spec, table))
+        import_results(store, read_results(store.spec, table).rows)
 
 
 def empty(text=PLANE, db="kotree.db", name="study"):

@@ -1,0 +1,134 @@
+"""What the exports of other tools say beside parameters and metrics: which trials ended, and how.
+
+A tool is known by the columns that it always writes.
+"""
+
+import ast
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from generator.batches import State
+from specs import InputError, Table
+from specs.arrays import Bools, Floats
+from specs.tables.records import as_columns, flattened
+
+_SUCCEEDED = "complete completed finished success successful done ok"
+_FAILED = "fail failure error errored crashed timeout timed_out"
+_CUT_SHORT = "pruned early_stopped stopped killed cancelled canceled preempted preempting stale"
+_NOT_OVER = "running waiting pending queued scheduled paused candidate staged dispatched"
+# Other tools' words for states. A success is OPEN, since its metrics are yet to be screened.
+STATES = (
+    dict.fromkeys(_SUCCEEDED.split(), State.OPEN)
+    | dict.fromkeys(_FAILED.split(), State.FAILED)
+    | dict.fromkeys(f"{_CUT_SHORT} {_NOT_OVER}".split(), State.ABANDONED)
+)
+_TIMEDELTA = re.compile(r"([0-9]{1,5}) days ([0-9]{2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
+_RAY_CONFIG = ("config/", "config.")
+
+
+def _optuna_seconds(table: Table, column: str) -> Floats:
+    """Only pandas' text says its unit. In JSON or a workbook, a duration is a bare number."""
+    parts = (_TIMEDELTA.fullmatch(cell) for cell in table.text(column))
+    rows = [found.groups() if found else ("nan",) * 4 for found in parts]
+    seconds: Floats = np.array(rows, dtype=np.float64).reshape(-1, 4) @ [86400, 3600, 60, 1]
+    return seconds
+
+
+def _seconds(table: Table, column: str) -> Floats:
+    try:
+        return table.numbers(column, allow_missing=True)
+    except InputError:
+        return np.full(len(table), np.nan)  # nobody asked for it, so it stops nothing
+
+
+@dataclass(frozen=True)
+class Tool:
+    marks: tuple[str, ...] = ()  # patterns, each of which one of its columns matches
+    objectives: str = "(?!)"  # the pattern of columns that hold a result under no name of its own
+    maximizes: bool = False  # whether its objective is better when higher, whatever it measures
+    duration: str = ""
+    read_duration: Callable[[Table, str], Floats] = _seconds
+
+
+OPTUNA = Tool(
+    ("number|state", "params_.+"), "value|values_[0-9]+", False, "duration", _optuna_seconds
+)
+SCIKIT_LEARN = Tool(("param_.+", "(mean|rank)_test_.+"), "mean_test_score", maximizes=True)
+RAY = Tool(("trial_id|training_iteration", "config[/.].+"), duration="time_total_s")
+WANDB = Tool(("Name", "Created|State", "Runtime"), duration="Runtime")
+DAKOTA = Tool(("%eval_id",), "obj_fn(_[0-9]+)?|response_fn_[0-9]+|least_sq_term_[0-9]+")
+UNKNOWN = Tool()
+
+
+def tool_of(table: Table) -> Tool:
+    def wrote(tool: Tool) -> bool:
+        return all(any(re.fullmatch(mark, c) for c in table.columns) for mark in tool.marks)
+
+    return next(filter(wrote, (OPTUNA, SCIKIT_LEARN, RAY, WANDB, DAKOTA, UNKNOWN)))
+
+
+def unpacked(table: Table) -> Table:
+    """The table with a column for each value that it holds only inside a printed dict."""
+    if tool_of(table) is SCIKIT_LEARN and "params" in table.columns:
+        return _with_nones(table)
+    # As the script in the manual of Weights & Biases writes them.
+    for column in {"config", "summary"} & set(table.columns):
+        if all(cell.startswith("{") for cell in table.text(column)):
+            records = [_record(table, row, column) for row in range(len(table))]
+            table = table.with_columns(as_columns(records, table.source) if any(records) else {})
+    return table
+
+
+def _record(table: Table, row: int, column: str) -> dict[str, str]:
+    def plain(node: ast.expr) -> object:
+        if isinstance(node, ast.Dict):
+            pairs = zip(node.keys, node.values, strict=True)
+            return {str(plain(key)): plain(value) for key, value in pairs if key}
+        return str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
+
+    try:
+        cell = table.row(row)[table.columns.index(column)]
+        return dict(flattened({column: plain(ast.parse(cell, mode="eval").body)}))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise table.error(row, column, "this is not a whole dict") from None
+
+
+def _with_nones(table: Table) -> Table:
+    """scikit-learn leaves a cell empty both for None and for a parameter that was not set."""
+    dicts, columns = table.text("params"), {}
+    for column in table.columns:
+        if column.startswith("param_"):
+            none = f"'{column.removeprefix('param_')}': None"
+            cells = zip(table.text(column), dicts, strict=True)
+            filled = ["None" if not cell and none in given else cell for cell, given in cells]
+            columns[column] = np.array(filled, dtype=object)
+    return table.with_columns(columns)
+
+
+def stopped_early(table: Table) -> Bools:
+    """Ray Tune's trials that did not reach the last iteration. Its tables have no state.
+
+    `done` says little: a scheduler sets it on the trials that it stops, and a function that runs
+    to its end may leave it unset.
+    """
+    stopped = np.zeros(len(table), dtype=bool)
+    if "training_iteration" in table.columns:
+        reached = table.numbers("training_iteration", allow_missing=True)
+        configs = (column for column in table.columns if column.startswith(_RAY_CONFIG))
+        wanted = (_seconds(table, column) for column in configs)
+        # The number of epochs may itself be tuned.
+        tuned = (each for each in wanted if _is_reached(each, reached))
+        stopped = reached < next(tuned, np.nanmax(reached, initial=0))
+    if "done" in table.columns:
+        is_done = np.array([cell.lower() in ("true", "1") for cell in table.text("done")])
+        if (is_done & ~stopped).any():
+            stopped |= np.array([cell.lower() in ("false", "0") for cell in table.text("done")])
+    return stopped
+
+
+def _is_reached(wanted: Floats, reached: Floats) -> bool:
+    """Whether trials ran for as long as this column says, or less."""
+    return not (reached > wanted).any() and len(set(reached[reached == wanted].tolist())) > 1
