@@ -15,8 +15,10 @@ from specs.arrays import Floats
 from specs.errors import quoted, suggest
 from specs.tables import fold
 
-_PARAMETER_PREFIX = re.compile(r"(?:params?|parameters|config)[_./:]")
-_METRIC_PREFIX = re.compile(r"(?:values?|user_attrs|mean_test|summary|metrics)[_./:]")
+_PARAMETER_PREFIX = re.compile(r"(?:params?|parameters|config)[_./: ]", re.IGNORECASE)
+_METRIC_PREFIX = re.compile(
+    r"(?:values?|user.attrs|mean.test|summary|metrics)[_./: ]", re.IGNORECASE
+)
 # Between the levels of a nested configuration, or the steps of a pipeline.
 _LEVEL = re.compile(r"__|[/.]")
 

@@ -1,6 +1,5 @@
 """A table's rows as results."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -126,7 +125,7 @@ def _columns(
     columns = match_columns(spec, table, columns, prefix_first=tool is not tools.UNKNOWN)
     notes = []
     if lacking := [m.name for m in spec.reported_metrics if m.name not in columns]:
-        objectives = [c for c in table.columns if re.fullmatch(tool.objectives, c)]
+        objectives = tools.matching(tool.objectives, table.columns)
         in_goal = {reference.name for reference in spec.goal.references}
         if not (
             len(lacking) == len(objectives) == 1
@@ -173,7 +172,7 @@ def _no_column(
     is_metric: bool = False,
 ) -> str:
     free = [c for c in table.columns if c not in columns.values()]
-    objectives = [c for c in free if is_metric and re.fullmatch(tool.objectives, c)]
+    objectives = tools.matching(tool.objectives, free) if is_metric else []
     if not objectives:
         message = no_column(table, names[0], columns.values())
         return f"{message}\nName its column with {option(names[0], 'HEADING')}"

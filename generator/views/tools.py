@@ -5,7 +5,7 @@ A tool is known by the columns that it always writes.
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +26,7 @@ STATES = (
     | dict.fromkeys(f"{_CUT_SHORT} {_NOT_OVER}".split(), State.ABANDONED)
 )
 _TIMEDELTA = re.compile(r"([0-9]{1,5}) days ([0-9]{2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
-_RAY_CONFIG = ("config/", "config.")
+_RAY_CONFIG = "config[/.].+"
 
 
 def _optuna_seconds(table: Table, column: str) -> Floats:
@@ -37,7 +37,7 @@ def _optuna_seconds(table: Table, column: str) -> Floats:
     return seconds
 
 
-def _seconds(table: Table, column: str) -> Floats:
+def _numbers(table: Table, column: str) -> Floats:
     try:
         return table.numbers(column, allow_missing=True)
     except InputError:
@@ -50,22 +50,26 @@ class Tool:
     objectives: str = "(?!)"  # the pattern of columns that hold a result under no name of its own
     maximizes: bool = False  # whether its objective is better when higher, whatever it measures
     duration: str = ""
-    read_duration: Callable[[Table, str], Floats] = _seconds
+    read_duration: Callable[[Table, str], Floats] = _numbers
 
 
 OPTUNA = Tool(
     ("number|state", "params_.+"), "value|values_[0-9]+", False, "duration", _optuna_seconds
 )
 SCIKIT_LEARN = Tool(("param_.+", "(mean|rank)_test_.+"), "mean_test_score", maximizes=True)
-RAY = Tool(("trial_id|training_iteration", "config[/.].+"), duration="time_total_s")
-WANDB = Tool(("Name", "Created|State", "Runtime"), duration="Runtime")
+RAY = Tool(("trial_id|training_iteration", _RAY_CONFIG), duration="time_total_s")
+WANDB = Tool(("Name", "Created", "Runtime"), duration="Runtime")
 DAKOTA = Tool(("%eval_id",), "obj_fn(_[0-9]+)?|response_fn_[0-9]+|least_sq_term_[0-9]+")
 UNKNOWN = Tool()
 
 
+def matching(pattern: str, columns: Iterable[str]) -> list[str]:
+    return [c for c in columns if re.fullmatch(pattern, c.replace(" ", "_"), re.IGNORECASE)]
+
+
 def tool_of(table: Table) -> Tool:
     def wrote(tool: Tool) -> bool:
-        return all(any(re.fullmatch(mark, c) for c in table.columns) for mark in tool.marks)
+        return all(matching(mark, table.columns) for mark in tool.marks)
 
     return next(filter(wrote, (OPTUNA, SCIKIT_LEARN, RAY, WANDB, DAKOTA, UNKNOWN)))
 
@@ -115,14 +119,13 @@ def stopped_early(table: Table) -> Bools:
     to its end may leave it unset.
     """
     stopped = np.zeros(len(table), dtype=bool)
-    if "training_iteration" in table.columns:
+    if table.find("training_iteration"):
         reached = table.numbers("training_iteration", allow_missing=True)
-        configs = (column for column in table.columns if column.startswith(_RAY_CONFIG))
-        wanted = (_seconds(table, column) for column in configs)
+        wanted = (_numbers(table, column) for column in matching(_RAY_CONFIG, table.columns))
         # The number of epochs may itself be tuned.
         tuned = (each for each in wanted if _is_reached(each, reached))
         stopped = reached < next(tuned, np.nanmax(reached, initial=0))
-    if "done" in table.columns:
+    if table.find("done"):
         is_done = np.array([cell.lower() in ("true", "1") for cell in table.text("done")])
         if (is_done & ~stopped).any():
             stopped |= np.array([cell.lower() in ("false", "0") for cell in table.text("done")])

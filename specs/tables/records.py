@@ -9,9 +9,9 @@ import numpy as np
 from specs import limits
 from specs.errors import InputError, quoted
 from specs.tables.cells import TYPED, Cells
-from specs.tables.table import Table
+from specs.tables.table import Table, passed_over
 
-_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{])')
+_JSON = re.compile(r'(?:\s*+(?:#|//).*+)*+\s*(?:\{\s*["}]|\[\s*[\[{])')
 _ADVICE = "write one object for each row, each on a line of its own"
 
 
@@ -21,9 +21,12 @@ def is_json(text: str) -> bool:
 
 def parse_json_lines(text: str, source: str) -> Table:
     """Numbers keep their spelling. pandas would make 7.0 of 7 in a column with a missing value."""
-    records, lines = [], []
+    records, lines, comments = [], [], []
     for line, written in enumerate(text.split("\n"), start=1):
         if not written.strip():
+            continue
+        if written.lstrip().startswith(("#", "//")):
+            comments.append(line)
             continue
         try:
             record = json.loads(written, parse_int=str, parse_float=str, object_pairs_hook=_object)
@@ -38,7 +41,8 @@ def parse_json_lines(text: str, source: str) -> Table:
         lines.append(line)
     if len(records) == 1 and all(isinstance(value, dict | list) for value in record.values()):
         raise InputError(f"{source} is JSON, not a table; {_ADVICE}")
-    return Table(source, as_columns(records, source), np.array(lines, dtype=np.int64), TYPED)
+    notes = [passed_over(source, comments, "a comment")] if comments else []
+    return Table(source, as_columns(records, source), np.array(lines, dtype=np.int64), TYPED, notes)
 
 
 def flattened(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -87,6 +87,11 @@ def test_rows_without_an_outcome_are_counted_and_placed(caplog):
     ]
 
 
+def test_an_export_may_have_had_its_header_restyled():
+    header, rows = OPTUNA.split("\n", 1)
+    assert run(f"{header.title().replace('_', ' ')}\n{rows}").out.startswith("Imported 2 results")
+
+
 def test_scikit_learn_has_pipelines_and_none():
     spec = SPEC.replace("@goal", "@parameter depth choice [None 2]\n@goal maximize")
     assert run(SCIKIT_LEARN, spec=spec).code == 0

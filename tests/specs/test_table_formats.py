@@ -135,7 +135,7 @@ def test_parquet_says_what_to_install(monkeypatch):
 
 
 def test_json_lines_may_nest_and_differ():
-    Path("t").write_text('{"config": {"lr": 1e-3}, "ok": true}\n\n{"m": NaN, "ok": null}\n')
+    Path("t").write_text('# May\n{"config": {"lr": 1e-3}, "ok": true}\n\n{"m": NaN, "ok": null}\n')
     table = read_table("t")
     assert table.columns == ("config.lr", "ok", "m")
     assert [table.row(0), table.row(1)] == [["1e-3", "true", ""], ["", "", "NaN"]]
