@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kotree.tree import REACH
-from specs import InputError
+from specs import InputError, Spec
 from specs.arrays import Batch, Bools, Floats, Ints
 from specs.errors import suggest
 from specs.space import Space
@@ -44,6 +44,32 @@ class Purpose(StrEnum):
     EACH_CASE = "each_case"
     CHECK = "check"
     IMPORT = "import"
+    DEFAULT = "default"
+    TRY = "try"
+
+
+@dataclass(frozen=True, eq=False)
+class Settings(Batch):
+    """Jobs that are yet to be made, at parameters that are given."""
+
+    params: Floats
+    cases: Ints
+    requests: Ints  # the number of each one's stored request, or -1
+
+    @classmethod
+    def of(cls, params: Floats, cases: Ints) -> "Settings":
+        return cls(params, cases, np.full(len(cases), -1))
+
+    @classmethod
+    def on_cases(cls, params: Floats, cases: Ints) -> "Settings":
+        """Each row of `params` on each of the cases, or on each in its own row of `cases`."""
+        each = cases.shape[-1]
+        own_cases = np.broadcast_to(cases, (len(params), each))
+        return cls.of(np.repeat(params, each, axis=0), own_cases.flatten())
+
+    @classmethod
+    def none(cls, space: Space) -> "Settings":
+        return cls.of(np.empty((0, len(space))), np.empty(0, np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,20 +221,21 @@ class Prediction(NamedTuple):
     count: Ints  # type: ignore[assignment]
 
 
-def job_ids(ids: ArrayLike) -> Ints:
-    """The ids as integers. It refuses masks and fractions, which a cast would let through."""
-    given = np.atleast_1d(np.asarray(ids))
+def whole_numbers(values: ArrayLike, what: str) -> Ints:
+    """A list of integers. It refuses masks and fractions, which a cast would let through."""
+    given = np.atleast_1d(np.asarray(values))
     if given.dtype == object:  # as a column of a mixed data frame is
         given = np.array(given.tolist())
     is_numeric = given.ndim == 1 and given.dtype.kind in "iuf"
     if not is_numeric or not (np.isfinite(given) & (given == np.rint(given))).all():
-        raise InputError(f"ids must be a list of whole numbers, not {reprlib.repr(ids)}")
+        raise InputError(f"{what} must be a list of whole numbers, not {reprlib.repr(values)}")
     return given.astype(np.int64, copy=False)
 
 
-def parameter_matrix(params: ArrayLike, space: Space) -> Floats:
-    """A row for each point, with every value checked against its parameter."""
-    matrix = named_matrix(params, None, space.names, "params")
+def parameter_matrix(params: ArrayLike, spec: Spec) -> Floats:
+    """A row for each point, with inactive parameters at rest and every value checked."""
+    space = spec.space
+    matrix = spec.canonical(named_matrix(params, None, space.names, "params"))
     for index, parameter in enumerate(space):
         parameter.check(matrix[:, index])
     too_far = np.abs(space.to_unit(matrix)) > REACH

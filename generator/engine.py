@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from generator.batches import Jobs, Outcomes, parameter_matrix
+from generator import given
+from generator.batches import Jobs, Outcomes, Settings, parameter_matrix
 from generator.forecasts.bound import Forecasts
+from generator.given import SettingQueue
 from generator.lengths.sizing import ConstantLength, LearnedLength
 from generator.model.best import Best, NoBestError, best_of_cells
 from generator.model.goal import INFEASIBLE
@@ -27,6 +29,8 @@ from specs.space import Value
 from specs.spec import NO_CASE
 
 _SEED_MODULUS = 2**31 - 1
+_DRAWS = 8
+_RESULTS_TO_TELL_CONSTANT = 5
 _log = logging.getLogger(__name__)
 
 
@@ -66,7 +70,17 @@ class StudyEngine(Stateful):
         rng = np.random.default_rng(seed)
         self._case_order = rng.permutation(len(spec.cases)) if spec.cases else np.array([NO_CASE])
         self._seed_stride, self._seed_start = rng.integers(2**20, _SEED_MODULUS - 2**20, 2)
+        self.enqueued = SettingQueue(Settings.none(spec.space))
         self._start_policy()
+
+    @cached_property
+    def default_settings(self) -> Settings:
+        return given.default_settings(self.model.goal)
+
+    @cached_property
+    def defaults(self) -> SettingQueue:
+        """Those of the default settings that no job has been made for. A replay leaves them."""
+        return SettingQueue(self.default_settings)
 
     def forget(self) -> None:
         """Goes back to before the first job."""
@@ -78,23 +92,29 @@ class StudyEngine(Stateful):
         self.model.ranking.refresh()
 
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
-        """New jobs at points of the policy's choosing."""
+        """New jobs at points of the policy's choosing.
+
+        There are fewer than `n` if the space is used up, or if some jobs are impossible.
+        """
         self.follow_forecasts()
         first = self.model.jobs.next_id
         ids = first + np.arange(n)
-        params = np.empty((0, len(self.spec.space)))
-        cases = self._case_order[ids % len(self._case_order)]
-        if n:
+        params, cases = np.empty((0, len(self.spec.space))), ids[:0]
+        # An empty batch leaves the next id as it is, so the next call would fail in the same way.
+        for draw in range(_DRAWS if n else 0):
             # Keyed by the first id, so that no generator's state has to outlive a crash.
-            rng = np.random.default_rng([self.model.seed, first, 1])
+            rng = np.random.default_rng([self.model.seed, first, 1 + 10 * draw])
+            cases = self._case_order[(ids + draw * n) % len(self._case_order)]
             params, cases = self.proposer.draw(ids, cases, max_flops, rng)
+            if len(params) or self.model.visited.used_up:
+                break
         jobs = self._new_jobs(params, cases)
         self.model.jobs.add(jobs)
         return jobs
 
     def assign(self, params: ArrayLike, cases: ArrayLike = NO_CASE) -> Jobs:
         """New jobs at points of the caller's choosing."""
-        params = parameter_matrix(params, self.spec.space)
+        params = parameter_matrix(params, self.spec)
         try:
             cases = np.full(len(params), cases, dtype=np.int64)
         except (TypeError, ValueError) as error:
@@ -179,6 +199,22 @@ class StudyEngine(Stateful):
         if leaders is None:
             leaders = self.spec.space.to_unit(incumbent.params[None])
         return self.model.ranges.pressed_ends(leaders)
+
+    def constant_metrics(self) -> dict[str, float]:
+        """The metrics that have had one value at several settings, each with that value."""
+        evidence, declared = self.model.evidence, len(self.spec.metrics)
+        if evidence.count <= _RESULTS_TO_TELL_CONSTANT:
+            return {}
+        tree = evidence.tree
+        whole = tree.summary([tree.root])
+        low, high = whole.min[0, :declared], whole.max[0, :declared]
+        # Taking the cases' levels out may cost the last digits.
+        if not (is_constant := np.isclose(low, high, rtol=1e-14, atol=0)).any():
+            return {}
+        at_best = tree.summary(tree.locate(tree.best([tree.root])[0])).n
+        is_constant &= (whole.n - at_best)[0, :declared] >= _RESULTS_TO_TELL_CONSTANT
+        names = self.spec.metric_names
+        return {names[column]: float(low[column]) for column in np.flatnonzero(is_constant)}
 
     def _start_policy(self) -> None:
         self.policy = self._new_policy(self.model)

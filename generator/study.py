@@ -1,19 +1,21 @@
 """A search in memory: ask it for jobs, and tell it what became of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from generator import given
 from generator.batches import (
     Jobs,
     Outcomes,
     Prediction,
+    Settings,
     State,
-    job_ids,
     named_matrix,
     parameter_matrix,
+    whole_numbers,
 )
 from generator.model.best import Best
 from kotree.tree import DEFAULT_MEMORY
@@ -23,6 +25,8 @@ from specs.spec import NO_CASE
 
 if TYPE_CHECKING:
     from generator.engine import StudyEngine
+
+_MOST_ASKED = 10_000_000
 
 
 class Study:
@@ -80,16 +84,20 @@ class Study:
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
         """Makes new jobs, each with its parameters and its size. Earlier ones need not be back.
 
+        Settings from `enqueue` come first, then the spec's default setting, then the policy's.
+
         Args:
-            n: How many.
-            max_flops: No job is expected to be longer than this, if such jobs can be found.
+            n: How many, up to 10,000,000.
+            max_flops: No job of the policy's is expected to be longer than this, if such jobs can
+                be found.
 
         Returns:
-            `n` jobs. There are fewer only when a finite space is used up, and repeats gave
-                identical results.
+            `n` jobs. There are fewer when some cannot keep the constraints, or when a finite space
+                is used up and repeats gave identical results.
 
         Raises:
-            InputError: No parameters could be found that keep the constraints.
+            InputError: `n` is out of range, or no parameters could be found that keep the
+                constraints.
 
         Examples:
             >>> from specs import parse_spec
@@ -99,9 +107,49 @@ class Study:
         """
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"cannot ask for {n} jobs; give an integer from 0 up")
+        if n > _MOST_ASKED:
+            raise InputError(f"cannot ask for {n:,} jobs at once; the limit is {_MOST_ASKED:,}")
         if max_flops is not None and not max_flops > 0:
             raise InputError(f"max_flops must be above 0, not {max_flops}")
-        return self._engine.ask(n, max_flops)
+        engine = self._engine
+        if not engine.enqueued and not engine.defaults:
+            return engine.ask(n, max_flops)
+        enqueued = engine.enqueued.take(n)
+        first = Settings.join([enqueued, engine.defaults.take(n - len(enqueued))])
+        jobs = engine.assign(first.params, first.cases)
+        return Jobs.join([jobs, engine.ask(n - len(jobs), max_flops)])
+
+    def enqueue(
+        self, settings: Iterable[Mapping[str, object]], *, cases: ArrayLike | None = None
+    ) -> None:
+        """Puts settings of your choosing ahead of the search. `ask` or `run_loop` gives each once.
+
+        Args:
+            settings: For each job, values by parameter. A choice is its word. A parameter that is
+                left out takes its default.
+            cases: The rows of `@cases` to run each setting on, counted from 0. By default these are
+                the cases that the default setting runs on: all, or 30 of them.
+
+        Raises:
+            InputError: A name is unknown, a value is missing or outside its range, or a setting
+                breaks a constraint. Nothing is added then.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+            >>> study.enqueue([{"x": 1.0}, {"x": 7.5}])
+            >>> study.ask(3).params[:2].tolist()
+            [[1.0], [7.5]]
+        """
+        listed = list(settings) if isinstance(settings, Iterable) else [settings]
+        if isinstance(settings, Mapping) or not all(isinstance(s, Mapping) for s in listed):
+            raise InputError("give the settings as a list of dicts, such as [{'x': 1.0}]")
+        rows = None if cases is None else whole_numbers(cases, "cases")
+        count = len(self.spec.cases or ())
+        if rows is not None and (not len(rows) or rows.min() < 0 or rows.max() >= count):
+            raise InputError(f"cases must be rows of the spec's {count} cases")
+        params = given.named_values(self.spec.space, listed)
+        self._engine.enqueued.add(given.given_settings(self._engine.model.goal, params, rows))
 
     def tell(
         self,
@@ -209,7 +257,7 @@ class Study:
             >>> study.best().observed_params
             {'x': 7.0}
         """
-        params = parameter_matrix(params, self.spec.space)
+        params = parameter_matrix(params, self.spec)
         metrics = named_matrix(metrics, len(params), self.spec.metric_names, "metrics")
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
         # Whatever is refused must be refused before the jobs are made.
@@ -226,7 +274,7 @@ class Study:
         Returns:
             The mean and the standard deviation there, and how many results they rest on.
         """
-        return self._engine.model.predict(parameter_matrix(params, self.spec.space))
+        return self._engine.model.predict(parameter_matrix(params, self.spec))
 
     def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
         """Predicts how long jobs would take.
@@ -246,7 +294,7 @@ class Study:
             >>> round(expected[0] / study.spec.reference_speed)
             60
         """
-        return self._engine.model.lengths(parameter_matrix(params, self.spec.space))
+        return self._engine.model.lengths(parameter_matrix(params, self.spec))
 
     def best(self) -> Best:
         """Recommends a setting.
@@ -261,7 +309,7 @@ class Study:
 
     def _report(self, ids: ArrayLike, state: State, **known: ArrayLike | None) -> None:
         engine = self._engine
-        outcomes = Outcomes.of(job_ids(ids), state, len(self.spec.metrics), **known)
+        outcomes = Outcomes.of(whole_numbers(ids, "ids"), state, len(self.spec.metrics), **known)
         unknown = outcomes.ids[(outcomes.ids < 0) | (outcomes.ids >= engine.model.jobs.next_id)]
         if len(unknown):
             raise InputError(f"this study never made a job with the id {unknown[0]}")

@@ -6,7 +6,8 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import redirect_stdout
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -22,6 +23,7 @@ from kotree_cli.commands import (
     emulate,
     export,
     forecast,
+    forget,
     hosts,
     import_results,
     init,
@@ -32,6 +34,7 @@ from kotree_cli.commands import (
     run,
     serve,
     status,
+    try_settings,
     validator,
 )
 from kotree_cli.logs import start_logging
@@ -46,6 +49,7 @@ app = typer.Typer(
 app.command()(init.init)
 app.command()(check.check)
 app.command()(run.run)
+app.command("try")(try_settings.try_settings)
 app.command()(daemon.daemon)
 app.command()(doctor.doctor)
 app.command()(validator.validator)
@@ -58,6 +62,7 @@ app.command()(pause.pause)
 app.command()(resume.resume)
 app.command()(hosts.hosts)
 app.command()(distrust.distrust)
+app.command()(forget.forget)
 app.command()(best.best)
 app.command()(predict.predict)
 app.command()(export.export)
@@ -84,6 +89,32 @@ def _kotree(
     """Learns which parameters advance a goal and how long jobs take, and makes the next jobs."""
 
 
+class _OutputError(Exception):
+    """Standard output cannot be written. Its cause is the `OSError`."""
+
+
+class _Output:
+    """Standard output, whose errors can be told from those of other files."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            return self._stream.write(text)
+        except OSError as error:
+            raise _OutputError(error.strerror) from error
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except OSError as error:
+            raise _OutputError(error.strerror) from error
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 on success, 2 on bad input and 1 on anything else."""
     start_logging()
@@ -94,8 +125,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
             restart_without_password()
             # Python's last collection would take a seventh of a quick command's time.
             atexit.register(gc.freeze)
-        app(arguments, prog_name="kotree")
-    except BrokenPipeError:
+        # It is None if the shell has closed it.
+        with redirect_stdout(_Output(sys.stdout or io.StringIO())) as output:
+            try:
+                app(arguments, prog_name="kotree")
+            finally:
+                output.flush()
+    except _OutputError as error:
+        if not isinstance(error.__cause__, BrokenPipeError):
+            print(f"kotree: cannot write to standard output: {error}", file=sys.stderr)
+        # Python would try to write what is left, and complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except Exception as error:

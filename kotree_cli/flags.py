@@ -61,6 +61,12 @@ Sampler = Annotated[
     Option(metavar="NAME", help="For koe and kom: only top, uniform or chebyshev."),
 ]
 Seed = Annotated[int | None, Option(min=0, help="1 by default. A study remembers it.")]
+Workers = Annotated[int | None, Option(min=1, help="Jobs at a time; one a core by default.")]
+TimeLimit = Annotated[
+    float | None,
+    Option(metavar="SECONDS", min=0.001, help="For one job; by default its learned bound."),
+]
+Keep = Annotated[Path | None, Option(metavar="DIR", help="Keep each job's files in DIR/<job>.")]
 EachCase = Annotated[
     bool, Option("--each-case", help="After the search, run every case once at the best settings.")
 ]
@@ -139,6 +145,20 @@ ArchiveDir = Annotated[
 def listed(values: list[str] | None) -> list[str]:
     """An option that may be repeated, and may hold commas."""
     return [item.strip() for item in ",".join(values or ()).split(",") if item.strip()]
+
+
+def named(pairs: list[str] | None) -> dict[str, str]:
+    """Arguments of the form NAME=VALUE."""
+    from specs import InputError
+
+    values: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"write each value as NAME=VALUE, not as '{pair}'")
+        if values.setdefault(name, value) != value:
+            raise InputError(f"{name} is given two values, {values[name]} and {value}")
+    return values
 
 
 def spelled(keyword: str) -> str:

@@ -119,6 +119,14 @@ def pressed_text(ends: Mapping[str, object], spec: "Spec") -> str:
     return "".join(lines)
 
 
+def constant_warnings(constant: Mapping[str, float]) -> list[str]:
+    return [
+        f"{name} has been {number(value)} at every setting. "
+        "To see where it is read from: kotree check SPEC --output FILE"
+        for name, value in constant.items()
+    ]
+
+
 def _moment(seconds: float) -> str:
     from specs.tables.dates import YEAR_2001
 
@@ -136,8 +144,15 @@ def status_text(status: "Status") -> str:
         ("set aside", status.set_aside),
         ("abandoned", status.abandoned),
     ]
-    trust = {"checks run": status.checked, "held": status.held, "from bad hosts": status.withdrawn}
-    rows += [(label, count) for label, count in trust.items() if count]
+    if_any = {
+        "forgotten": status.forgotten,
+        "waiting to be tried": status.requested,
+        "checks run": status.checked,
+        "held": status.held,
+        "from bad hosts": status.withdrawn,
+        "app version": status.version,
+    }
+    rows += [(label, value) for label, value in if_any.items() if value]
     rows.append(("CPU time", duration(3600 * status.cpu_hours)))
     if status.last_outcome:
         rows.append(("last outcome", _moment(status.last_outcome)))

@@ -63,7 +63,7 @@ class Guards:
         if self.version.first_job:
             self.version.results = store.succeeded_from(self.version.first_job, SETTLING_RESULTS)
         if plan.canary:
-            proven = held or store.count(fleet, state=State.SUCCEEDED)
+            proven = held or store.count(fleet, State.SUCCEEDED)
             self.canaries_left = math.inf if proven else max(plan.canary - in_flight, 0)
 
     def obey(self, orders: Controls) -> None:
@@ -99,7 +99,7 @@ class Guards:
             return False
         is_new = self.version.name is not None
         self.version = Version(name, self._model.jobs.next_id if is_new else 0)
-        self._store.set_controls(app_version=name, version_first_job=self.version.first_job)
+        self._store.set_version(name, self.version.first_job)
         if is_new:
             _log.info("the app has a new version, so time limits are wider for a while")
         return is_new

@@ -1,5 +1,6 @@
 """One tick of the one loop, whichever fleet runs the jobs."""
 
+import logging
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,16 +8,19 @@ import numpy as np
 
 from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.engine import StudyEngine
-from generator.fleet import Conditions, Fleet
+from generator.fleet import Conditions, Fleet, ManagedFleet
 from generator.loop.guards import Guards
 from generator.loop.plan import Plan
 from generator.loop.schedule import Schedule
+from generator.loop.sources import NewJobs, Room
 from generator.loop.summaries import SummaryWriter
 from generator.loop.supply import Staleness, Supply
 from generator.loop.trust import Trust
 from generator.store import controls
 from generator.store.writer import NO_STORE, Store, StudyWriter
-from specs.arrays import Bools, Floats, Ints
+from specs.arrays import Bools, Floats
+
+_log = logging.getLogger(__name__)
 
 
 class Tick(NamedTuple):
@@ -33,16 +37,18 @@ class Loop:
     ) -> None:
         self.engine, self._model = engine, engine.model
         self._fleet, self._plan, self._store = fleet, plan, store
-        self.schedule = Schedule(engine, plan)
         self.supply = Supply(engine.model, fleet, plan)
         self.guards = Guards(engine.model, plan, store)
         self.trust = Trust(engine, store, fleet.name, confirm=plan.confirm)
+        self.schedule = Schedule(engine, plan, self.trust, store, fleet.name)
         self._staleness = Staleness(engine.model)
         self._summaries: SummaryWriter | None = None
         self._outbox: list[Jobs] = []
         # Jobs that other fleets hold are theirs to finish.
         self._open_elsewhere = engine.model.jobs.open
         self._queue_is_outdated = self._was_halted = False
+        self._constant_metrics: set[str] = set()
+        self._results_at_last_look = 0
         if store:
             self._resume(store)
 
@@ -66,6 +72,11 @@ class Loop:
     def canaries_died(self) -> bool:
         return self.guards.canaries_left == 0 and not self.open_jobs
 
+    @property
+    def _units(self) -> dict[str, str]:
+        """Those of a `ManagedFleet`. Other fleets read no outputs."""
+        return getattr(self._fleet, "units", {}) if isinstance(self._fleet, ManagedFleet) else {}
+
     def tick(self) -> Tick:
         """collect -> record -> acknowledge -> learn -> assess -> ask -> record -> submit"""
         # Both may fail, so they are asked before any job is made.
@@ -86,7 +97,10 @@ class Loop:
     def _resume(self, store: StudyWriter) -> None:
         fleet, now = self._fleet, self._fleet.now()
         self._summaries = SummaryWriter(self.engine, store, self.schedule, self.supply)
-        self._open_elsewhere -= store.count(fleet.name, state=State.OPEN)
+        self._epoch, self._forgettings = store.epoch, store.forgettings
+        self._stored_units = store.units()
+        self._units.update(self._stored_units)
+        self._open_elsewhere -= store.count(fleet.name, State.OPEN)
         unsent, sent = (store.open_jobs(fleet.name, submitted=done) for done in (False, True))
         # The fleet may have some of the unsent ones, so it is for the fleet to end those too.
         is_barred = self._is_barred(unsent)
@@ -95,12 +109,12 @@ class Loop:
         if len(barred := sent.ids[self._is_barred(sent)]):
             fleet.withdraw(barred)
         fleet.resume(sent)
-        self.schedule.resume(store, fleet.name, now)
+        self.schedule.resume(store, now)
         self.guards.resume(store, fleet.name, self.in_flight, len(self.trust.held), now)
 
     def _is_barred(self, jobs: Jobs) -> Bools:
         """Whether an edit of the spec has ruled them out. A check's result is still awaited."""
-        return ~self._model.can_repeat(jobs.ids) & ~jobs.urgent
+        return ~self._model.can_repeat(jobs.ids) & ~np.isin(jobs.ids, self.trust.checks_out)
 
     def _obey(self, now: float) -> None:
         """Follows what a person has told the database since the last tick."""
@@ -109,11 +123,19 @@ class Loop:
             self.guards.obey(orders)
             if orders.epoch != store.epoch:
                 self.trust.replay(store, now)
+            if self._epoch != store.epoch:
+                if self._forgettings != store.forgettings:
+                    self._units.clear()
+                self._epoch, self._forgettings = store.epoch, store.forgettings
+                self.schedule.resume(store, now)
 
     def _collect(self, conditions: Conditions, now: float) -> tuple[Outcomes, Floats]:
         trust, guards = self.trust, self.guards
         self._queue_is_outdated |= guards.watch_version(conditions.version)
         delivered = self._fleet.collect()
+        if self._store and (units := self._units.copy()) != self._stored_units:
+            self._store.set_units(units)
+            self._stored_units = units
         news = trust.excuse(self._model.screen(delivered))
         comparable = max(guards.version.first_job, self._model.revisions.first_current_job)
         review = trust.review(news, comparable, several_users=conditions.several_users)
@@ -134,7 +156,18 @@ class Loop:
         losses = self.engine.learn(outcomes, ignored)
         if self._store:
             self._store.progress.add(outcomes, ignored, losses, self._model.incumbent.loss)
+        self._warn_of_constant_metrics()
         return losses
+
+    def _warn_of_constant_metrics(self) -> None:
+        """Looks each time that the number of results has doubled."""
+        if (results := self._model.evidence.count) < 2 * self._results_at_last_look:
+            return
+        self._results_at_last_look = results
+        for name, value in self.engine.constant_metrics().items():
+            if name not in self._constant_metrics:
+                self._constant_metrics.add(name)
+                _log.warning("%s has been %g at every setting; is it read rightly?", name, value)
 
     def _make_jobs(self, conditions: Conditions, now: float) -> None:
         guards, supply = self.guards, self.supply
@@ -142,18 +175,16 @@ class Loop:
         if self._summaries:
             self._summaries.count_copies(supply.records)
         guards.watch_traffic(supply.records, now)
-        self.schedule.check_stop(now)
+        self.schedule.search.stopper.check(now)
         self._withdraw(-wanted, now)
         allowed = guards.allowance(supply.queue.jobs, self.in_flight, now)
-        # Checks go out however full the queue is, since the search is waiting for them.
-        if checks := self.trust.checks(int(min(allowed, self._model.jobs.open + 1))):
-            jobs, originals = checks
-            self._post(jobs, Purpose.CHECK, now, originals)
-            wanted, allowed = wanted - len(jobs), allowed - len(jobs)
         assessment = supply.assessment if self._plan.hold_back_long_jobs else None
         longest = assessment.max_job_flops if assessment else None
-        count = int(min(max(wanted, 0), allowed))
-        self._post(*self.schedule.take(count, self.open_jobs, longest), now)
+        for source in self.schedule.sources:
+            room = Room(int(min(max(wanted, 0), allowed)), allowed, self.open_jobs, longest)
+            if (made := source.take(room)) and len(made.jobs):
+                self._post(made, source.purpose, now)
+                wanted, allowed = wanted - len(made.jobs), allowed - len(made.jobs)
 
     def _withdraw(self, surplus: int, now: float) -> None:
         """Cancels jobs that are no longer wanted, if no host has them yet."""
@@ -170,17 +201,13 @@ class Loop:
         else:
             ids = np.empty(0, np.int64)
         if len(ids):
-            self._fleet.withdraw(ids[~np.isin(ids, self.trust.checks_out)])
+            self._fleet.withdraw(schedule.withdrawable(ids))
         self._was_halted, self._queue_is_outdated = halted, False
 
-    def _post(
-        self, jobs: Jobs, purpose: Purpose, now: float, originals: Ints | None = None
-    ) -> None:
-        if not len(jobs):
-            return
-        jobs = self.supply.finish(jobs)
+    def _post(self, made: NewJobs, purpose: Purpose, now: float) -> None:
+        jobs = self.supply.finish(made.jobs)
         jobs = replace(jobs, bound_flops=jobs.bound_flops * self.guards.version.widening)
-        self._store.record_jobs(jobs, self._fleet.name, purpose, now, originals)
+        self._store.record_jobs(jobs, self._fleet.name, purpose, now, made.originals, made.requests)
         self.guards.spend(len(jobs), now)
         self._outbox.append(jobs)
 

@@ -44,7 +44,9 @@ def run_loop(
     same call after a crash takes up the jobs that were out, and finishes the same search.
 
     Args:
-        study: It learns every result. With `db` it must be new, and is filled from there.
+        study: It learns every result. With `db` it must be new, and is filled from there. Settings
+            from its `enqueue` run first, on top of `jobs`. With `db`, those that were asked for
+            before do not run again.
         fleet: What runs the jobs. It is called from this thread only.
         jobs: How many more jobs to run. With `db`, this fleet's earlier runs count toward it.
         unsent: How many jobs to keep waiting. By default as many as the fleet's capacity, or else

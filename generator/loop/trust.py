@@ -73,7 +73,8 @@ class Trust:
         return review
 
     def ignores(self, outcomes: Outcomes) -> Bools:
-        return among(outcomes.hosts, self.scores.ignored)
+        ignored = among(outcomes.hosts, self.scores.ignored)
+        return ignored | self._store.forgets(outcomes) if self._store else ignored
 
     def checks(self, most: int) -> tuple[Jobs, Ints] | None:
         """New jobs, and the held ones that they repeat."""
@@ -97,7 +98,7 @@ class Trust:
             self.replay(self._store, now)
 
     def replay(self, store: StudyWriter, now: float) -> None:
-        _log.info("the hosts that count have changed, so the results are learned again")
+        _log.info("the results that count have changed, so they are learned again")
         store.reload(self._engine)
         self._read_rulings(store)
         store.snapshot_if_due(self._engine)

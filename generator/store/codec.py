@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from generator.batches import Jobs, Outcomes, State
+from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.model.revisions import Revision, Revisions, rearranged
 from generator.store import schema
 from specs import Spec
@@ -38,8 +38,8 @@ _OUTCOME_FIELDS = {
     "at_least_flops": "at_least_flops",
     "reason": "reasons",
 }
-_IS_CHECK = schema.jobs.c.original.is_not(None)
-JOB_COLUMNS = [*(schema.jobs.c[name] for name in _JOB_FIELDS), _IS_CHECK]
+_IS_URGENT = schema.jobs.c.original.is_not(None) | (schema.jobs.c.purpose == Purpose.TRY.value)
+JOB_COLUMNS = [*(schema.jobs.c[name] for name in _JOB_FIELDS), _IS_URGENT]
 OUTCOME_COLUMNS = [schema.outcomes.c[name] for name in _OUTCOME_FIELDS]
 VOTE_COLUMNS = [schema.votes.c[name] for name in _OUTCOME_FIELDS]
 _IDS_PER_STATEMENT = 5000

@@ -32,6 +32,13 @@ def write(stored: StudyReader, **values: object) -> None:
         connection.execute(studies.update().where(studies.c.id == stored.id), safe)
 
 
+def next_epoch(connection: sa.Connection, study: int) -> None:
+    """Tells the loop and the caches that other results count now."""
+    connection.execute(
+        studies.update().where(studies.c.id == study).values(epoch=studies.c.epoch + 1)
+    )
+
+
 def pause(stored: StudyReader) -> None:
     write(stored, paused=True)
 

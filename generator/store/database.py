@@ -13,7 +13,10 @@ import sqlalchemy as sa
 
 from specs import InputError
 
-REVISION = "0001"
+REVISION = "0002"
+# These only lack tables, whose readers ask `is_current`.
+_READABLE_AS_THEY_ARE = ("0001",)
+_IS_OLDER = "kotree: older revision"
 _SQLITE_WAIT_SECONDS = 60
 # Without the last two, a server that vanishes from the network is waited for for hours.
 _POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 60, "tcp_user_timeout": 120_000}
@@ -62,8 +65,9 @@ class Database:
 
     def __init__(self, address: str, *, create: bool, read_only: bool = False) -> None:
         self.url = database_url(address)
-        self._read_only = read_only
         self._file = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        self._is_archived = self._file is not None and _is_archived(self._file)
+        self._read_only = read_only or self._is_archived
         if self._file and not create and not self._file.exists():
             raise InputError(f"there is no database {self._file}; name one with --db")
         if self._file and not self._file.parent.is_dir():
@@ -121,9 +125,8 @@ class Database:
     def _engine(self) -> sa.Engine:
         if self._file:
             options = {"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None}
-            is_archived = _is_archived(self._file)
-            if self._read_only or is_archived:
-                uri = f"{self._file.as_uri()}?mode=ro{'&immutable=1' * is_archived}"
+            if self._read_only:
+                uri = f"{self._file.as_uri()}?mode=ro{'&immutable=1' * self._is_archived}"
                 return sa.create_engine(
                     self.url,
                     creator=lambda: sqlite3.connect(
@@ -164,6 +167,9 @@ class Database:
             raise InputError(
                 f"{shown_url(self.url)} was written by a newer kotree; upgrade this one"
             )
+        if self._read_only and revision in _READABLE_AS_THEY_ARE:
+            self._connection.info[_IS_OLDER] = True
+            return
         if self._read_only:
             raise InputError(
                 f"{shown_url(self.url)} was written by an older kotree; "
@@ -179,6 +185,11 @@ class Database:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "generator.store:migrations")
             command.upgrade(config, "head")
+
+
+def is_current(connection: sa.Connection) -> bool:
+    """False for an older database that is only being read, and so has not been migrated."""
+    return _IS_OLDER not in connection.info
 
 
 def _is_archived(file: Path) -> bool:

@@ -1,28 +1,29 @@
 """A study in the database, for reading. Safe beside a running loop."""
 
 import hashlib
+import json
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import Jobs, Outcomes, State
-from generator.model.best import Best, NoBestError
+from generator.model.best import Best
 from generator.model.goal import Goal
 from generator.model.open_jobs import OpenJobs
 from generator.model.screening import FAIL_REASON, screen
-from generator.store import snapshots, spec_history, summaries
+from generator.store import notes, snapshots, spec_history, summaries
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, Codec
 from generator.store.database import Database, shown_url
-from generator.store.schema import jobs, outcomes, rulings, studies
+from generator.store.notes import Note
+from generator.store.schema import jobs, outcomes, revisions, rulings, studies
 from generator.store.summaries import Progress, StudySummary
 from specs import InputError, Spec, parse_spec
 from specs.arrays import Bools, Floats, Ints
 from specs.errors import suggest
-from specs.space import Value
 
 if TYPE_CHECKING:
     from generator.engine import StudyEngine
@@ -30,11 +31,43 @@ if TYPE_CHECKING:
 _REPLAY_BATCH = 20_000
 # Part of a summary's fingerprint. A new value would drop the history of every stored study's best.
 _SUMMARY_FORMAT = 3
+_FAILURES = (State.SET_ASIDE.value, State.FAILED.value)
+_JOB_ID = jobs.c.id
+LATEST_OUTCOME = sa.and_(
+    outcomes.c.study_id == jobs.c.study_id,
+    outcomes.c.job_id == jobs.c.id,
+    outcomes.c.state == jobs.c.state,
+)
+
+
+class Forgetting(NamedTuple):
+    """The outcomes of a range of jobs, which `kotree forget` has taken out of the model."""
+
+    label: str  # the option that it was given
+    first_job: int
+    end_job: int
+    # If it is given, only the failures among the study's first so many outcomes are meant.
+    failures_among: int | None = None
+
+    def condition(self, job: sa.Column[int]) -> sa.ColumnElement[bool]:
+        """Of a job and its outcome. It is never NULL, though the job may have no outcome."""
+        in_range = sa.and_(job >= self.first_job, job < self.end_job)
+        if self.failures_among is None:
+            return in_range
+        state, number = outcomes.c.state, outcomes.c.number
+        failed = sa.and_(number.is_not(None), state.in_(_FAILURES), number < self.failures_among)
+        return in_range & failed
+
+    def covers(self, batch: Outcomes, numbers: Ints) -> Bools:
+        in_range = (batch.ids >= self.first_job) & (batch.ids < self.end_job)
+        if self.failures_among is None:
+            return in_range
+        return in_range & np.isin(batch.states, _FAILURES) & (numbers < self.failures_among)
 
 
 @dataclass(frozen=True, eq=False)
 class _Replayed(Outcomes):
-    ignored: Bools  # from a host that does not count
+    ignored: Bools  # forgotten, or from a host that does not count
 
 
 def study_names(address: str, *, read_only: bool = False) -> Sequence[str]:
@@ -126,7 +159,7 @@ class StudyReader:
         return engine
 
     def reload(self, engine: "StudyEngine") -> None:
-        """Has the study learn every stored outcome afresh, under today's rulings on hosts."""
+        """Has the study learn every stored outcome afresh, by today's rulings on which count."""
         self._read_rulings()
         self._resume_progress()
         earlier = engine.policy
@@ -138,19 +171,19 @@ class StudyReader:
         with self.database.transaction() as connection:
             return summaries.load(connection, self.id, self._fingerprint)
 
-    def best(self) -> Best:
-        """The loop's own answer while that holds. Under noise, a replay's may differ a little."""
+    def summary(self) -> StudySummary:
+        """The loop's last, unless the spec or the results that count have changed since."""
+        return self.saved_summary() or StudySummary.of(self.load(), self.progress)
+
+    def current_summary(self) -> StudySummary:
+        """The loop's own while that holds. Under noise, a replay's best may differ a little."""
         summary, moves = self.saved_summary(), any(each.follow for each in self.spec.forecasts)
         if not summary or moves or summary.progress.outcomes < self.outcome_count():
-            return self.load().best()
-        if not summary.best:
-            raise NoBestError(summary.why_no_best)
-        return summary.best
+            return StudySummary.of(self.load(), self.progress)
+        return summary
 
-    def pressed_bounds(self) -> dict[str, Value]:
-        """As of the loop's last summary, unless the spec or the hosts that count have changed."""
-        summary = self.saved_summary()
-        return summary.pressed_bounds if summary else self.load().pressed_bounds()
+    def best(self) -> Best:
+        return self.current_summary().found_best()
 
     def outcome_count(self) -> int:
         query = sa.select(sa.func.max(outcomes.c.number)).where(outcomes.c.study_id == self.id)
@@ -169,6 +202,29 @@ class StudyReader:
             rows = connection.execute(query.order_by(jobs.c.id).limit(limit)).all()
         return self.codec.jobs(rows)
 
+    def count_jobs(self, *conditions: sa.ColumnElement[bool], most: int | None = None) -> int:
+        """The conditions may speak of a job's latest outcome too."""
+        found = sa.select(jobs.c.id).select_from(jobs.outerjoin(outcomes, LATEST_OUTCOME))
+        found = found.where(jobs.c.study_id == self.id, *conditions).limit(most)
+        with self.database.transaction() as connection:
+            return connection.scalar(sa.select(sa.func.count()).select_from(found.subquery())) or 0
+
+    def has_setting(self, params: Floats) -> sa.ColumnElement[bool]:
+        """Of a row of `jobs`: whether it has these parameters, however its revision stores them."""
+        with self.database.transaction() as connection:
+            query = sa.select(revisions.c.first_job).where(revisions.c.study_id == self.id)
+            starts = sorted(set(connection.scalars(query)))
+        values = {p.name: p.value(x) for p, x in zip(self.spec.space, params, strict=True)}
+        matches = []
+        groups = self.revisions.groups(np.array(starts))
+        for (revision, _), end in zip(groups, [*starts[1:], 2**62], strict=True):
+            with suppress(InputError):  # such as a choice that it did not have yet
+                row = [float(p.number(str(values[p.name]))) for p in revision.parameters]
+                if (self.revisions.current_params(revision, np.array([row])) == params).all():
+                    its_jobs = jobs.c.id.between(revision.first_job, end - 1)
+                    matches.append(its_jobs & (jobs.c.params == json.dumps(row)))
+        return sa.or_(sa.false(), *matches)
+
     def judged(self, ended: Outcomes, params: Floats, cases: Ints) -> Outcomes:
         """Stored outcomes, one for each of these jobs, as today's spec sees them."""
         made = OpenJobs(len(self.spec.space))
@@ -177,6 +233,24 @@ class StudyReader:
         return screen(ended, made, Goal(self.spec), self.revisions, accepted=True)
 
     def is_withdrawn(self) -> sa.ColumnElement[bool]:
+        """Of a row of `outcomes`: whether it is left out of the model."""
+        return self.is_from_bad_host() | self.is_forgotten(job=outcomes.c.job_id)
+
+    def is_forgotten(
+        self, by: Sequence[Forgetting] | None = None, job: sa.Column[int] = _JOB_ID
+    ) -> sa.ColumnElement[bool]:
+        """Of a job with its latest outcome; by default, by the forgettings that are in force."""
+        forgettings = self.forgettings if by is None else by
+        return sa.or_(sa.false(), *(each.condition(job) for each in forgettings))
+
+    def forgets(self, batch: Outcomes) -> Bools:
+        """Which of these are forgotten. The batch must start at the next outcome."""
+        forgotten, numbers = np.zeros(len(batch), bool), self._outcomes + np.arange(len(batch))
+        for each in self.forgettings:
+            forgotten |= each.covers(batch, numbers)
+        return forgotten
+
+    def is_from_bad_host(self) -> sa.ColumnElement[bool]:
         """Of a row of `outcomes`: whether it came from a host that does not count."""
         ruled = sa.select(rulings.c.host).where(
             rulings.c.study_id == self.id, rulings.c.ignored_from.is_not(None)
@@ -198,6 +272,8 @@ class StudyReader:
             epoch = sa.select(studies.c.epoch).where(studies.c.id == self.id)
             self.epoch: int = connection.execute(epoch).scalar_one()
             self.ignored_from: dict[int, int] = dict(connection.execute(ignored).all())
+            forgotten = notes.read(connection, self.id, Note.FORGOTTEN)
+            self.forgettings = [Forgetting(*each) for each in forgotten]
 
     def _resume_progress(self) -> None:
         summary = self.saved_summary()
@@ -238,9 +314,9 @@ class StudyReader:
     def _ignored(self, batch: Outcomes) -> Bools:
         """The batch must start at the next outcome."""
         if not self.ignored_from:
-            return np.zeros(len(batch), dtype=bool)
+            return self.forgets(batch)
         firsts = [self.ignored_from.get(host, np.inf) for host in batch.hosts.tolist()]
-        return self._outcomes + np.arange(len(batch)) >= np.array(firsts)
+        return self.forgets(batch) | (self._outcomes + np.arange(len(batch)) >= np.array(firsts))
 
     def _adopt(self, engine: "StudyEngine", *conditions: sa.ColumnElement[bool]) -> None:
         known = engine.model.jobs

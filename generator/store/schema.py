@@ -151,3 +151,23 @@ readings = sa.Table(
     sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("content", sa.Text, nullable=False),  # JSON, with NaN and infinity
 )
+
+# One for each job that `kotree try` or `Study.enqueue` asked for. Any process may add to them.
+requests = sa.Table(
+    "requests",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("setting", sa.Text, nullable=False),  # JSON: the values by name, to outlast edits
+    sa.Column("case_row", sa.BigInteger, nullable=False),
+    sa.Column("job_id", sa.BigInteger),  # the latest that was made for it; -1 if it was passed over
+)
+
+# Small facts about a study, each under a name from `notes.Note`.
+notes = sa.Table(
+    "notes",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("content", sa.Text, nullable=False),  # JSON
+)

@@ -29,7 +29,7 @@ class Use(IntEnum):
     STOPPED = 1  # at its time limit
     FAILED = 2
     CHECK = 3
-    DISCARDED = 4  # unreadable, or from a host that does not count
+    DISCARDED = 4  # unreadable, forgotten, or from a host that does not count
     LOST = 5
 
 
@@ -140,6 +140,7 @@ class StudySummary:
     why_no_best: str
     pressed_bounds: dict[str, Value]
     open_jobs: int
+    constant_metrics: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, engine: "StudyEngine", progress: Progress) -> Self:
@@ -149,7 +150,13 @@ class StudySummary:
             progress.note_estimate(best)
         except NoBestError as error:
             best, why_no_best = None, str(error)
-        return cls(progress, best, why_no_best, engine.pressed_bounds(), engine.model.jobs.open)
+        pressed, constant = engine.pressed_bounds(), engine.constant_metrics()
+        return cls(progress, best, why_no_best, pressed, engine.model.jobs.open, constant)
+
+    def found_best(self) -> Best:
+        if not self.best:
+            raise NoBestError(self.why_no_best)
+        return self.best
 
 
 def save(connection: sa.Connection, study_id: int, fingerprint: str, summary: StudySummary) -> None:
@@ -159,7 +166,7 @@ def save(connection: sa.Connection, study_id: int, fingerprint: str, summary: St
 
 
 def load(connection: sa.Connection, study_id: int, fingerprint: str) -> StudySummary | None:
-    """None if it was made under another spec, or while other hosts counted."""
+    """None if it was made under another spec, or while other results counted."""
     fitting = digests.c.study_id == study_id, digests.c.fingerprint == fingerprint
     content = connection.scalar(sa.select(digests.c.content).where(*fitting))
     if content is None:

@@ -7,9 +7,10 @@ import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import State
+from generator.store import controls
 from generator.store.codec import VOTE_COLUMNS, in_chunks
 from generator.store.reader import StudyReader
-from generator.store.schema import jobs, outcomes, rulings, studies, votes
+from generator.store.schema import jobs, outcomes, rulings, votes
 from generator.trust.checks import Verdict
 from generator.trust.held import Ballots, Review
 from specs import InputError
@@ -102,7 +103,7 @@ def withdraw_doubted(stored: StudyReader) -> None:
     with stored.database.transaction(write=True) as connection:
         late = (rulings.c.study_id == stored.id, rulings.c.ignored_from > 0)
         connection.execute(rulings.update().where(*late), {"ignored_from": 0})
-        _next_epoch(connection, stored.id)
+        controls.next_epoch(connection, stored.id)
 
 
 def distrust(stored: StudyReader, host: int) -> int:
@@ -117,8 +118,8 @@ def distrust(stored: StudyReader, host: int) -> int:
         raise InputError(f"host {host} has reported nothing to the study '{stored.name}'")
     with stored.database.transaction(write=True) as connection:
         _rule(connection, stored.id, host, Ruling.DISTRUSTED, 0)
-        _next_epoch(connection, stored.id)
-    return count(outcomes, stored.is_withdrawn())
+        controls.next_epoch(connection, stored.id)
+    return count(outcomes, stored.is_from_bad_host())
 
 
 def trust_again(stored: StudyReader, host: int) -> None:
@@ -127,7 +128,7 @@ def trust_again(stored: StudyReader, host: int) -> None:
         raise InputError(f"host {host} is neither distrusted nor doubted")
     with stored.database.transaction(write=True) as connection:
         _rule(connection, stored.id, host, Ruling.VOUCHED if ruling == Ruling.DOUBTED else None)
-        _next_epoch(connection, stored.id)
+        controls.next_epoch(connection, stored.id)
 
 
 def _rule(
@@ -141,9 +142,3 @@ def _rule(
     if ruling:
         row = {"study_id": study, "host": host, "ruling": ruling.value}
         connection.execute(rulings.insert(), row | {"ignored_from": ignored_from})
-
-
-def _next_epoch(connection: sa.Connection, study: int) -> None:
-    connection.execute(
-        studies.update().where(studies.c.id == study).values(epoch=studies.c.epoch + 1)
-    )

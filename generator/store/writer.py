@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,16 +13,18 @@ import sqlalchemy as sa
 from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.engine import StudyEngine, check_options
 from generator.policies import DEFAULT_POLICY
-from generator.store import controls, snapshots, spec_history, summaries, trust
+from generator.store import controls, notes, requests, snapshots, spec_history, summaries, trust
 from generator.store.codec import in_chunks
 from generator.store.database import Database, StoreError
+from generator.store.notes import Note
 from generator.store.reader import StudyReader, find_study
 from generator.store.schema import jobs, outcomes, studies
 from generator.store.spec_changes import check_change, describe_change
 from generator.store.summaries import StudySummary
 from generator.trust.held import Review
 from specs import InputError, Spec, parse_spec
-from specs.arrays import Ints
+from specs.arrays import Floats, Ints
+from specs.errors import printable
 from specs.parser import with_forecast_files
 
 # A snapshot is due after this many outcomes, or after a tenth as many as the last one covered.
@@ -72,10 +74,19 @@ class StudyWriter(StudyReader):
             raise
 
     def record_jobs(
-        self, batch: Jobs, fleet: str, purpose: Purpose, now: float, originals: Ints | None = None
+        self,
+        batch: Jobs,
+        fleet: str,
+        purpose: Purpose,
+        now: float,
+        originals: Ints | None = None,
+        requested: Ints | None = None,
     ) -> None:
+        """`originals` are the jobs that checks repeat, and `requested` the numbers of requests."""
         with self.database.transaction(write=True) as connection:
             self._insert_jobs(connection, batch, fleet, purpose, now, originals)
+            if requested is not None:
+                requests.link(connection, self.id, requested, batch.ids)
 
     def mark_submitted(self, ids: Ints) -> None:
         with self.database.transaction(write=True) as connection:
@@ -105,14 +116,30 @@ class StudyWriter(StudyReader):
             jobs.c.state == State.OPEN, jobs.c.fleet == fleet, jobs.c.submitted == submitted
         )
 
-    def count(self, fleet: str, purpose: Purpose | None = None, state: State | None = None) -> int:
-        query = sa.select(sa.func.count()).where(jobs.c.study_id == self.id, jobs.c.fleet == fleet)
-        if purpose is not None:
-            query = query.where(jobs.c.purpose == purpose)
-        if state is not None:
-            query = query.where(jobs.c.state == state)
-        with self.database.transaction() as connection:
-            return connection.scalar(query) or 0
+    def count(self, fleet: str, state: State) -> int:
+        return self.count_jobs(jobs.c.fleet == fleet, jobs.c.state == state)
+
+    def count_searched(self, fleet: str) -> int:
+        """The fleet's jobs that count toward a plan's total."""
+        searching = jobs.c.purpose.in_([Purpose.SEARCH, Purpose.DEFAULT])
+        return self.count_jobs(jobs.c.fleet == fleet, searching, ~self.is_forgotten())
+
+    def count_since_edit(self, *states: State, most: int | None = None) -> int:
+        """The jobs in these states that were run under today's spec, and are not forgotten."""
+        return self.count_jobs(
+            jobs.c.state.in_(states),
+            jobs.c.id >= self.revisions.first_current_job,
+            jobs.c.purpose != Purpose.IMPORT,
+            ~self.is_forgotten(),
+            most=most,
+        )
+
+    def default_jobs(self, params: Floats, fleet: str) -> tuple[Jobs, Jobs]:
+        """Those at this default setting that count or still may, and those out on this fleet."""
+        theirs = jobs.c.purpose == Purpose.DEFAULT, self.has_setting(params)
+        made = self.jobs(*theirs, jobs.c.state != State.ABANDONED)
+        is_out = jobs.c.id.in_(made.ids.tolist()), jobs.c.state == State.OPEN, jobs.c.fleet == fleet
+        return made[~np.isin(made.ids, self.withdrawn(made.ids))], self.jobs(*is_out)
 
     def succeeded_from(self, job: int, most: int) -> int:
         return len(self.jobs(jobs.c.state == State.SUCCEEDED, jobs.c.id >= job, limit=most))
@@ -122,7 +149,7 @@ class StudyWriter(StudyReader):
         return np.concatenate([self.jobs(jobs.c.id.in_(chunk)).seeds for chunk in in_chunks(ids)])
 
     def withdrawn(self, ids: Ints) -> list[int]:
-        """Those of these jobs whose outcome came from a host that does not count."""
+        """Those of these jobs whose outcome is left out of the model."""
         query = sa.select(outcomes.c.job_id).where(
             outcomes.c.study_id == self.id, self.is_withdrawn()
         )
@@ -174,6 +201,32 @@ class StudyWriter(StudyReader):
 
     def set_controls(self, **values: object) -> None:
         controls.write(self, **values)
+
+    def set_version(self, name: str, first_job: int) -> None:
+        """The program has this version from that job on."""
+        old = controls.read(self)
+        with self.database.transaction(write=True) as connection:
+            if old.app_version is not None:
+                former = notes.read(connection, self.id, Note.VERSIONS)
+                former.append((old.app_version, old.version_first_job, first_job))
+                notes.write(connection, self.id, Note.VERSIONS, former)
+            connection.execute(
+                studies.update().where(studies.c.id == self.id),
+                {"app_version": printable(name), "version_first_job": first_job},
+            )
+
+    def units(self) -> dict[str, str]:
+        """Those that `set_units` stored, for the metrics that are still read in the same way."""
+        with self.database.transaction() as connection:
+            stored = notes.read(connection, self.id, Note.UNITS)
+        readings = _readings(self.spec)
+        return {name: unit for name, reading, unit in stored if readings.get(name) == reading}
+
+    def set_units(self, units: dict[str, str]) -> None:
+        readings = _readings(self.spec)
+        entries = [(name, readings.get(name), unit) for name, unit in units.items()]
+        with self.database.transaction(write=True) as connection:
+            notes.write(connection, self.id, Note.UNITS, entries)
 
     def set_name_prefix(self, prefix: str) -> None:
         with self.database.transaction(write=True) as connection:
@@ -265,12 +318,26 @@ class NoStore:
     def _do_nothing(self, *arguments: object, **options: object) -> None:
         pass
 
-    record_jobs = mark_submitted = record_review = set_controls = _do_nothing
+    record_jobs = mark_submitted = record_review = set_controls = set_version = _do_nothing
     snapshot_if_due = finish = close = _do_nothing
 
 
 Store = StudyWriter | NoStore
 NO_STORE = NoStore()
+
+
+def is_running(address: str, name: str) -> bool:
+    """Whether another process holds the study's lock."""
+    try:
+        with closing(Database(address, create=False)) as database:
+            return not database.lock(name)
+    except InputError:
+        return False  # there is no database yet, or else `claim` will say what is wrong with it
+
+
+def _readings(spec: Spec) -> dict[str, str]:
+    """How each metric is read, as text that an edit of that would change."""
+    return {metric.name: repr((metric.marker, metric.unit)) for metric in spec.metrics}
 
 
 def _create_or_update(

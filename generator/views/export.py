@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import NO_HOST, Outcomes, State
-from generator.store.reader import StudyReader
+from generator.store.reader import LATEST_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes
 from specs import Spec
 from specs.arrays import Floats
@@ -16,7 +16,7 @@ from specs.space import Value
 from specs.spec import MEASURED, NO_CASE, Metric
 
 _PAGE = 10_000
-WITHDRAWN = "withdrawn"
+WITHDRAWN, FORGOTTEN = "withdrawn", "forgotten"
 # Column to field.
 TIMINGS = {**{name: name for name in MEASURED}, "host_speed": "host_speeds"}
 _DETAILS = ("host", "host_speed", "seed", "expected_flops", "purpose", "reason")
@@ -50,11 +50,13 @@ def case_columns(spec: Spec) -> dict[str, str]:
     return {name: f"case_{name}" if name.casefold() in taken else name for name in of_cases}
 
 
-def export_rows(stored: StudyReader) -> Iterator[list[Value | None]]:
+def export_rows(
+    stored: StudyReader, *conditions: sa.ColumnElement[bool]
+) -> Iterator[list[Value | None]]:
     """Every job with its latest outcome, under `export_columns`."""
     spec = stored.spec
     case_cells = [spec.cases.table.text(c) for c in spec.cases.table.columns] if spec.cases else []
-    for page in job_pages(stored):
+    for page in job_pages(stored, *conditions):
         values = page_values(stored, page)
         verdicts = _verdicts(stored, page, *values) if stored.revisions.changed else {}
         for row, params, metrics in zip(page, *values, strict=True):
@@ -64,7 +66,7 @@ def export_rows(stored: StudyReader) -> Iterator[list[Value | None]]:
             details = {**row._asdict(), "host": host, "reason": reason}
             yield [
                 row.id,
-                WITHDRAWN if row.withdrawn else State(state).name.lower(),
+                _state_name(row, state),
                 *([row.case_row + 1 if has_case else None] if spec.cases else []),
                 *spec.space.describe(params).values(),
                 *map(_metric_value, spec.metrics, metrics.tolist()),
@@ -75,19 +77,15 @@ def export_rows(stored: StudyReader) -> Iterator[list[Value | None]]:
 
 def job_pages(stored: StudyReader, *conditions: sa.ColumnElement[bool]) -> Iterator[Sequence[Any]]:
     """Jobs in order, each with its latest outcome."""
-    latest = sa.and_(
-        outcomes.c.study_id == jobs.c.study_id,
-        outcomes.c.job_id == jobs.c.id,
-        outcomes.c.state == jobs.c.state,
-    )
     query = (
         sa.select(
             *jobs.c["id", "state", "case_row", "params", "seed", "expected_flops", "purpose"],
             *outcomes.c["metrics", "cpu_time", "elapsed", "host", "host_speed", "reason"],
             jobs.c.fleet,
             stored.is_withdrawn().label("withdrawn"),
+            stored.is_forgotten().label("forgotten"),
         )
-        .select_from(jobs.outerjoin(outcomes, latest))
+        .select_from(jobs.outerjoin(outcomes, LATEST_OUTCOME))
         .where(jobs.c.study_id == stored.id, *conditions)
         .order_by(jobs.c.id)
         .execution_options(yield_per=_PAGE)
@@ -120,6 +118,12 @@ def _verdicts(
     ended = stored.judged(batch, params, np.array(column("case_row")))
     verdicts = zip(ended.states.tolist(), ended.reasons, strict=True)
     return dict(zip(ended.ids.tolist(), verdicts, strict=True))
+
+
+def _state_name(row: Any, state: int) -> str:
+    if row.forgotten:
+        return FORGOTTEN
+    return WITHDRAWN if row.withdrawn else State(state).name.lower()
 
 
 def _metric_value(metric: Metric, value: float) -> Value | None:

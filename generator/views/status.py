@@ -10,9 +10,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import Purpose, State
-from generator.store import controls, spec_history, ticks, trust
+from generator.store import controls, requests, spec_history, ticks, trust
 from generator.store.controls import Controls
-from generator.store.reader import StudyReader
+from generator.store.reader import LATEST_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes, votes
 from generator.store.summaries import StudySummary
 from generator.store.ticks import TickSample
@@ -52,6 +52,9 @@ class Status:
     checked: int  # repeats of other jobs
     held: int  # open jobs whose results wait for a check
     withdrawn: int  # outcomes from hosts that do not count
+    forgotten: int  # jobs that are counted under no state
+    requested: int  # by `kotree try`, and not yet made
+    version: str | None  # of the program, as the fleet names it
     cpu_hours: float  # as the hosts reported them
     last_outcome: float | None  # Unix time, or seconds into an emulation
     reasons: dict[str, int]  # the commonest among recent outcomes that did not succeed
@@ -76,11 +79,15 @@ def read_status(stored: StudyReader) -> Status:
     ours = outcomes.c.study_id == stored.id
     count = sa.func.count()
     by_state = sa.select(jobs.c.state, count).where(jobs.c.study_id == stored.id)
+    if stored.forgettings:
+        by_state = by_state.outerjoin(outcomes, LATEST_OUTCOME).where(~stored.is_forgotten())
+    forgotten = stored.count_jobs(stored.is_forgotten()) if stored.forgettings else 0
+    requested = requests.count_waiting(stored)
     totals = sa.select(
         count,
         sa.func.sum(outcomes.c.cpu_time),
         sa.func.max(outcomes.c.received),
-        count.filter(stored.is_withdrawn()),
+        count.filter(stored.is_from_bad_host()),
     )
     orders, problems, held = controls.read(stored), read_problems(stored), count_held(stored)
     lengths, fleet = read_length_accuracy(stored), orders.assessment
@@ -91,6 +98,7 @@ def read_status(stored: StudyReader) -> Status:
         reasons = connection.execute(
             sa.select(outcomes.c.reason, count)
             .where(ours, outcomes.c.number >= received - _RECENT_OUTCOMES, outcomes.c.reason != "")
+            .where(~stored.is_forgotten(job=outcomes.c.job_id))
             .group_by(outcomes.c.reason)
             .order_by(count.desc(), outcomes.c.reason)
             .limit(_REASONS_SHOWN)
@@ -98,13 +106,16 @@ def read_status(stored: StudyReader) -> Status:
         return Status(
             study=stored.name,
             policy=stored.policy,
-            jobs=sum(states.values()),
+            jobs=sum(states.values()) + forgotten,
             **{state.name.lower(): states.get(state, 0) for state in State},
             cpu_hours=(cpu_time or 0) / 3600,
             last_outcome=last,
             reasons=dict(reasons),
             held=held,
             withdrawn=withdrawn,
+            forgotten=forgotten,
+            requested=requested,
+            version=orders.app_version,
             lengths=lengths,
             past_deadline=fleet["timed_out"] / ended if fleet and ended else None,
             paused=orders.paused,
@@ -128,12 +139,16 @@ def _of_daemon(orders: controls.Controls) -> Iterator[str]:
 
 
 def _of_results(stored: StudyReader) -> Iterator[str]:
-    query = sa.select(outcomes.c.state, outcomes.c.reason).where(outcomes.c.study_id == stored.id)
+    forgotten = stored.is_forgotten(job=outcomes.c.job_id).label("forgotten")
+    query = sa.select(outcomes.c.state, outcomes.c.reason, forgotten)
+    query = query.where(outcomes.c.study_id == stored.id)
     with stored.database.transaction() as connection:
         latest = connection.execute(
             query.order_by(outcomes.c.number.desc()).limit(_LATEST_OUTCOMES)
         ).all()
-    back = [row for row in latest if State.ABANDONED < row.state < State.CHECKED]
+    back = [
+        row for row in latest if State.ABANDONED < row.state < State.CHECKED and not row.forgotten
+    ]
     aside = [row for row in back if row.state == State.SET_ASIDE]
     if len(aside) > max(_TOLERATED_SET_ASIDE * len(back), _FEW):
         yield f"{len(aside)} of the last {len(back)} results were set aside: {aside[0].reason}"
@@ -190,7 +205,7 @@ class StudyState:
         if saved and (saved.progress.outcomes >= self.outcomes or self.outcomes > _SMALL_STUDY):
             return saved
         if self.outcomes > _SMALL_STUDY:
-            _log.info("the spec or the hosts that count have changed, so results are learned again")
+            _log.info("the spec or the results that count have changed, so they are learned again")
         study = stored.load()
         return StudySummary.of(study, stored.progress)
 

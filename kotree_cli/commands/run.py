@@ -5,19 +5,24 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from kotree_cli import flags, text
+from kotree_cli.answers import Remarks
 from kotree_cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
+    from generator.fleets.local import LocalFleet
     from generator.loop.loop import Loop, Tick
+    from generator.loop.service import Service
+    from generator.store.reader import StudyReader
 
 _DEFAULT_JOBS = 100
 _REASONS_SHOWN = 10
+_AFTER_MENDING = "once the cause is mended, take the failures out with: kotree forget --failed"
 _LONGEST_WAIT = 0.2  # seconds, so that Ctrl-C is seen soon
 _log = logging.getLogger(__name__)
 
@@ -30,16 +35,9 @@ def run(
             min=0, help="Search until this many have run, earlier runs included; 100 by default."
         ),
     ] = None,
-    workers: Annotated[
-        int | None, Option(min=1, help="Jobs at a time; one a core by default.")
-    ] = None,
-    time_limit: Annotated[
-        float | None,
-        Option(metavar="SECONDS", min=0.001, help="For one job; by default its learned bound."),
-    ] = None,
-    keep: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep each job's files in DIR/<job>.")
-    ] = None,
+    workers: flags.Workers = None,
+    time_limit: flags.TimeLimit = None,
+    keep: flags.Keep = None,
     each_case: flags.EachCase = False,
     until_goal: flags.UntilGoal = None,
     cpu_hours: flags.CpuHours = None,
@@ -54,13 +52,11 @@ def run(
 ) -> None:
     """Run the search on this computer. After Ctrl-C, the same command resumes it."""
     with stop_on_signals(unless_nohup=True) as stop:
-        from generator import NoBestError
         from generator.fleets.local import LocalFleet
         from generator.loop.plan import Plan
         from generator.loop.service import Service
         from generator.store.writer import StudyWriter
-        from generator.views.status import read_status
-        from specs import KotreeError, load_spec
+        from specs import load_spec
 
         spec = load_spec(spec_file)
         workers = workers or flags.core_count()
@@ -71,32 +67,66 @@ def run(
         claim = partial(
             StudyWriter.claim, db, spec, study, policy=policy, sampler=sampler, seed=seed
         )
-        plan = Plan(jobs=jobs, each_case=each_case, stop=ending)
+        plan = Plan(jobs=jobs, each_case=each_case, stop=ending, give_up=True)
         with closing(Service(claim, lambda _: fleet, plan)) as service:
             loop = service.open()
             if loop.remaining == 0 and not loop.schedule.stopped_because:
                 _log.info("these jobs have already run; raise --jobs to search on")
-            with _progress(loop) as on_tick:
-                service.run(partial(fleet.wait, _LONGEST_WAIT), stop.is_set, on_tick)
+            run_locally(service, fleet, stop)
+            if loop.schedule.search.used_up:
+                _log.info("every setting has run, and repeats gave identical results")
             assert service.store
-            status = read_status(service.store)
-    if loop.remaining != 0:
+            _print_findings(service.store, loop, json)
+
+
+def run_locally(service: "Service", fleet: "LocalFleet", stop: Event) -> None:
+    """Ticks under a progress bar until the plan is done or given up."""
+    from specs import KotreeError
+
+    loop = service.open()
+
+    def should_stop() -> bool:
+        return stop.is_set() or loop.schedule.gave_up_because is not None
+
+    with _progress(loop) as on_tick:
+        service.run(partial(fleet.wait, _LONGEST_WAIT), should_stop, on_tick)
+    if stop.is_set() and loop.remaining != 0:
         raise KotreeError("interrupted; run the same command again to go on")
-    if loop.schedule.used_up:
-        _log.info("every setting has run, and repeats gave identical results")
+
+
+def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:
+    from generator import NoBestError
+    from generator.views.status import read_status
+    from specs import KotreeError
+    from specs.errors import printable
+
+    status, engine = read_status(stored), loop.engine
     if not json:
         print(text.status_text(status))
     try:
-        best = loop.engine.best()
-    except NoBestError:
+        if cause := loop.schedule.gave_up_because:
+            raise KotreeError(
+                f"gave up, since {printable(cause)}\n"
+                f"If few settings can work, the same command searches on. "
+                f"Otherwise, {_AFTER_MENDING}"
+            )
+        best = engine.best()
+    except KotreeError as error:
         if json:
             text.print_json({**asdict(status), "best": None})
+        if (
+            isinstance(error, NoBestError)
+            and not status.succeeded
+            and status.failed + status.set_aside
+        ):
+            raise NoBestError(f"{error}; {_AFTER_MENDING}") from error
         raise
+    remarks = Remarks.read(stored, best, engine.constant_metrics())
     if json:
-        text.print_json({**asdict(status), "best": asdict(best)})
+        text.print_json({**asdict(status), "best": asdict(best) | remarks.document()})
     else:
-        print(text.best_text(best, spec))
-        print(text.pressed_text(loop.engine.pressed_bounds(), spec), end="")
+        print(text.best_text(best, engine.spec), *remarks.lines(best, engine.spec), sep="\n")
+        print(text.pressed_text(engine.pressed_bounds(), engine.spec), end="")
 
 
 @contextmanager

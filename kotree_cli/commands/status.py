@@ -25,11 +25,12 @@ def status(
         _check(db, study, json)
         return
     with StudyReader.open(db, study) as stored:
-        found, pressed = read_status(stored), stored.pressed_bounds()
+        found, summary = read_status(stored), stored.summary()
+    pressed, constant = summary.pressed_bounds, summary.constant_metrics
     if json:
-        text.print_json(asdict(found) | {"pressed_bounds": pressed})
+        text.print_json(asdict(found) | {"pressed_bounds": pressed, "constant_metrics": constant})
     else:
-        print(text.status_text(found))
+        print(text.status_text(found), *text.constant_warnings(constant), sep="\n")
         print(text.pressed_text(pressed, stored.spec), end="")
 
 

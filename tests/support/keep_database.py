@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from generator.batches import Settings
 from generator.loop.loop import Loop
 from generator.loop.plan import Plan
-from generator.store import controls
+from generator.store import controls, requests
 from generator.store.database import REVISION
 from generator.store.trust import distrust
 from generator.store.writer import StudyWriter
@@ -50,6 +51,8 @@ def main():
                 run(Loop(study, crowd, Plan(unsent=20, confirm=True), store), crowd, ticks)
         with StudyWriter.claim(f"{directory}/k.db", parse_spec(edited)) as store:
             distrust(store, 5)
+            requests.add(store, Settings.of(np.array([[1.0, -2.0, 0.0]]), np.array([-1])))
+            store.set_units({"error": "mm"})
             controls.pause(store)
             store.snapshot(store.load())
             expected = json.dumps(contents(store)).encode()

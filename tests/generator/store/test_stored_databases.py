@@ -57,8 +57,9 @@ def test_it_opens_whole_and_goes_on(db, revision):
     assert found == expected
     with StudyWriter.claim(db, spec) as store:
         controls.resume(store)
+        requested = read_status(store).requested
         crowd = Crowd(hosts=6)
         crowd.submit(store.open_jobs(crowd.name, submitted=True))
         run(Loop(store.load(), crowd, Plan(unsent=20, jobs=400, confirm=True), store), crowd)
         status = read_status(store)
-    assert (status.open, status.held, status.succeeded + status.failed) == (0, 0, 400)
+    assert (status.open, status.held, status.succeeded + status.failed) == (0, 0, 400 + requested)

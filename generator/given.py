@@ -1,0 +1,173 @@
+"""Settings that a person gives: the spec's defaults, `kotree try` and `Study.enqueue`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+
+from generator.batches import Settings
+from generator.model.goal import Goal
+from specs import InputError, Spec
+from specs.arrays import Floats, Ints
+from specs.cases import Cases
+from specs.errors import quoted, suggest
+from specs.space import Space
+from specs.spec import NO_CASE
+
+MOST_JOBS = 1_000_000  # that can be asked for at once
+_SAMPLE_CASES = 30
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_log = logging.getLogger(__name__)
+
+
+class SettingQueue:
+    """Settings that wait to become jobs, in order."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def __len__(self) -> int:
+        return len(self.settings)
+
+    def add(self, settings: Settings) -> None:
+        self.settings = Settings.join([self.settings, settings])
+
+    def take(self, most: int) -> Settings:
+        taken, self.settings = self.settings[:most], self.settings[most:]
+        return taken
+
+
+def sample_cases(spec: Spec) -> Ints:
+    """The cases that a given setting runs on, unless others are named.
+
+    These are all of them, or 30 that are spread over the table. They depend on no seed, so any two
+    settings can be compared, and the first few of them are spread too.
+    """
+    if not spec.cases:
+        return np.array([NO_CASE])
+    return np.argsort(np.arange(len(spec.cases)) * _GOLDEN_RATIO % 1)[:_SAMPLE_CASES]
+
+
+def stated_defaults(space: Space) -> Floats:
+    """NaN for a parameter that has no default."""
+    return np.array([np.nan if p.default is None else p.default for p in space])
+
+
+def default_settings(goal: Goal) -> Settings:
+    """The spec's default setting on each sample case at which it keeps the constraints."""
+    spec = goal.spec
+    if spec.space.defaults is None:
+        return Settings.none(spec.space)
+    settings = Settings.on_cases(as_run(spec, spec.space.defaults[None]), sample_cases(spec))
+    return without_illegal(goal, settings, "the default setting")
+
+
+def as_run(spec: Spec, params: Floats) -> Floats:
+    """The values that the program would be given."""
+    return spec.canonical(params)
+
+
+def without_illegal(goal: Goal, settings: Settings, what: str) -> Settings:
+    """Passes over those that break a constraint, with a warning."""
+    illegal = goal.illegality(settings.params, settings.cases) > 0
+    if illegal.any():
+        cases = len(np.unique(settings.cases[illegal]))
+        where = f" for {cases:,} case{'s' * (cases > 1)}" if goal.spec.cases else ""
+        _log.warning("%s is passed over%s: it %s", what, where, _fault(goal, settings[illegal]))
+    return settings[~illegal]
+
+
+def case_key(cases: Cases) -> str | None:
+    """The first column that tells the cases apart."""
+    table = cases.table
+    return next((name for name in table.columns if len(set(table.text(name))) == len(table)), None)
+
+
+def named_cases(cases: Cases, names: Sequence[str], *, by_key: bool = True) -> Ints:
+    """Each name is a case's cell under `case_key`, or else its number from 1."""
+    keys = cases.table.text(key) if by_key and (key := case_key(cases)) else []
+    rows = {str(row + 1): row for row in range(len(cases))}
+    rows |= {name: row for row, name in enumerate(keys)}
+    for name in names:
+        if name not in rows:
+            raise InputError(
+                f"there is no case {quoted(name)}{suggest(name, keys)}; "
+                f"give its name, or a number from 1 to {len(cases)}"
+            )
+    return np.array([rows[name] for name in names], dtype=np.int64)
+
+
+def named_values(space: Space, settings: Sequence[Mapping[str, object]]) -> Floats:
+    """A row for each setting, with NaN for the parameters that it does not name."""
+    columns = {name: index for index, name in enumerate(space.names)}
+    params = np.full((len(settings), len(space)), np.nan)
+    for row, setting in zip(params, settings, strict=True):
+        for name, value in setting.items():
+            if name not in columns:
+                raise InputError(f"there is no parameter '{name}'{suggest(str(name), space.names)}")
+            row[columns[name]] = space.parameters[columns[name]].number(str(value))
+    return params
+
+
+def given_settings(
+    goal: Goal, params: Floats, cases: Ints | None = None, base: Floats | None = None
+) -> Settings:
+    """As `Settings.on_cases`, with the sample as the default cases.
+
+    A NaN takes its value from `base`, which is by default the spec's defaults. It raises
+    `InputError` for a row that is incomplete, is outside the space, or can run on no case.
+    """
+    spec = goal.spec
+    cases = sample_cases(spec) if cases is None else cases
+    each = cases.shape[-1]
+    check_count(len(params) * each)
+    params = runnable(spec, params, base)
+    settings = Settings.on_cases(params, cases)
+    illegal = goal.illegality(settings.params, settings.cases) > 0
+    for row in np.flatnonzero(illegal.reshape(len(params), each).all(axis=1))[:1]:
+        fault = _fault(goal, settings[row * each :])
+        raise InputError(f"{_which(row, params) or 'this setting '}{fault}")
+    return without_illegal(goal, settings, "a given setting")
+
+
+def filled_in(spec: Spec, params: Floats, base: Floats | None = None) -> Floats:
+    """Each NaN takes its value from `base`, as in `given_settings`, unless it is inactive."""
+    base = stated_defaults(spec.space) if base is None else base
+    params = spec.canonical(np.where(np.isnan(params), base, params))
+    for row in np.flatnonzero(np.isnan(params).any(axis=1))[:1]:
+        missing = ", ".join(compress(spec.space.names, np.isnan(params[row])))
+        raise InputError(
+            f"{_which(row, params)}give a value for {missing} too, or a default in the spec"
+        )
+    return params
+
+
+def runnable(spec: Spec, params: Floats, base: Floats | None = None) -> Floats:
+    """Whole settings as the program would get them, with every value checked."""
+    params = filled_in(spec, params, base)
+    for parameter, column in zip(spec.space, params.T, strict=True):
+        parameter.check(column)
+        low, high = parameter.limits or (parameter.low, parameter.high)
+        for row in np.flatnonzero((column < low) | (column > high))[:1]:
+            raise InputError(
+                f"{_which(row, params)}{parameter.name} = {column[row]:.12g} is outside its "
+                f"range, [{low:.12g} {high:.12g}]; widen that in the spec to try it"
+            )
+    return as_run(spec, params)
+
+
+def check_count(jobs: int) -> None:
+    if jobs > MOST_JOBS:
+        raise InputError(f"cannot add {jobs:,} jobs at once; the limit is {MOST_JOBS:,}")
+
+
+def _which(row: int, params: Floats) -> str:
+    return f"setting {row + 1}: " if len(params) > 1 else ""
+
+
+def _fault(goal: Goal, settings: Settings) -> str:
+    """What makes the first of these illegal."""
+    lookup = goal.spec.lookup(settings.params[:1], settings.cases[:1])
+    broken = (c.text for c in goal.hard_constraints if c.violation(lookup, 1)[0] > 0)
+    return next((f"breaks @constraint {text}" for text in broken), "leaves a @let without a value")

@@ -1,0 +1,30 @@
+"""Small facts about a study, each stored as JSON under a name."""
+
+import json
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from generator.store.database import is_current
+from generator.store.schema import notes
+
+
+class Note(StrEnum):
+    FORGOTTEN = "forgotten"  # each `Forgetting` that is in force
+    VERSIONS = "versions"  # each former version of the program: its name, first job and end
+    UNITS = "units"  # each metric's name, how it was read, and the unit that followed it
+
+
+def read(connection: sa.Connection, study: int, note: Note) -> list[Any]:
+    if not is_current(connection):
+        return []
+    query = sa.select(notes.c.content).where(notes.c.study_id == study, notes.c.name == note.value)
+    entries: list[Any] = json.loads(connection.scalar(query) or "[]")
+    return entries
+
+
+def write(connection: sa.Connection, study: int, note: Note, entries: list[Any]) -> None:
+    connection.execute(notes.delete().where(notes.c.study_id == study, notes.c.name == note.value))
+    row = {"study_id": study, "name": note.value, "content": json.dumps(entries)}
+    connection.execute(notes.insert(), row)

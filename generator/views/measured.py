@@ -1,0 +1,141 @@
+"""What was measured at one setting, and how the best setting compares with the default."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from generator import given
+from generator.batches import Outcomes, State
+from generator.forecasts.bound import Forecasts
+from generator.model.best import Best
+from generator.model.goal import INFEASIBLE, Goal
+from generator.model.screening import column_values
+from generator.store import forgetting
+from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS
+from generator.store.reader import LATEST_OUTCOME, StudyReader
+from generator.store.schema import jobs, outcomes
+from kotree import Summary
+from specs.arrays import Floats, Ints
+from specs.space import Value
+
+_MOST_RESULTS = 10_000
+# An edit of one of these may change what the program computes.
+_PROGRAM = ("@command", "@score", "@stdin", "@input")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The jobs that ran at exactly one setting."""
+
+    jobs: int
+    failed: int
+    goal: float | None  # over those that gave a value, with each case counting the same
+    keeps_constraints: bool
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The default setting and the best one, on the cases that they share, if they share any."""
+
+    params: dict[str, Value]
+    is_best: bool
+    default: Measured
+    best: Measured
+    shared_cases: int | None  # None for a spec without cases
+    is_beaten: bool | None  # None until both have been measured
+
+
+@dataclass(frozen=True, eq=False)
+class _Results:
+    params: Floats
+    ended: Outcomes
+    cases: Ints
+
+    def on(self, cases: Ints) -> "_Results":
+        kept = np.isin(self.cases, cases)
+        return _Results(self.params, self.ended[kept], self.cases[kept])
+
+
+def read_baseline(stored: StudyReader, best: Best) -> Baseline | None:
+    """None unless the spec gives the whole default setting, and that can run."""
+    spec = stored.spec
+    if np.isnan(spec.canonical(given.stated_defaults(spec.space)[None])).any():
+        return None
+    goal = Goal(Forecasts(spec, {}).spec)
+    if not (settings := given.default_settings(goal)):
+        return None
+    rows = settings.params[0], _row(stored, best.params)
+    default, found = (_read(stored, row) for row in rows)
+    shared = np.intersect1d(default.cases, found.cases)
+    old, new = (
+        _measure(goal, default.on(shared) if len(shared) else default),
+        _measure(goal, found.on(shared)),
+    )
+    return Baseline(
+        spec.space.describe(rows[0]),
+        bool((rows[0] == rows[1]).all()),
+        old,
+        new,
+        len(shared) if spec.cases else None,
+        _rank(goal, new) < _rank(goal, old) if len(shared) else None,
+    )
+
+
+def read_measured(stored: StudyReader, params: Floats, *among: sa.ColumnElement[bool]) -> Measured:
+    return _measure(Goal(Forecasts(stored.spec, {}).spec), _read(stored, params, *among))
+
+
+def outdating_edit(stored: StudyReader, best: Best) -> str | None:
+    """The latest change to how the program is run, if the best result is from before it."""
+    for edit in reversed(forgetting.edits(stored)):
+        for change in edit.changes:
+            if change.removeprefix("new: ").removeprefix("removed: ").startswith(_PROGRAM):
+                counts = [jobs.c.state == State.SUCCEEDED, ~stored.is_withdrawn()]
+                if best.observed_params:
+                    counts.append(stored.has_setting(_row(stored, best.observed_params)))
+                is_older = stored.count_jobs(*counts, jobs.c.id < edit.first_job, most=1)
+                return change if is_older else None
+    return None
+
+
+def _row(stored: StudyReader, values: dict[str, Value]) -> Floats:
+    row: Floats = stored.spec.canonical(given.named_values(stored.spec.space, [values]))[0]
+    return row
+
+
+def _read(stored: StudyReader, params: Floats, *among: sa.ColumnElement[bool]) -> _Results:
+    """The latest successes and failures at that setting that count."""
+    query = (
+        sa.select(*OUTCOME_COLUMNS, *JOB_COLUMNS)
+        .join_from(jobs, outcomes, LATEST_OUTCOME)
+        .where(jobs.c.study_id == stored.id, stored.has_setting(params), *among)
+        .where(outcomes.c.state.between(State.SET_ASIDE, State.SUCCEEDED), ~stored.is_withdrawn())
+    )
+    with stored.database.transaction() as connection:
+        rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(_MOST_RESULTS)).all()[::-1]
+    made = stored.codec.jobs([row[len(OUTCOME_COLUMNS) :] for row in rows])
+    ended = stored.judged(stored.codec.outcomes(rows), made.params, made.cases)
+    return _Results(params, ended, made.cases[np.searchsorted(made.ids, ended.ids)])
+
+
+def _measure(goal: Goal, results: _Results) -> Measured:
+    succeeded = results.ended.states == State.SUCCEEDED
+    values, cases = column_values(results.ended, goal)[succeeded], results.cases[succeeded]
+    failed = int((~succeeded).sum())
+    if not len(values):
+        return Measured(len(succeeded), failed, None, True)
+    _, case_of, runs = np.unique(cases, return_inverse=True, return_counts=True)
+    mean = np.average(values, axis=0, weights=1 / runs[case_of])
+    variance = values.var(axis=0, ddof=1) if len(values) > 1 else mean * np.nan
+    statistics = np.full_like(mean, len(values)), mean, variance, values.min(0), values.max(0)
+    params, summary = results.params[None], Summary(*(row[None] for row in statistics))
+    value = float(goal.spec.goal.evaluate(goal.cell_lookup(params, summary), 1)[0])
+    breaks = INFEASIBLE <= goal.of_cells(params, summary)[0] < np.inf
+    return Measured(len(succeeded), failed, value if np.isfinite(value) else None, not breaks)
+
+
+def _rank(goal: Goal, measured: Measured) -> tuple[float, ...]:
+    """Lower is better. The goal is over the jobs that worked, so failures are weighed first."""
+    loss = np.inf if measured.goal is None else goal.sign * measured.goal
+    return measured.failed / measured.jobs, not measured.keeps_constraints, loss

@@ -1,0 +1,75 @@
+"""`kotree forget`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kotree_cli import flags, text
+
+if TYPE_CHECKING:
+    from generator.store.reader import Forgetting, StudyReader
+
+
+def forget(
+    failed: Annotated[
+        bool, Option("--failed", help="The jobs that have failed or been set aside so far.")
+    ] = False,
+    before_edit: Annotated[
+        bool, Option("--before-edit", help="The jobs from before the spec's latest edit.")
+    ] = False,
+    version: Annotated[
+        str | None,
+        Option(metavar="V", help="The jobs that were made while V was the app's newest version."),
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Let those count again.")] = False,
+    spec_file: Annotated[
+        Path | None,
+        Option("--spec", metavar="SPEC", help="An edited spec that no command has read yet."),
+    ] = None,
+    db: flags.Db = flags.DEFAULT_DB,
+    study: flags.WhichStudy = None,
+) -> None:
+    """Take results out of the model, so that their jobs can run again. Nothing is deleted."""
+    from generator.store import forgetting
+    from generator.store.reader import StudyReader
+    from generator.store.writer import StudyWriter
+    from specs import InputError, load_spec
+
+    if failed + before_edit + (version is not None) != 1:
+        raise InputError("say what to forget, with one of --failed, --before-edit and --version")
+    if version is not None:
+        label = forgetting.version_label(version)
+    else:
+        label = forgetting.FAILED if failed else forgetting.BEFORE_EDIT
+    with (
+        StudyWriter.claim(db, load_spec(spec_file), study, create=False)
+        if spec_file
+        else StudyReader.open(db, study)
+    ) as stored:
+        if undo:
+            print(f"Restored {text.counted(forgetting.undo(stored, label), 'job')}.")
+            return
+        if version is not None:
+            chosen = forgetting.of_version(stored, version)
+        else:
+            chosen = forgetting.failures(stored) if failed else _before_edit(stored)
+        if count := forgetting.forget(stored, chosen):
+            print(f"Forgot {text.counted(count, 'job')}. To undo: kotree forget --{label} --undo")
+        else:
+            print("There is no such job left to forget.")
+
+
+def _before_edit(stored: "StudyReader") -> "list[Forgetting]":
+    """Says which edit that is, since the study knows only those that a command has read."""
+    from generator.store import forgetting
+    from specs import InputError
+
+    if not (edits := forgetting.edits(stored)):
+        raise InputError(
+            f"the study '{stored.name}' has seen no edit of its spec; "
+            "if you have just made one, add --spec SPEC"
+        )
+    print("The latest edit that the study has seen:")
+    print(text.aligned([change] for change in edits[-1].changes))
+    return forgetting.before(edits[-1])
