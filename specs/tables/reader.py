@@ -169,7 +169,7 @@ class _Text:
 
     def _is_comment(self, line: int, row: list[str], width: int) -> bool:
         """In a full row, a cell such as # or "# 2" is data."""
-        if not _COMMENT.match(row[0]):
+        if row[0] != "#" and not row[0].startswith("# "):
             return False
         is_full = len(row) == width and any(row[1:])
         return not is_full or bool(_COMMENT.match(self._line(line).lstrip()))
