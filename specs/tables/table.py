@@ -196,7 +196,7 @@ class Table:
         Without a `name`, it is the column that is named as the parameter is.
         """
         name = name or parameter.name
-        if parameter.kind in ("real", "integer") and not parameter.choices:
+        if parameter.kind != "choice" and not getattr(parameter, "flag", None):
             values = self.numbers(name, allow_missing=allow_missing)
             if parameter.allows(values[~np.isnan(values)]):
                 return values
