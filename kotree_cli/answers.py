@@ -18,7 +18,7 @@ class Remarks(NamedTuple):
 
     @classmethod
     def read(cls, stored: "StudyReader", best: "Best", constant: dict[str, float]) -> "Remarks":
-        from generator.views.measured import outdating_edit, read_baseline
+        from generator.views.measured import failures_before_mending, outdating_edit, read_baseline
         from specs.errors import printable
 
         warnings = text.constant_warnings(constant)
@@ -27,7 +27,12 @@ class Remarks(NamedTuple):
                 f"This answer rests on results from before an edit: {printable(change)}. "
                 "If they no longer hold: kotree forget --before-edit"
             )
-        return cls(read_baseline(stored, best), warnings)
+        if failures := failures_before_mending(stored):
+            warnings.append(
+                f"No job succeeded before the spec's latest edit, and {failures:,} that failed "
+                "still count against their settings. To take them out: kotree forget --before-edit"
+            )
+        return cls(read_baseline(stored, best.params), warnings)
 
     def document(self) -> dict[str, Any]:
         return {"baseline": self.baseline and asdict(self.baseline), "warnings": self.warnings}
@@ -48,6 +53,16 @@ def measured_text(measured: "Measured") -> str:
     return f"{text.number(measured.goal)}, in {jobs}{failures}{broken}"
 
 
+def compared_lines(baseline: "Baseline", spec: "Spec", label: str) -> list[str]:
+    """What was measured at the default settings, and at the others if they can be compared."""
+    rows = [("default settings", measured_text(baseline.default))]
+    if baseline.best.jobs:
+        rows.append((label, measured_text(baseline.best)))
+    cases = baseline.shared_cases
+    where = f" on the {text.counted(cases, 'case')} that both have run on" if cases else ""
+    return [f"{spec.goal.text}, as measured{where}:", text.aligned(rows)]
+
+
 def _baseline_lines(baseline: "Baseline", best: "Best", spec: "Spec") -> list[str]:
     from generator.given import sample_cases
 
@@ -55,15 +70,14 @@ def _baseline_lines(baseline: "Baseline", best: "Best", spec: "Spec") -> list[st
         return ["These are the default settings. The search has not beaten them."]
     if not baseline.default.jobs:
         return ["The default settings have no result yet. To run them: kotree try SPEC"]
-    rows = [("default settings", measured_text(baseline.default))]
+    lines = compared_lines(baseline, spec, "best settings")
+    cases = baseline.shared_cases
     if baseline.is_beaten is None:
         where = " on the same cases" if spec.cases else ""
-        advice = f"The best settings have not been run{where}. To compare: kotree try SPEC --best"
-        return [f"{spec.goal.text}, as measured:", text.aligned(rows), advice]
-    rows.append(("best settings", measured_text(baseline.best)))
-    cases = baseline.shared_cases
-    where = f" on the {text.counted(cases, 'case')} that both have run on" if cases else ""
-    lines = [f"{spec.goal.text}, as measured{where}:", text.aligned(rows)]
+        return [
+            *lines,
+            f"The best settings have not been run{where}. To compare: kotree try SPEC --best",
+        ]
     if not baseline.is_beaten:
         lines.append("The search has not beaten the default settings there.")
     if cases and cases < len(sample_cases(spec)):

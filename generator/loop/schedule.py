@@ -23,11 +23,16 @@ class Schedule:
         self.requests = Requests(engine, store, fleet)
         self._given = self.requests, Defaults(engine, plan, search)
         self._sweep = Sweep(engine, search) if plan.each_case else None
-        self.sources: list[JobSource] = [Checks(engine, trust), *self._given, search]
+        self._sources: list[JobSource] = [Checks(engine, trust), *self._given, search]
         if self._sweep:
-            self.sources.append(self._sweep)
+            self._sources.append(self._sweep)
         self._set_up = BrokenSetUp(engine.spec) if plan.give_up else None
         self._started: float | None = None
+
+    @property
+    def sources(self) -> list[JobSource]:
+        """Those that may make jobs now."""
+        return [self.requests] if self.gave_up_because else self._sources
 
     @property
     def to_make(self) -> int | None:
@@ -57,16 +62,16 @@ class Schedule:
 
     @property
     def gave_up_because(self) -> str | None:
-        """Why the set-up must be broken, if the plan asks for that."""
+        """Why the set-up must be broken, if the plan asks for that. A late success undoes it."""
         return self._set_up.verdict if self._set_up else None
 
     def withdrawable(self, ids: Ints) -> Ints:
-        return ids[~np.isin(ids, [job for source in self.sources for job in source.awaited])]
+        return ids[~np.isin(ids, [job for source in self._sources for job in source.awaited])]
 
     def resume(self, store: StudyWriter, now: float) -> None:
         """Called at the start, and whenever the results that count have changed."""
         self._started = store.first_job_time(self._fleet)
-        for source in self.sources:
+        for source in self._sources:
             source.resume(store, self._fleet)
             if source is self.search:
                 # Whether the search has ended matters to the sources after it.
@@ -85,5 +90,5 @@ class Schedule:
         if self._set_up:
             given = [job for source in self._given for job in source.out]
             self._set_up.watch(outcomes[~ignored], given)
-        for source in self.sources:
+        for source in self._sources:
             source.settle(outcomes, ignored)

@@ -92,11 +92,12 @@ class BrokenSetUp:
         if count < _ALIKE_SHARE * self._failures:
             return None
         return (
-            f"none of the last {self._failures:,} jobs succeeded, and {count:,} of them "
+            f"the search's last {self._failures:,} jobs all failed, and {count:,} of them "
             f"ended like this: {self._examples[kind]}"
         )
 
     def resume(self, store: StudyWriter) -> None:
+        self._failures, self._kinds = 0, Counter()
         self._has_worked |= store.count_since_edit(State.SUCCEEDED, most=1) > 0
         if not self._has_worked:
             earlier = store.count_since_edit(State.FAILED, State.SET_ASIDE)

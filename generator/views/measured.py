@@ -1,5 +1,6 @@
 """What was measured at one setting, and how the best setting compares with the default."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +21,8 @@ from specs.arrays import Floats, Ints
 from specs.space import Value
 
 _MOST_RESULTS = 10_000
-# An edit of one of these may change what the program computes.
-_PROGRAM = ("@command", "@score", "@stdin", "@input")
+# The changes, as a revision words them, after which the same job may give another result.
+_OUTDATING = re.compile(r"(?:new: |removed: )?@(?:command|score|stdin|input)|@metric \S+ is now")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class _Results:
         return _Results(self.params, self.ended[kept], self.cases[kept])
 
 
-def read_baseline(stored: StudyReader, best: Best) -> Baseline | None:
+def read_baseline(stored: StudyReader, best: dict[str, Value]) -> Baseline | None:
     """None unless the spec gives the whole default setting, and that can run."""
     spec = stored.spec
     if np.isnan(spec.canonical(given.stated_defaults(spec.space)[None])).any():
@@ -65,7 +66,7 @@ def read_baseline(stored: StudyReader, best: Best) -> Baseline | None:
     goal = Goal(Forecasts(spec, {}).spec)
     if not (settings := given.default_settings(goal)):
         return None
-    rows = settings.params[0], _row(stored, best.params)
+    rows = settings.params[0], _row(stored, best)
     default, found = (_read(stored, row) for row in rows)
     shared = np.intersect1d(default.cases, found.cases)
     old, new = (
@@ -87,16 +88,26 @@ def read_measured(stored: StudyReader, params: Floats, *among: sa.ColumnElement[
 
 
 def outdating_edit(stored: StudyReader, best: Best) -> str | None:
-    """The latest change to how the program is run, if the best result is from before it."""
+    """The latest change to how the program is run or read, if the best result is from before it."""
     for edit in reversed(forgetting.edits(stored)):
         for change in edit.changes:
-            if change.removeprefix("new: ").removeprefix("removed: ").startswith(_PROGRAM):
+            if _OUTDATING.match(change):
                 counts = [jobs.c.state == State.SUCCEEDED, ~stored.is_withdrawn()]
                 if best.observed_params:
                     counts.append(stored.has_setting(_row(stored, best.observed_params)))
                 is_older = stored.count_jobs(*counts, jobs.c.id < edit.first_job, most=1)
                 return change if is_older else None
     return None
+
+
+def failures_before_mending(stored: StudyReader) -> int:
+    """How many jobs failed before the spec's latest edit, if none succeeded then."""
+    if not stored.revisions.changed:
+        return 0
+    older = jobs.c.id < stored.revisions.first_current_job, ~stored.is_forgotten()
+    if stored.count_jobs(*older, jobs.c.state == State.SUCCEEDED, most=1):
+        return 0
+    return stored.count_jobs(*older, jobs.c.state == State.FAILED)
 
 
 def _row(stored: StudyReader, values: dict[str, Value]) -> Floats:

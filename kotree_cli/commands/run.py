@@ -80,17 +80,13 @@ def run(
 
 
 def run_locally(service: "Service", fleet: "LocalFleet", stop: Event) -> None:
-    """Ticks under a progress bar until the plan is done or given up."""
+    """Ticks under a progress bar until the plan is done."""
     from specs import KotreeError
 
     loop = service.open()
-
-    def should_stop() -> bool:
-        return stop.is_set() or loop.schedule.gave_up_because is not None
-
     with _progress(loop) as on_tick:
-        service.run(partial(fleet.wait, _LONGEST_WAIT), should_stop, on_tick)
-    if stop.is_set() and loop.remaining != 0:
+        service.run(partial(fleet.wait, _LONGEST_WAIT), stop.is_set, on_tick)
+    if loop.remaining != 0:
         raise KotreeError("interrupted; run the same command again to go on")
 
 

@@ -160,11 +160,24 @@ def _read_table(spec: "Spec", file: Path, named: dict[str, str]) -> "tuple[Float
     return params, None
 
 
+def _print_goal(stored: "StudyReader", params: "Floats", numbers: range) -> None:
+    """Over these jobs, and beside the default's."""
+    from generator.store import requests
+    from generator.views.measured import read_baseline, read_measured
+
+    spec = stored.spec
+    if len(numbers) > 1:
+        measured = read_measured(stored, params, requests.made_for(stored, numbers))
+        print(f"{spec.goal.text}: {answers.measured_text(measured)}.")
+    baseline = read_baseline(stored, spec.space.describe(params))
+    if baseline and baseline.is_beaten is not None and not baseline.is_best:
+        print(*answers.compared_lines(baseline, spec, "these settings"), sep="\n")
+
+
 def _print_results(stored: "StudyReader", numbers: range, settings: "Settings", json: bool) -> None:
     from generator import State
     from generator.store import requests
     from generator.views.export import export_columns, export_rows, own_column
-    from generator.views.measured import read_measured
     from specs import KotreeError
 
     spec, theirs = stored.spec, requests.made_for(stored, numbers)
@@ -184,8 +197,7 @@ def _print_results(stored: "StudyReader", numbers: range, settings: "Settings", 
             print(f"At {text.settings(spec.space.describe(settings.params[0]))}:")
         cells = (["" if row[name] is None else row[name] for name in shown] for row in rows)
         print(text.tabulated(shown, cells))
-        if is_one_setting and len(rows) > 1:
-            measured = read_measured(stored, settings.params[0], theirs)
-            print(f"{spec.goal.text}: {answers.measured_text(measured)}.")
+        if is_one_setting:
+            _print_goal(stored, settings.params[0], numbers)
     if all(row[state] != State.SUCCEEDED.name.lower() for row in rows):
         raise KotreeError("none of these jobs succeeded")

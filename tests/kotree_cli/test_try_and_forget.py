@@ -109,7 +109,7 @@ def test_best_is_compared_with_the_default_as_measured():
     assert "The default settings have no result yet" in kotree("best").out
     tried()
     assert "The search has not beaten them" in kotree("best").out
-    tried("n=22")
+    assert "these settings    9, in 1 job" in kotree("try", "s.kotree", "n=22").out
     baseline = kotree_json("best")["baseline"]
     assert (baseline["default"]["goal"], baseline["best"]["goal"]) == (225, 9)
     assert baseline["is_beaten"] is True
@@ -185,6 +185,13 @@ def test_forget_refuses(arguments, message):
     assert message in finished.err
     with StudyReader.open("kotree.db") as stored:
         assert stored.epoch == 0
+
+
+def test_failures_from_before_a_mended_command_are_pointed_out():
+    write(SPEC.replace("program.sh", "missing.sh"))
+    assert "kotree forget --failed" in kotree("run", "s.kotree", "--jobs", 3).err
+    write()
+    assert "3 that failed still count" in kotree("run", "s.kotree", "--jobs", 6).out
 
 
 def test_a_metric_that_never_varies_is_reported():

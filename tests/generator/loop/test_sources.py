@@ -313,6 +313,7 @@ def gives_up_after(spec, outcome_of):
         while loop.remaining:
             seen += len(loop.tick().outcomes)
             if loop.schedule.gave_up_because:
+                assert loop.remaining == 0
                 return seen
             for job in list(fleet.queue):
                 state, known = outcome_of(job, fleet.queue.pop(job).params[0, 0])
