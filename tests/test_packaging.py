@@ -77,13 +77,13 @@ def imported_modules():
 
 def test_the_declared_dependencies_are_what_the_source_imports():
     project = SETTINGS["project"]
-    extras = [
-        project["optional-dependencies"][name] for name in ("cluster", "forecast", "postgres")
-    ]
+    names = ("cluster", "forecast", "parquet", "postgres")
+    extras = [project["optional-dependencies"][name] for name in names]
     lines = [line for group in (project["dependencies"], *extras) for line in group]
     assert all(">=" in line for line in lines)
     declared = {re.match(r"[\w-]+", line)[0] for line in lines}
     foreign = set(imported_modules()) - set(PACKAGES) - sys.stdlib_module_names
     providers = packages_distributions()
     imported = {providers[module][0].lower().replace("_", "-") for module in foreign}
-    assert declared == imported | {"psycopg", "tzdata"}  # SQLAlchemy and zoneinfo load these
+    # pandas, SQLAlchemy and zoneinfo load these.
+    assert declared == imported | {"openpyxl", "psycopg", "tzdata"}
