@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from generator.store.database import Database
 from generator.store.reader import StudyReader
 from tests.support.command import kotree, kotree_json, started
+from tests.support.fleets import run_on_hosts
 from tests.support.servers import wait_until
 
 SPEC = """@application demo
@@ -101,6 +104,25 @@ def test_a_killed_try_is_finished_by_the_same_command_and_a_running_one_takes_mo
         assert process.wait(60) == 0
     rows = kotree_json("export")
     assert [(row["n"], row["cost"]) for row in rows] == [(3, 484), (3, 484), (4, 441)]
+
+
+def test_the_daemon_sends_the_default_first_and_a_request_at_a_higher_priority(project, daemon):
+    Path("s.kotree").write_text(Path("s.kotree").read_text().replace("5]", "5] default 2"))
+    assert kotree(*daemon, "--once").code == 0
+    with closing(Database("kotree.db", create=False)) as running:
+        assert running.lock("sweep")
+        assert "Added 1 job" in kotree("try", "s.kotree", "x=1", "y=-2").out
+    assert kotree(*daemon, "--once").code == 0
+    first, *_, last = project.units()
+    assert [project.arguments(unit)[-2:] for unit in (first, last)] == [
+        ["2.0", "2.0"],
+        ["1.0", "-2.0"],
+    ]
+    assert last["priority"] > first["priority"]
+    run_on_hosts(project)
+    assert kotree(*daemon, "--once", "--no-confirm").code == 0
+    baseline = kotree_json("best")["baseline"]
+    assert (baseline["default"]["goal"], baseline["best"]["goal"]) == (17, 0)
 
 
 def test_best_is_compared_with_the_default_as_measured():
