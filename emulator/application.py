@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from generator.forecasts.loading import with_job_forecasts
 from specs import InputError, Spec, Table
 from specs.arrays import Bools, Floats, Ints
+from specs.expression import Reference
 from specs.files import read_text
 from specs.model import FAIL, TIME, simulate, uniform
 from specs.parser import with_model
@@ -47,7 +48,7 @@ class Formulas:
         used = {r.name for formula in spec.model for r in formula.expression.references}
         self._spec = with_job_forecasts(spec, used)
         targets = {formula.target for formula in spec.model}
-        for name in (TIME, *spec.metric_names):
+        for name in (TIME, *(metric.name for metric in spec.reported_metrics)):
             if name not in targets and name not in MEASURED:
                 raise InputError(
                     f"the emulator needs a formula ${name}=...; under a @parameter or @model, "
@@ -79,16 +80,20 @@ class Measurements:
             return next((table for table in tables if table.find(*names)), tables[0])
 
         self._space = spec.space
-        params = np.column_stack([holder(p.name).values_of(p) for p in spec.space])
-        self._metrics = np.empty((len(params), len(spec.metrics)))
-        for index, name in enumerate(spec.metric_names):
+        params = spec.canonical(np.column_stack([holder(p.name).values_of(p) for p in spec.space]))
+        self._metrics = np.full((len(params), len(spec.metrics)), np.nan)
+        self._reported = np.array([not metric.formula for metric in spec.metrics], dtype=bool)
+        for index in np.flatnonzero(self._reported).tolist():
+            name = spec.metric_names[index]
             self._metrics[:, index] = holder(name).numbers(name, allow_missing=True)
         if spec.predict:
-            lookup = spec.lookup(
-                params,
-                np.full(len(params), NO_CASE),
-                lambda r: holder(r.name).numbers(r.name, allow_missing=True),
-            )
+
+            def metric(reference: Reference) -> Floats:
+                if formula := spec.derived.get(reference.name):
+                    return formula.evaluate(lookup, len(params))
+                return holder(reference.name).numbers(reference.name, allow_missing=True)
+
+            lookup = spec.lookup(params, np.full(len(params), NO_CASE), metric)
             seconds = spec.flops(spec.predict, lookup, len(params)) / spec.reference_speed
         elif column := holder(*_TIME_COLUMNS).find(*_TIME_COLUMNS):
             seconds = holder(column).numbers(column, allow_missing=True)
@@ -112,14 +117,13 @@ class Measurements:
     def __call__(self, params: Floats, cases: Ints, seeds: Ints) -> Runs:
         nearest = self._points.query(self._space.to_unit(params))[1]
         rows = self._rows[self._firsts[nearest] + seeds % self._repeats[nearest]]
-        return Runs(
-            self._seconds[rows], self._metrics[rows], np.isnan(self._metrics[rows]).any(axis=1)
-        )
+        metrics = self._metrics[rows]
+        return Runs(self._seconds[rows], metrics, np.isnan(metrics[:, self._reported]).any(axis=1))
 
 
 def _tables(spec: Spec, texts: Sequence[str], paths: Sequence[Path]) -> list[Table]:
     """Columns with no header are the parameters, the metrics and the time, in that order."""
-    names = list(dict.fromkeys([*spec.space.names, *spec.metric_names, TIME]))
+    names = list(dict.fromkeys([*spec.space.names, *(m.name for m in spec.reported_metrics), TIME]))
     tables: list[Table] = []
     for text, path in zip(texts, paths, strict=True):
         content = _tuning_cache(spec, text, path) if text.lstrip().startswith("{") else text

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from emulator.application import Application
-from generator import Study
+from generator import Outcomes, State, Study
+from generator.model.goal import Goal
+from generator.model.screening import result_values
 from specs import Spec
 from specs.arrays import Floats
 from specs.expression import Reference
 from specs.space import Value
-from specs.spec import NO_CASE
+from specs.spec import MEASURED, NO_CASE
 
 _SAMPLE = 20_000
 
@@ -32,15 +34,22 @@ def true_goal(spec: Spec, application: Application, params: dict[str, Value]) ->
     points = np.tile(spec.space.row(params), (_SAMPLE, 1))
     cases = np.arange(_SAMPLE) % len(spec.cases) if spec.cases else np.full(_SAMPLE, NO_CASE)
     runs = application(points, cases, 1 + np.arange(_SAMPLE))
-    if runs.crashes.all():
+    failed = runs.crashes.copy()
+    if spec.time_limit:
+        failed |= runs.seconds > spec.time_limit.evaluate(spec.lookup(points, cases), _SAMPLE)
+    if failed.all():
         return math.nan
+    goal, times = Goal(spec), dict.fromkeys(MEASURED, runs.seconds)
+    outcomes = Outcomes.of(
+        np.arange(_SAMPLE), State.SUCCEEDED, len(spec.metrics), metrics=runs.metrics, **times
+    )
+    outcomes.mark(failed, State.FAILED, "")
+    columns = result_values(outcomes, goal, points, cases)
 
     def statistic(reference: Reference) -> Floats:
-        declared = reference.name in spec.metric_names
-        values = (
-            runs.metrics[:, spec.metric_names.index(reference.name)] if declared else runs.seconds
-        )
+        values = columns[:, goal.columns.index(reference.name)]
+        values = values[~failed | ~np.isnan(values)]
         name = reference.statistic or "exp"
-        return np.atleast_1d(getattr(values[~runs.crashes], "mean" if name == "exp" else name)())
+        return np.atleast_1d(getattr(values, "mean" if name == "exp" else name)())
 
     return float(spec.goal.evaluate(spec.lookup(points[:1], np.array([NO_CASE]), statistic), 1)[0])

@@ -7,8 +7,9 @@ from itertools import chain
 import numpy as np
 
 from specs import limits
+from specs.conditions import Condition
 from specs.errors import InputError, Place, SpecError, suggest
-from specs.expression import NOISE, Comparison, Expression, Reference, statistic_misuse
+from specs.expression import NOISE, Expression, Reference, statistic_misuse
 from specs.model import FAIL, TIME
 from specs.spec import MEASURED, SLOT, Spec
 from specs.template import Template
@@ -33,8 +34,12 @@ def check_names(spec: Spec) -> None:
     for directive, formula in before_run.items():
         if formula:
             _check_before_run(spec, formula, directive)
+    _check_derived(spec)
+    _check_penalties(spec)
     for any_formula in spec.result_formulas:
         _check_formula(spec, any_formula, takes_live=any_formula not in spec.failures)
+    for condition in spec.conditions.values():
+        _check_before_run(spec, condition, "a parameter's 'if'")
     if spec.cover:
         first, *others = spec.goal.steps
         if (
@@ -73,10 +78,43 @@ def check_template(spec: Spec, template: Template) -> None:
             _check_numeric(spec, field.name, field.place)
 
 
+def _check_derived(spec: Spec) -> None:
+    later = set(spec.derived)
+    for name, formula in spec.derived.items():
+        if name in MEASURED:
+            raise SpecError(f"kotree measures '{name}' itself; choose another name", formula.place)
+        for reference in formula.references:
+            if reference.statistic:
+                reason = "this formula is of one result, which has no mean or other statistic"
+                raise SpecError(reason, reference.place)
+            if reference.name in later:
+                raise SpecError(f"'{reference.name}' is used before its @metric", reference.place)
+        _refuse_forecasts(spec, formula, "a formula of one result")
+        _check_formula(spec, formula)
+        if not spec.uses_metrics(formula):
+            hint = "; for a formula of parameters, use @let"
+            raise SpecError(f"this formula uses no metric{hint}", formula.place)
+        later.remove(name)
+
+
+def _check_penalties(spec: Spec) -> None:
+    for name, formula in spec.penalties.items():
+        if name not in (known := (*spec.metric_names, *MEASURED)):
+            raise SpecError(f"there is no metric '{name}'{suggest(name, known)}", formula.place)
+        for reference in formula.references:
+            if spec.is_metric(reference.name) or reference.formula:
+                reason = "a job that fails has no metrics, so @penalty cannot use one"
+                raise SpecError(reason, reference.place)
+        _refuse_forecasts(spec, formula, "@penalty")
+        _check_formula(spec, formula)
+
+
 def _check_model(spec: Spec) -> None:
-    allowed = [*spec.metric_names, TIME, FAIL]
+    allowed = [*(metric.name for metric in spec.reported_metrics), TIME, FAIL]
     uses: dict[str, set[str]] = {f.target: set() for f in spec.model if not f.scales}
     for formula in spec.model:
+        if formula.target in spec.derived and formula.target not in allowed:
+            raise SpecError(f"kotree derives {formula.target} from its @metric line", formula.place)
         if formula.target not in allowed:
             reason = f"there is no metric '{formula.target}'{suggest(formula.target, allowed)}"
             raise SpecError(reason, formula.place)
@@ -106,15 +144,15 @@ def _check_chains(uses: Mapping[str, set[str]], places: Mapping[str, Place]) -> 
             raise SpecError(reason, places[name])
 
 
-def _check_before_run(spec: Spec, expression: Expression, directive: str) -> None:
+def _check_before_run(spec: Spec, expression: Expression | Condition, directive: str) -> None:
     for reference in expression.references:
-        if spec.is_metric(reference.name):
+        if spec.is_metric(reference.name) or reference.formula:
             reason = f"{directive} is needed before a job runs, so it cannot use a metric"
             raise SpecError(reason, reference.place)
     _check_formula(spec, expression)
 
 
-def _refuse_forecasts(spec: Spec, formula: Expression | Comparison, directive: str) -> None:
+def _refuse_forecasts(spec: Spec, formula: Expression | Condition, directive: str) -> None:
     for reference in formula.references:
         if reference.name in spec.forecast_names:
             reason = f"'{reference.name}' is a forecast, which {directive} cannot use"
@@ -122,7 +160,7 @@ def _refuse_forecasts(spec: Spec, formula: Expression | Comparison, directive: s
 
 
 def _check_formula(
-    spec: Spec, formula: Expression | Comparison, *, takes_live: bool = False
+    spec: Spec, formula: Expression | Condition, *, takes_live: bool = False
 ) -> None:
     for reference in dict.fromkeys(formula.references):
         if spec.is_metric(reference.name):
@@ -136,7 +174,8 @@ def _check_formula(
         _check_known(spec, reference.name, reference.place, others)
         if reference.statistic:
             raise SpecError(statistic_misuse(reference.statistic), reference.place)
-        _check_numeric(spec, reference.name, reference.place)
+        if reference.view != "word":
+            _check_numeric(spec, reference.name, reference.place)
 
 
 def _is_case_column(spec: Spec, name: str) -> bool:

@@ -1,50 +1,79 @@
 """Formulas, compiled to a short postfix program of NumPy calls."""
 
-from collections.abc import Callable
+import hashlib
+import math
+import operator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from specs import limits
-from specs.arrays import Bools, Floats
+from specs import decimals, limits
+from specs.arrays import Floats
 from specs.cursor import NAME, Cursor
 from specs.errors import Place, SpecError, suggest
 from specs.text import NUMBER
 
-STATISTICS = ("exp", "var", "std", "min", "max")
+STATISTICS = ("mean", "exp", "var", "std", "min", "max")
 _ONE_ARGUMENT: dict[str, np.ufunc] = {
     "log": np.log,
+    "log10": np.log10,
     "sqrt": np.sqrt,
     "abs": np.abs,
     "round": np.rint,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "sin": np.sin,
+    "cos": np.cos,
 }
 _MANY_ARGUMENTS: dict[str, np.ufunc] = {"least": np.minimum, "greatest": np.maximum}
-_OPERATORS: dict[str, np.ufunc] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-_COMPARISONS: dict[str, np.ufunc] = {
-    "<=": np.less_equal,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    ">": np.greater,
+_OPERATORS: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "%": np.mod,
 }
 # A model's formulas have no statistics, so there exp is the exponential.
-_MODEL_FUNCTIONS: dict[str, np.ufunc] = {"exp": np.exp, "sin": np.sin, "cos": np.cos, "tan": np.tan}
+_MODEL_FUNCTIONS: dict[str, np.ufunc] = {"exp": np.exp, "tan": np.tan}
 _NOISE_TERMS = ("normal", "lognormal")
 NOISE = "a standard normal deviate"
 
 
+class Names(NamedTuple):
+    """What a spec declares, as far as parsing depends on it."""
+
+    declares: Callable[[str], bool]
+    words: Callable[[str], Collection[str]]  # a name's values, if they are words
+    flags: Collection[str]
+
+
 @dataclass(frozen=True)
 class Reference:
-    """A name in a formula, bare or inside one of the `STATISTICS`."""
+    """A name in a formula, bare or inside one of the `STATISTICS`. Both means are "exp" here.
+
+    `mean(log(t))` is a reference to the name "(log(t))", which has that `formula`. A `view` asks
+    for something other than the value: the `word_code` of its word, the value as it is printed, or
+    1 where a parameter is active.
+    """
 
     name: str
     statistic: str | None
     place: Place = field(compare=False)
+    view: Literal["word", "printed", "active"] | None = None
+    formula: "Expression | None" = None
 
 
 Lookup = Callable[[Reference], Floats]
 _Step = float | Reference | np.ufunc
+_Item = TypeVar("_Item")
+
+
+def word_code(word: str) -> float:
+    """A whole number that stands for the word in comparisons."""
+    return float(int.from_bytes(hashlib.sha256(word.encode(errors="replace")).digest()[:6]))
 
 
 @dataclass(frozen=True)
@@ -53,70 +82,61 @@ class Expression:
     steps: tuple[_Step, ...]
     place: Place = field(compare=False)
 
-    @property
+    @cached_property
     def references(self) -> list[Reference]:
         return [step for step in self.steps if isinstance(step, Reference)]
 
-    def evaluate(self, lookup: Lookup, rows: int) -> Floats:
-        """One value a row. Where the formula is undefined, that is NaN or infinity."""
-        stack: list[Floats | float] = []
+    def fold(
+        self, leaf: Callable[[float | Reference], _Item], apply: Callable[..., _Item]
+    ) -> _Item:
+        """Runs the formula on any kind of item. `apply` takes an operation and its arguments."""
+        stack: list[_Item] = []
         with np.errstate(all="ignore"):
             for step in self.steps:
                 if isinstance(step, np.ufunc):
-                    stack[-step.nin :] = [step(*stack[-step.nin :])]
+                    stack[-step.nin :] = [apply(step, *stack[-step.nin :])]
                 else:
-                    stack.append(lookup(step) if isinstance(step, Reference) else step)
-        return np.full(rows, stack[0], dtype=np.float64)
+                    stack.append(leaf(step))
+        return stack[0]
+
+    def evaluate(
+        self, lookup: Lookup, rows: int, apply: Callable[..., Floats] = operator.call
+    ) -> Floats:
+        """One value a row. Where the formula is undefined, that is NaN or infinity."""
+        value = self.fold(lambda leaf: lookup(leaf) if isinstance(leaf, Reference) else leaf, apply)
+        return np.full(rows, value, dtype=np.float64)
+
+    def evaluate_as_written(self, lookup: Lookup, rows: int) -> Floats:
+        """As `evaluate`, but without rounding noise in rows whose values are all short decimals."""
+        short = np.full(rows, len(self.steps) > 1)
+        for reference in self.references:
+            if short.any():
+                short &= decimals.is_short(lookup(reference))
+        if not short.any():
+            return self.evaluate(lookup, rows)
+        exact = self.evaluate(lookup, rows, decimals.apply)
+        return exact if short.all() else np.where(short, exact, self.evaluate(lookup, rows))
+
+    def largest_term(self, lookup: Lookup, rows: int) -> Floats:
+        """The size of the largest value that is added or subtracted, or 0 if there is none."""
+        largest = np.zeros(rows)
+
+        def note(operation: np.ufunc, *arguments: Floats) -> Floats:
+            if operation in (np.add, np.subtract):
+                np.fmax(largest, np.fmax(*map(np.abs, arguments)), out=largest)
+            result: Floats = operation(*arguments)
+            return result
+
+        value = self.evaluate(lookup, rows, note)
+        return np.fmax(largest, np.abs(value)) if len(self.steps) > 1 else largest
 
 
-@dataclass(frozen=True)
-class Comparison:
-    left: Expression
-    operator: str
-    right: Expression
-
-    @property
-    def text(self) -> str:
-        return f"{self.left.text} {self.operator} {self.right.text}"
-
-    @property
-    def references(self) -> list[Reference]:
-        return self.left.references + self.right.references
-
-    def holds(self, lookup: Lookup, rows: int) -> Bools:
-        return ~(self.violation(lookup, rows) > 0)
-
-    def violation(self, lookup: Lookup, rows: int) -> Floats:
-        """Zero where the comparison holds, and elsewhere how far apart its two sides are."""
-        left, right = self.left.evaluate(lookup, rows), self.right.evaluate(lookup, rows)
-        with np.errstate(all="ignore"):
-            gap = np.fmin(np.abs(left - right), 1e100)
-        return np.where(_COMPARISONS[self.operator](left, right), 0.0, np.maximum(gap, 1e-100))
+def parse_expression(cursor: Cursor, names: Names) -> Expression:
+    return _Compiler(cursor, names).expression()
 
 
-def parse_expression(cursor: Cursor) -> Expression:
-    return _compile(cursor, _Compiler(cursor))
-
-
-def parse_model_expression(cursor: Cursor) -> Expression:
-    return _compile(cursor, _ModelCompiler(cursor))
-
-
-def _compile(cursor: Cursor, compiler: "_Compiler") -> Expression:
-    place = cursor.place
-    compiler.sum()
-    if cursor.peek(r"\^"):
-        raise SpecError("write a power as **, not ^", cursor.place)
-    return Expression(cursor.text_since(place), tuple(compiler.steps), place)
-
-
-def parse_comparison(cursor: Cursor, operators: tuple[str, ...] = (*_COMPARISONS,)) -> Comparison:
-    left = parse_expression(cursor)
-    operator = cursor.expect("|".join(operators), f"a comparison ({' '.join(operators)})")
-    comparison = Comparison(left, operator, parse_expression(cursor))
-    if cursor.peek("[<>]"):
-        raise SpecError("write each comparison on a line of its own", cursor.place)
-    return comparison
+def parse_model_expression(cursor: Cursor, names: Names) -> Expression:
+    return _ModelCompiler(cursor, names).expression()
 
 
 class _Compiler:
@@ -125,22 +145,32 @@ class _Compiler:
     name_pattern = NAME
     other_functions: tuple[str, ...] = STATISTICS
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Cursor, names: Names) -> None:
         self.steps: list[_Step] = []
-        self._cursor = cursor
+        self._cursor, self._names = cursor, names
         self._depth = 0
+
+    def expression(self) -> Expression:
+        """Reads a formula, whose steps are left at the end of `steps`."""
+        cursor, place, first = self._cursor, self._cursor.place, len(self.steps)
+        self.sum()
+        if cursor.peek(r"\^"):
+            raise SpecError("write a power as **, not ^", cursor.place)
+        return Expression(cursor.text_since(place), tuple(self.steps[first:]), place)
 
     def sum(self) -> None:
         self._product()
-        while operator := self._cursor.take("[-+]"):
+        while sign := self._cursor.take("[-+]"):
             self._product()
-            self.steps.append(_OPERATORS[operator])
+            self.steps.append(_OPERATORS[sign])
 
     def _product(self) -> None:
         self._factor()
-        while operator := self._cursor.take("[*/]"):
+        while sign := self._cursor.take("[*/%]"):
+            if sign == "%" and self._cursor.peek(r"$|[)<>=]"):
+                raise SpecError("% gives a remainder; write 5% as 0.05", self._cursor.place)
             self._factor()
-            self.steps.append(_OPERATORS[operator])
+            self.steps.append(_OPERATORS[sign])
 
     def _factor(self) -> None:
         self._depth += 1
@@ -169,6 +199,8 @@ class _Compiler:
             if cursor.take(r"\("):
                 self._arguments(name.lower(), place)
                 self._close(opening)
+            elif name == "pi" and not self._names.declares(name):
+                self.steps.append(math.pi)
             else:
                 self.steps.append(Reference(name, None, place))
 
@@ -185,7 +217,10 @@ class _Compiler:
                 self.steps.append(_MANY_ARGUMENTS[function])
         else:
             known = [*self.other_functions, *_ONE_ARGUMENT, *_MANY_ARGUMENTS]
-            meant = "exp" if function in ("mean", "avg") else function
+            if function == "median":
+                reason = "there is no median; to give outliers less weight, use mean(log(m))"
+                raise SpecError(reason, place)
+            meant = {"avg": "mean", "average": "mean", "ln": "log"}.get(function, function)
             raise SpecError(f"unknown function '{function}'{suggest(meant, known)}", place)
 
     def _one_of_many(self) -> None:
@@ -197,9 +232,15 @@ class _Compiler:
     def _other_function(self, function: str, place: Place) -> None:
         name_place = self._cursor.place
         name = self._cursor.take(rf"{NAME}(?=\s*(?:\)|$))")
-        if name is None:
+        statistic = "exp" if function == "mean" else function
+        if name is not None:
+            self.steps.append(Reference(name, statistic, name_place))
+        elif function == "mean":
+            inner = self.expression()
+            mean = Reference(f"({inner.text})", statistic, name_place, formula=inner)
+            self.steps[-len(inner.steps) :] = [mean]
+        else:
             raise SpecError(statistic_misuse(function), place)
-        self.steps.append(Reference(name, function, name_place))
 
     def _close(self, opening: Place) -> None:
         if self._cursor.at_end or self._cursor.peek(";"):
@@ -225,7 +266,10 @@ class _ModelCompiler(_Compiler):
 
 def statistic_misuse(statistic: str) -> str:
     hints = {
-        "exp": ": it is the expected value. For the exponential, write 2.718281828**x",
+        "exp": (
+            ": it is the expected value, as mean() is, which also takes a formula of metrics. "
+            "For the exponential, write 2.718281828**x"
+        ),
         "min": "; for the smaller of two values, write least(a, b)",
         "max": "; for the larger of two values, write greatest(a, b)",
     }

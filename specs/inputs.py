@@ -29,7 +29,8 @@ class InputFiles:
                     raise SpecError(f"there is no file {path}", item.place)
                 if item.is_template:
                     self._templates[path] = self._load(path)
-        templates = [*self._templates.values(), *spec.command, *spec.score]
+        self.templates = list(self._templates.values())
+        templates = [*self.templates, *spec.command, *spec.score]
         templates += [item.path for item in items]
         self.names_used = {field.name for template in templates for field in template.fields}
 

@@ -8,13 +8,13 @@ import numpy as np
 from specs.arrays import Floats, Ints
 from specs.cursor import NAME, Cursor
 from specs.errors import SpecError
-from specs.expression import NOISE, Reference, parse_model_expression
+from specs.expression import NOISE, Names, Reference, parse_model_expression
 from specs.spec import Formula, Spec
 
 TIME, FAIL = "time", "fail"
 
 
-def parse_formulas(cursor: Cursor, *, may_scale: bool) -> list[Formula]:
+def parse_formulas(cursor: Cursor, names: Names, *, may_scale: bool) -> list[Formula]:
     """The statements on the rest of a line."""
     formulas = []
     while not cursor.at_end:
@@ -23,7 +23,7 @@ def parse_formulas(cursor: Cursor, *, may_scale: bool) -> list[Formula]:
         scales = cursor.expect(r"[*+]?=", "'='") == "*="
         if scales and not may_scale:
             raise SpecError("*= scales the whole sum, so it belongs under @model", place)
-        formulas.append(Formula(target, scales, parse_model_expression(cursor), place))
+        formulas.append(Formula(target, scales, parse_model_expression(cursor, names), place))
         if not cursor.at_end:
             cursor.expect(";", "';'")
     return formulas

@@ -4,21 +4,37 @@ import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
-from specs.arrays import Bools, Floats
+from specs.arrays import Bools, Floats, Ints
 from specs.errors import InputError, quoted, suggest
 from specs.text import to_float
 
 Value = int | float | str
+_FLAG_WORDS = {"on": 1, "true": 1, "yes": 1, "off": 0, "false": 0, "no": 0, "": 0}
+
+
+class Flag(int):
+    """A flag's value in one job: 1 or 0, and the `text` that a template gets for it."""
+
+    text: str
+
+    def __new__(cls, is_on: bool, text: str = "") -> Self:
+        flag = super().__new__(cls, is_on)
+        flag.text = text if is_on else ""
+        return flag
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """In arrays, a choice is its index, so it ranges from 0 to one less than their number."""
+    """In arrays, a choice is its index, so it ranges from 0 to one less than their number.
+
+    A flag is an integer from 0 to 1.
+    """
 
     name: str
     kind: Literal["real", "integer", "choice"]
@@ -29,6 +45,14 @@ class Parameter:
     limits: tuple[float, float] | None = None  # how far a range marked `expand` may grow
     was: float | None = None  # its value in the jobs that were made before it was a parameter
     default: float | None = None
+    step: float | None = None  # `high` and `limits` lie on its grid, which starts at `low`
+    flag: str | None = None  # the text that it gives when it is on
+
+    @property
+    def decimals(self) -> int:
+        """How many decimal places the values on its grid have."""
+        written = (Decimal(repr(float(x))).normalize() for x in (self.low, self.step or 1))
+        return max(0, *(-int(number.as_tuple().exponent) for number in written))
 
     @cached_property
     def choice_numbers(self) -> Floats | None:
@@ -48,10 +72,13 @@ class Parameter:
         """What the user wrote, as an array's entry. It may lie outside the range."""
         if self.kind == "choice":
             return self._choice_index(text)
+        if self.flag and (text == self.flag or text.lower() in _FLAG_WORDS):
+            return float(text == self.flag or _FLAG_WORDS[text.lower()])
         try:
             number = to_float(text)
         except ValueError:
-            raise InputError(f"{self.name} must be a number, not {quoted(text)}") from None
+            wanted = "on or off" if self.flag else "a number"
+            raise InputError(f"{self.name} must be {wanted}, not {quoted(text)}") from None
         self.check(np.array([number]))
         return number
 
@@ -70,20 +97,40 @@ class Parameter:
             rules.append(("a whole number", numbers == np.rint(numbers)))
         if self.kind == "choice":
             rules.append(("the index of a choice", (numbers >= 0) & (numbers <= self.high)))
+        if self.flag:
+            rules.append(("1 or 0", (numbers == 0) | (numbers == 1)))
         if self.log:
             rules.append(("above 0, since its scale is logarithmic", numbers > 0))
         return rules
 
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {choice: index for index, choice in enumerate(self.choices)}
+
+    @cached_property
+    def _alike(self) -> dict[float | str, list[int]]:
+        alike: dict[float | str, list[int]] = {}
+        for index, choice in enumerate(self.choices):
+            alike.setdefault(_plain(choice), []).append(index)
+        return alike
+
     def _choice_index(self, text: str) -> int:
-        if text in self.choices:
-            return self.choices.index(text)
+        if text in self._indices:
+            return self._indices[text]
         # A spreadsheet writes the choice 0.50 as 0.5, and true as TRUE.
-        alike = [i for i, choice in enumerate(self.choices) if _plain(choice) == _plain(text)]
+        alike = self._alike.get(_plain(text), [])
         if len(alike) != 1:
             raise InputError(
                 f"{self.name} has no choice {quoted(text)}{suggest(text, self.choices)}"
             )
         return alike[0]
+
+
+def _without_noise(values: Floats, decimals: int) -> Floats:
+    # NumPy scales by a power of ten, which is exact only up to 1e22.
+    if decimals <= 22:
+        return np.asarray(np.round(values, decimals) + 0.0)
+    return np.reshape([round(x, decimals) + 0.0 for x in np.ravel(values).tolist()], values.shape)
 
 
 def _plain(text: str) -> float | str:
@@ -96,8 +143,9 @@ def _plain(text: str) -> float | str:
 class Space:
     """The parameters in spec order. All arrays are float64[rows, parameters].
 
-    An integer owns the half step on each side of it, so the two ends of its range are drawn as
-    often as their place on the scale deserves.
+    Integers, choices and parameters with a `step` lie on a grid. A value there owns the half step
+    on each side of it, so the two ends of its range are drawn as often as their place on the scale
+    deserves.
     """
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
@@ -106,19 +154,23 @@ class Space:
         self.low = np.array([parameter.low for parameter in parameters], dtype=np.float64)
         self.high = np.array([parameter.high for parameter in parameters], dtype=np.float64)
         self._log = np.array([parameter.log for parameter in parameters])
-        self._whole = np.array([parameter.kind != "real" for parameter in parameters])
+        # The distance between two values; 0 for a real without a step.
+        self.steps = np.array([p.step or float(p.kind != "real") for p in parameters])
+        self._on_grid = self.steps > 0
+        self._stepped = [(i, p.decimals) for i, p in enumerate(parameters) if p.step]
+        self._whole = np.array([p.kind != "real" and not p.step for p in parameters])
         self._has_log, self._has_whole = self._log.any(), self._whole.any()
         self._fixed = self.low == self.high
-        margin = np.where(self._whole, 0.5, np.where(self._fixed, np.abs(self.low) / 2, 0))
-        self._start = self._scale(self.low - margin)
-        self._span = self._scale(self.high + margin) - self._start
+        margin = np.where(self._fixed & ~self._on_grid, np.abs(self.low) / 2, 0)
+        self._start = self._scale(self._below(self.low) - margin)
+        self._span = self._scale(self._above(self.high) + margin) - self._start
         self._span[self._span == 0] = 1
         self.expands = any(parameter.limits for parameter in parameters)
         limits = np.array([p.limits or (p.low, p.high) for p in parameters], dtype=np.float64).T
         self._floor, self._ceiling = limits
         beyond = limits != [self.low, self.high]
         with np.errstate(over="ignore"):
-            outermost = self._position(limits + np.outer([-0.5, 0.5], self._whole))
+            outermost = self._position(np.array([self._below(limits[0]), self._above(limits[1])]))
         self.unit_limits = np.where(beyond, outermost, [[0.0], [1.0]])
 
     def __len__(self) -> int:
@@ -130,9 +182,9 @@ class Space:
     @property
     def shape(self) -> tuple[int, ...] | None:
         """How many values each parameter has, or None if the space is not finite."""
-        if not (self._whole | self._fixed).all():
+        if not (self._on_grid | self._fixed).all():
             return None
-        return tuple(int(count) for count in self.high - self.low + 1)
+        return tuple(int(last) + 1 for last in self.to_grid(self.high))
 
     @property
     def size(self) -> float:
@@ -141,18 +193,39 @@ class Space:
     @property
     def resolution(self) -> Floats:
         """The least distance between two values on each side of the cube; 0 for a real."""
-        step = self._position(self.high + 0.5) - self._position(
-            np.where(self._whole, self.high - 0.5, self.high + 0.5)
-        )
+        step = self._position(self._above(self.high)) - self._position(self._below(self.high))
         return np.where(self._fixed, 1.0, step)
 
     def contains(self, params: Floats) -> Bools:
-        """Whether each row is within the ranges, or within what they may expand to."""
+        """Whether each row is within the ranges, or what they may expand to, and on any `step`."""
         # Column by column, since NumPy is slow along a short last axis.
         inside = np.ones(len(params), dtype=bool)
         for column, low, high in zip(params.T, self._floor, self._ceiling, strict=True):
             inside &= (column >= low) & (column <= high)
+        for index, _ in self._stepped:
+            steps = (params[:, index] - self.low[index]) / self.steps[index]
+            inside &= np.abs(steps - np.rint(steps)) <= 1e-9 + 1e-15 * np.abs(
+                self.high[index] / self.steps[index]
+            )
         return inside
+
+    def to_grid(self, params: Floats) -> Floats:
+        """How many steps each value lies above the lower bound, where it is on a grid."""
+        return np.rint((params - self.low) / np.where(self._on_grid, self.steps, 1))
+
+    def from_grid(self, steps: Floats | Ints) -> Floats:
+        return self.snapped(self.low + steps * self.steps)
+
+    def snapped(self, params: Floats) -> Floats:
+        """The nearest values on the grids, whether or not they are within the ranges."""
+        params = np.array(params, dtype=np.float64)
+        if self._has_whole:
+            params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
+        for index, decimals in self._stepped:
+            low, step = self.low[index], self.steps[index]
+            values = low + step * np.floor((params[..., index] - low) / step + 0.5)
+            params[..., index] = _without_noise(values, decimals)
+        return params
 
     def to_unit(self, params: Floats) -> Floats:
         """Values outside the ranges land outside the cube."""
@@ -168,25 +241,24 @@ class Space:
         params = self._start + np.clip(unit, *self.unit_limits) * self._span
         if self._has_log:
             params[..., self._log] = np.exp(params[..., self._log])
-        if self._has_whole:
-            params[..., self._whole] = np.floor(params[..., self._whole] + 0.5)
+        if self._has_whole or self._stepped:
+            params = self.snapped(params)
         if self.expands:
             # The cube's face belongs to the last value inside it.
             params = np.where((unit >= 0) & (unit <= 1), params.clip(self.low, self.high), params)
         return np.clip(params, self._floor, self._ceiling)
 
     def fit_box(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """Cuts boxes to the cube, and moves their sides to the edges of the integers inside."""
+        """Cuts boxes to the cube, and moves their sides to the edges of the grid values inside."""
         low, high = np.clip(low, 0, 1), np.clip(high, 0, 1)
-        if not self._has_whole:
+        if not self._on_grid.any():
             return low, high
         first, last = self.from_unit(low), self.from_unit(high)
-        first += self._whole & (self._position(first) < low)
-        last -= self._whole & (self._position(last) >= high)
-        half = self._whole / 2
+        first += self.steps * (self._position(first) < low)
+        last -= self.steps * (self._position(last) >= high)
         return (
-            np.where(self._whole, self._position(first - half), low),
-            np.where(self._whole, self._position(last + half), high),
+            np.where(self._on_grid, self._position(self._below(first)), low),
+            np.where(self._on_grid, self._position(self._above(last)), high),
         )
 
     @property
@@ -197,7 +269,12 @@ class Space:
         """
         if all(p.default is None for p in self):
             return None
-        middles = self.from_unit(np.full(len(self), 0.5))
+        return self.resting
+
+    @property
+    def resting(self) -> Floats:
+        """Each parameter's default. For one without, the middle of its range, or off for a flag."""
+        middles = self.from_unit(np.array([0.0 if p.flag else 0.5 for p in self]))
         pairs = zip(self, middles, strict=True)
         return np.array([middle if p.default is None else p.default for p, middle in pairs])
 
@@ -226,6 +303,15 @@ class Space:
             KeyError: A parameter has no value.
         """
         return np.array([p.number(str(values[p.name])) for p in self], dtype=np.float64)
+
+    def _below(self, params: Floats) -> Floats:
+        """Half a step down, but on a log scale no more than halfway to zero."""
+        lowered: Floats = params - self.steps / 2
+        return np.maximum(lowered, params / 2, out=lowered, where=self._log)
+
+    def _above(self, params: Floats) -> Floats:
+        raised: Floats = params + self.steps / 2
+        return np.maximum(raised, 1e-300, out=raised, where=self._log)
 
     def _position(self, params: Floats) -> Floats:
         return (self._scale(params) - self._start) / self._span

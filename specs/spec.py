@@ -1,19 +1,22 @@
 """A parsed spec, and the values of its names for a batch of jobs."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from specs.arrays import Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 from specs.cases import Cases
+from specs.command import absence_of, fill_command
+from specs.conditions import Condition
 from specs.errors import Place
-from specs.expression import Comparison, Expression, Lookup, Reference
+from specs.expression import Expression, Lookup, Reference, word_code
 from specs.markers import Marker
-from specs.space import Space, Value
-from specs.template import Template
+from specs.rounding import fixed_step, printed, printed_in_range
+from specs.space import Flag, Space, Value
+from specs.template import Field, Template
 
 MEASURED = ("cpu_time", "elapsed")
 NO_CASE = -1
@@ -115,8 +118,8 @@ class Spec:
     cover: bool = False  # map the goal's one metric, instead of seeking its optimum
     metrics: tuple[Metric, ...] = ()
     lets: Mapping[str, Expression] = field(default_factory=dict)
-    constraints: tuple[Comparison, ...] = ()
-    failures: tuple[Comparison, ...] = ()
+    constraints: tuple[Condition, ...] = ()
+    failures: tuple[Condition, ...] = ()
     predict: Length | None = None
     initial_length: Length | None = None
     height: int = 6
@@ -135,6 +138,10 @@ class Spec:
     penalties: Mapping[str, Expression] = field(default_factory=dict)
     stdin: Input | None = None
     cores: Expression | None = None
+    # When each conditional parameter is active. One comes after those that it depends on.
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
+    # The formats that round each name. `load_spec` adds those of the template files.
+    formats: Mapping[str, tuple[Field, ...]] = field(default_factory=dict)
     # Of parameters and cases. A study fills these in.
     forecast_values: Mapping[str, Callable[[Floats, Ints], Floats]] = field(default_factory=dict)
 
@@ -157,10 +164,17 @@ class Spec:
         return tuple(forecast.name for forecast in self.forecasts)
 
     @property
-    def result_formulas(self) -> list[Expression | Comparison]:
-        """The formulas that may use metrics."""
+    def result_formulas(self) -> list[Expression | Condition]:
+        """The formulas that may use metrics and their statistics."""
         lengths = [self.predict.expression] if self.predict else []
         return [self.goal, *lengths, *self.constraints, *self.failures]
+
+    @cached_property
+    def derived(self) -> dict[str, Expression]:
+        """What is computed from each result: derived metrics, then the formulas in `mean()`."""
+        metrics = {metric.name: metric.formula for metric in self.metrics if metric.formula}
+        references = (r for formula in self.result_formulas for r in formula.references)
+        return metrics | {r.name: r.formula for r in references if r.formula}
 
     def declares(self, name: str) -> bool:
         """Whether the spec or its table of cases gives this name a meaning."""
@@ -168,13 +182,21 @@ class Spec:
         return name in own or (self.cases is not None and self.cases.table.find(name) is not None)
 
     def is_metric(self, name: str) -> bool:
-        return name in self.metric_names or name in MEASURED
+        return name in self.metric_names or name in MEASURED or name in self.derived
 
-    def uses_metrics(self, formula: Expression | Comparison) -> bool:
+    def uses_metrics(self, formula: Expression | Condition) -> bool:
         return any(self.is_metric(reference.name) for reference in formula.references)
 
-    def uses_forecasts(self, formula: Expression | Comparison) -> bool:
+    def uses_forecasts(self, formula: Expression | Condition) -> bool:
         return any(reference.name in self.forecast_names for reference in formula.references)
+
+    def sources(self, name: str) -> frozenset[str]:
+        """The names that a `@let` is made from in the end. Any other name is its own source."""
+        return self._let_sources.get(name, frozenset([name]))
+
+    def may_lack(self, name: str) -> list[str]:
+        """The parameters behind this name that some jobs do not have, even as a default."""
+        return sorted(self.sources(name) & self._optional)
 
     def flops(self, length: Length, lookup: Lookup, rows: int) -> Floats:
         scale = self.reference_speed if length.in_seconds else 1
@@ -182,54 +204,142 @@ class Spec:
 
     def lookup(self, params: Floats, cases: Ints, metric: Lookup | None = None) -> Lookup:
         """Gives formulas the values of these jobs. `metric` answers for the metrics."""
-        known: dict[str, Floats] = {}
+        return _Values(self, params, cases, metric)
 
-        def value(reference: Reference) -> Floats:
-            name = reference.name
-            if metric and self.is_metric(name):
-                return metric(reference)
-            if name not in known:
-                known[name] = compute(name)
-            return known[name]
-
-        def compute(name: str) -> Floats:
-            if name in self.forecast_values:
-                return self.forecast_values[name](params, cases)
-            if name in self.lets:
-                return self.lets[name].evaluate(value, len(params))
-            if self.cases and name not in self.space.names:
-                return self.cases.numbers(name, cases)
-            index = self.space.names.index(name)
-            numbers = self.space.parameters[index].choice_numbers
-            if numbers is None or not len(numbers):
-                return params[:, index]
-            return numbers[params[:, index].astype(np.int64)]
-
-        return value
-
-    def job_values(
-        self, params: Floats, cases: Ints, seeds: Ints, names: set[str]
-    ) -> Iterator[dict[str, Value]]:
-        """For each job, what templates fill in: its parameters, its seed and the other `names`."""
-        lookup = self.lookup(params, cases)
-        columns: dict[str, list[Value]] = {"seed": seeds.tolist()}
-        for index, parameter in enumerate(self.space):
-            columns[parameter.name] = [parameter.value(x) for x in params[:, index].tolist()]
-        for name in names - columns.keys():
-            if name in self.lets or name in self.forecast_names:
-                numbers = lookup(Reference(name, None, self.goal.place)).tolist()
-                columns[name] = [int(x) if x.is_integer() and abs(x) < 1e15 else x for x in numbers]
-            elif self.cases and self.declares(name):
-                columns[name] = [*self.cases.text(name, cases)]
-        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-
-    def words(self, command: tuple[Template, ...], values: Mapping[str, Value]) -> list[str]:
-        """One job's `@command` or `@score`, filled in."""
-        return [word.fill(values) for word in command]
+    def active(self, params: Floats) -> Bools:
+        """[rows, parameters]: which are active, since they have no `if` or it holds."""
+        active = np.ones(params.shape, dtype=bool)
+        lookup = self.lookup(params, np.full(len(params), NO_CASE))
+        for name in self.conditions:
+            reference = Reference(name, None, self.goal.place, "active")
+            active[:, self.space.names.index(name)] = lookup(reference) > 0
+        return active
 
     def canonical(self, params: Floats) -> Floats:
         """The same settings, with each inactive parameter at its one resting value.
 
         An inactive parameter may be given as NaN. An active one that is NaN stays so.
         """
-        return params
+        if not self.conditions:
+            return params
+        resting = self._resting
+        return np.where(self.active(np.where(np.isnan(params), resting, params)), params, resting)
+
+    def as_printed(self, params: Floats) -> Floats:
+        """The settings as the program would get them, through formats such as `{a:.1f}`."""
+        if not self.formats:
+            return params
+        return np.column_stack([self.column_as_printed(*column) for column in enumerate(params.T)])
+
+    def column_as_printed(self, index: int, values: Floats) -> Floats:
+        parameter = self.space.parameters[index]
+        # Formats print choices and steps exactly, or else the spec is refused.
+        if parameter.name not in self.formats or parameter.choices or parameter.step:
+            return values
+        return printed_in_range(parameter, values, self.formats[parameter.name])
+
+    def settings(self, unit: Floats) -> Floats:
+        """The settings that jobs at these points of the unit cube would run with."""
+        return self.canonical(self.as_printed(self.space.from_unit(unit)))
+
+    @property
+    def resolution(self) -> Floats:
+        """As the space's, but allowing for formats with a fixed number of decimal places."""
+        steps = np.array([fixed_step(self.formats.get(name, ())) for name in self.space.names])
+        high = self.space.high
+        rounded = self.space.to_unit(high + steps) - self.space.to_unit(high)
+        return np.where(
+            self.space.steps > 0,
+            self.space.resolution,
+            np.maximum(self.space.resolution, rounded.clip(0, 1)),
+        )
+
+    def job_values(
+        self, params: Floats, cases: Ints, seeds: Ints, names: set[str]
+    ) -> Iterator[dict[str, Value]]:
+        """For each job, what templates fill in: its parameters, its seed and the other `names`."""
+        lookup, place = self.lookup(params, cases), self.goal.place
+        columns: dict[str, list[Value]] = {"seed": seeds.tolist()}
+        for parameter, column in zip(self.space, params.T.tolist(), strict=True):
+            flag = parameter.flag
+            columns[parameter.name] = [
+                Flag(x > 0, flag) if flag else parameter.value(x) for x in column
+            ]
+        for name in names - columns.keys():
+            if name in self.lets or name in self.forecast_names:
+                numbers = lookup(Reference(name, None, place)).tolist()
+                columns[name] = [int(x) if x.is_integer() and abs(x) < 1e15 else x for x in numbers]
+            elif self.cases and self.declares(name):
+                columns[name] = [*self.cases.text(name, cases)]
+        for name in filter(self.may_lack, names):
+            present = [lookup(Reference(p, None, place, "active")) for p in self.may_lack(name)]
+            columns[absence_of(name)] = (np.min(present, axis=0) == 0).tolist()
+        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+    def words(self, command: tuple[Template, ...], values: Mapping[str, Value]) -> list[str]:
+        """One job's `@command` or `@score`, filled in."""
+        return fill_command(command, values, self.space)
+
+    @cached_property
+    def _let_sources(self) -> dict[str, frozenset[str]]:
+        sources: dict[str, frozenset[str]] = {}
+        for name, formula in self.lets.items():
+            parts = (sources.get(r.name, {r.name}) for r in formula.references)
+            sources[name] = frozenset().union(*parts)
+        return sources
+
+    @cached_property
+    def _optional(self) -> set[str]:
+        """A flag needs no default, since it is off."""
+        lacking = (p.name for p in self.space if p.default is None and not p.flag)
+        return self.conditions.keys() & lacking
+
+    @cached_property
+    def _resting(self) -> Floats:
+        resting: Floats = self.as_printed(self.space.resting[None])[0]
+        return resting
+
+
+class _Values:
+    """The `Lookup` of a batch of jobs. It computes each value once."""
+
+    def __init__(self, spec: Spec, params: Floats, cases: Ints, metric: Lookup | None) -> None:
+        self._spec, self._params, self._cases, self._metric = spec, params, cases, metric
+        self._known: dict[tuple[str, str | None], Floats] = {}
+
+    def __call__(self, reference: Reference) -> Floats:
+        if self._metric and self._spec.is_metric(reference.name):
+            return self._metric(reference)
+        key = reference.name, reference.view
+        if key not in self._known:
+            self._known[key] = self._view(reference) if reference.view else self._value(key[0])
+        return self._known[key]
+
+    def _value(self, name: str) -> Floats:
+        spec = self._spec
+        if name in spec.forecast_values:
+            return spec.forecast_values[name](self._params, self._cases)
+        if name in spec.lets:
+            return spec.lets[name].evaluate_as_written(self, len(self._params))
+        if spec.cases and name not in spec.space.names:
+            return spec.cases.numbers(name, self._cases)
+        index = spec.space.names.index(name)
+        numbers = spec.space.parameters[index].choice_numbers
+        if numbers is None or not len(numbers):
+            return self._params[:, index]
+        return numbers[self._params[:, index].astype(np.int64)]
+
+    def _view(self, reference: Reference) -> Floats:
+        spec, name, rows = self._spec, reference.name, len(self._params)
+        if reference.view == "printed":
+            return printed(self(replace(reference, view=None)), spec.formats[name])
+        if reference.view != "word":
+            return spec.conditions[name].holds(self, rows).astype(np.float64)
+        if spec.cases and name not in spec.space.names:
+            taken, places = np.unique(self._cases, return_inverse=True)
+            words = spec.cases.text(name, taken)
+        else:
+            index = spec.space.names.index(name)
+            taken, places = np.unique(self._params[:, index].astype(np.int64), return_inverse=True)
+            words = [spec.space.parameters[index].choices[choice] for choice in taken.tolist()]
+        return np.array([word_code(word) for word in words])[places]

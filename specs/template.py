@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
 
 from specs import limits
 from specs.cursor import NAME
 from specs.errors import Place, SpecError, quoted
-from specs.space import Value
+from specs.space import Flag, Value
 from specs.text import to_float
 
 # Every other brace is plain text, so JSON and most scripts need no escapes.
@@ -27,7 +29,26 @@ class Field:
     def needs_number(self) -> bool:
         return bool(re.search("[-+.deEfFgG]", self.format))
 
-    def render(self, value: Value) -> str:
+    @cached_property
+    def precision(self) -> tuple[int, bool] | None:
+        """If it rounds: how many digits it keeps, and whether they are decimal places."""
+        match = re.search(r"(?:\.([0-9]+))?([defg]?)$", self.format.lower())
+        assert match
+        digits, style = int(match[1] or 6), match[2]
+        if style in ("d", "f"):
+            return (0 if style == "d" else digits), True
+        return (max(digits + (style == "e"), 1), False) if match[0] else None
+
+    def render(self, value: Value, *, positional: bool = False) -> str:
+        """With `positional`, -6e-05 is written -0.00006, since it would pass for an option."""
+        text = self._formatted(value)
+        if not positional or isinstance(value, str) or self.format.endswith(("e", "E")):
+            return text
+        return re.sub(r"^ *-[0-9.]+[eE][-+][0-9]+", lambda m: f"{Decimal(m[0]):f}", text)
+
+    def _formatted(self, value: Value) -> str:
+        if isinstance(value, Flag) and not self.needs_number:
+            value = value.text
         if not self.format:
             return str(value)
         if not self.needs_number:
@@ -43,13 +64,18 @@ class Template:
     text: str
     parts: tuple[str | Field, ...]
 
-    @property
+    @cached_property
     def fields(self) -> list[Field]:
         return [part for part in self.parts if isinstance(part, Field)]
 
-    def fill(self, values: Mapping[str, Value]) -> str:
+    @property
+    def is_one_field(self) -> bool:
+        return len(self.parts) == 3 and self.parts[0] == self.parts[2] == ""
+
+    def fill(self, values: Mapping[str, Value], *, positional: bool = False) -> str:
         return "".join(
-            part if isinstance(part, str) else part.render(values[part.name]) for part in self.parts
+            part if isinstance(part, str) else part.render(values[part.name], positional=positional)
+            for part in self.parts
         )
 
 

@@ -15,7 +15,8 @@ from generator.forecasts.queue import QueueForecast
 from generator.stateful import Stateful
 from specs import Spec
 from specs.arrays import Floats, Ints
-from specs.expression import Comparison, Reference
+from specs.conditions import Comparison
+from specs.expression import Reference
 from specs.spec import NO_CASE
 
 # A change has every kept result scored again, so smaller ones wait until they add up.
@@ -45,7 +46,9 @@ class Forecasts(Stateful):
         self._values = np.full((len(self.live), _PROBES), np.nan)
         self.poll()
         self.shared = [name for name in self.live if self._is_flat(name)]
-        self.caps = [c for c in spec.constraints if self._is_cap(spec, c)]
+        self.caps = [
+            c for c in spec.constraints if isinstance(c, Comparison) and self._is_cap(spec, c)
+        ]
         others = tuple(c for c in spec.constraints if c not in self.caps)
         values = {name: partial(self._value, name) for name in self.functions}
         self.spec = replace(spec, constraints=others, forecast_values=values) if values else spec
@@ -93,7 +96,7 @@ class Forecasts(Stateful):
 
     def _is_cap(self, spec: Spec, constraint: Comparison) -> bool:
         names = {r.name for r in constraint.references if not _is_constant(spec, r.name)}
-        return bool(names) and names <= set(self.shared)
+        return constraint.operator[0] in "<>" and bool(names) and names <= set(self.shared)
 
     def _coming(self, extreme: Callable[[Floats], float], reference: Reference) -> Floats:
         if reference.name in self.spec.lets:

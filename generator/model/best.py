@@ -86,6 +86,9 @@ def estimated_best(
     summary = Summary(*(field[[row]] for field in summary))
     estimate = goal.sign * float(goal.of_cells(params, summary)[0])
     margin = _Z_95 * float(goal.standard_error(params, summary)[0])
+    _check_reportable(evidence, estimate)
+    if _hides_noise(summary.mean[0], goal):
+        margin = np.nan
     observed = not uses_spread(goal.spec.goal) and evidence.incumbent.loss < INFEASIBLE
     return Best(
         params=space.describe(params[0]),
@@ -103,7 +106,22 @@ def exact_best(evidence: Evidence, goal: Goal) -> Best:
         goal.spec.space.describe(evidence.incumbent.params),
         goal.sign * evidence.incumbent.loss,
     )
-    return Best(params, value, (value, value), 1, params, value)
+    _check_reportable(evidence, value)
+    interval = None if _hides_noise(evidence.incumbent.values, goal) else (value, value)
+    return Best(params, value, interval, 1, params, value)
+
+
+def _check_reportable(evidence: Evidence, value: float) -> None:
+    if not evidence.successes:
+        raise NoBestError("every job so far has failed, and counts as its penalty")
+    if abs(value) >= INFEASIBLE / 2:
+        raise NoBestError(f"the goal is beyond ±{INFEASIBLE / 2:g}, the limit; scale it down")
+
+
+def _hides_noise(values: Floats, goal: Goal) -> bool:
+    """The variance of values this small is zero in a float, however noisy they are."""
+    sizes = np.abs(values[goal.scored_columns])
+    return bool(((sizes > 0) & (sizes < 1 / INFEASIBLE)).any())
 
 
 def _params(space: Space, points: Floats) -> Floats:

@@ -86,7 +86,7 @@ class Evidence(Stateful):
     A success that replaces a failure counts -1 there, which takes the failure back.
     """
 
-    saved = ("tree", "incumbent", "count", "failures", "_levels", "_early")
+    saved = ("tree", "incumbent", "count", "failures", "successes", "_levels", "_early")
 
     def __init__(self, goal: Goal, max_bytes: int) -> None:
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
@@ -94,7 +94,7 @@ class Evidence(Stateful):
         self._levels = CaseLevels(len(self._spec.cases or ()), self._columns)
         self._early = EarlyResults(len(self._spec.space), self._columns, _EARLY_RESULTS)
         self._forget()
-        self.count = self.failures = 0
+        self.count = self.failures = self.successes = 0
 
     def learn(self, params: Floats, cases: Ints, values: Floats) -> Floats:
         """Returns each row's loss."""

@@ -5,33 +5,48 @@ from itertools import product
 
 import numpy as np
 
+from generator.model.rules import job_rules
 from kotree import Summary
 from specs import Spec
 from specs.arrays import Floats, Ints
-from specs.expression import Comparison, Expression, Lookup, Reference
+from specs.conditions import Condition
+from specs.expression import Expression, Lookup, Reference
 from specs.spec import MEASURED, NO_CASE
 
 # Losses from here up break a constraint. They still rank by how badly.
 INFEASIBLE = 1e150
+_LEAST_FLOAT = np.finfo(np.float64).smallest_subnormal
 _SPREADS = ("var", "std")
 
 
-def uses_spread(formula: Expression | Comparison) -> bool:
+def with_log_of_zero(operation: np.ufunc, *arguments: Floats) -> Floats:
+    """Takes log(0) as that of the least float, so that a perfect result is not passed over."""
+    if operation in (np.log, np.log10):
+        arguments = (np.where(arguments[0] == 0, _LEAST_FLOAT, arguments[0]),)
+    result: Floats = operation(*arguments)
+    return result
+
+
+def uses_spread(formula: Expression | Condition) -> bool:
     return any(reference.statistic in _SPREADS for reference in formula.references)
 
 
 class Goal:
-    """`columns` names the tree's metrics: those declared, then the measured ones in use."""
+    """`columns` names the tree's metrics: those declared, the measured ones in use, then the
+    formulas in `mean()`.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        used = {r.name for formula in spec.result_formulas for r in formula.references}
+        formulas = (*spec.result_formulas, *spec.derived.values())
+        used = {r.name for formula in formulas for r in formula.references}
         measured = [name for name in MEASURED if name in used and name not in spec.metric_names]
-        self.columns = (*spec.metric_names, *measured)
+        self.columns = tuple(dict.fromkeys([*spec.metric_names, *measured, *spec.derived]))
         self.sign = -1.0 if spec.maximize else 1.0
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
+        self.rules = job_rules(spec)
         self.hard_constraints = [c for c in spec.constraints if c not in self._cell_constraints]
         # From here up, a cell's best result rules it out. One that broke a constraint on a
         # forecast may keep it by now.
@@ -74,10 +89,8 @@ class Goal:
         """Zero where the constraints on parameters hold and every `@let` has a value."""
         lookup, rows = self.spec.lookup(params, cases), len(params)
         violation = np.zeros(rows)
-        for constraint in self.hard_constraints:
-            violation += constraint.violation(lookup, rows)
-        for expression in self.spec.lets.values():
-            violation += ~np.isfinite(expression.evaluate(lookup, rows))
+        for rule in self.rules:
+            violation += rule.violation(lookup, rows)
         return violation
 
     def of_results(self, params: Floats, cases: Ints, values: Floats, levels: Floats) -> Floats:
@@ -122,7 +135,7 @@ class Goal:
             yield summary._replace(**{statistic: moved})
 
     def _signed(self, lookup: Lookup, rows: int) -> Floats:
-        return self.sign * self.spec.goal.evaluate(lookup, rows)
+        return self.sign * self.spec.goal.evaluate(lookup, rows, with_log_of_zero)
 
     def _favourable(self, params: Floats, summary: Summary) -> Summary:
         """Tries both extremes, since a goal may rise with one metric and fall with another."""
@@ -137,7 +150,7 @@ class Goal:
         return hopeful
 
 
-def _constrained(loss: Floats, constraints: list[Comparison], lookup: Lookup) -> Floats:
+def _constrained(loss: Floats, constraints: list[Condition], lookup: Lookup) -> Floats:
     loss = np.where(np.isfinite(loss), np.clip(loss, -INFEASIBLE / 2, INFEASIBLE / 2), np.inf)
     if not constraints:
         return loss

@@ -14,7 +14,7 @@ from generator.model.open_jobs import OpenJobs
 from generator.model.ranges import Ranges
 from generator.model.ranking import Ranking
 from generator.model.revisions import Revisions
-from generator.model.screening import Screened, column_values, reference_seconds, screen
+from generator.model.screening import Screened, reference_seconds, result_values, screen
 from generator.model.visited import Visited
 from generator.stateful import Stateful
 from kotree.tree import REACH
@@ -38,7 +38,7 @@ class Results(Batch):
 
     ids: Ints
     params: Floats
-    losses: Floats  # infinite for a failure
+    losses: Floats  # infinite for a failure that has no penalty
     values: Floats  # the goal's columns
     cases: Ints
     costs: Floats  # seconds on the reference core, or NaN
@@ -95,7 +95,7 @@ class Model(Stateful):
         self.evidence = Evidence(self.goal, self._max_bytes - length_bytes)
         self.sizer = self._new_sizer(self.goal, self.evidence, length_bytes)
         self.ranking = Ranking(self.evidence, self.goal, optimistic=self._optimistic)
-        self.ranges = Ranges(self.spec.space)
+        self.ranges = Ranges(self.spec)
 
     @property
     def incumbent(self) -> Incumbent:
@@ -138,7 +138,7 @@ class Model(Stateful):
         params, cases = self.jobs.settings(outcomes.ids)
         losses, wild = np.full(len(params), np.inf), np.zeros(len(params), dtype=bool)
         if (usable := (outcomes.states == State.SUCCEEDED) & self.fits(params)).any():
-            values = column_values(outcomes, self.goal)[usable]
+            values = result_values(outcomes, self.goal, params, cases)[usable]
             losses[usable], wild[usable] = self.evidence.appraise(
                 params[usable], cases[usable], values
             )
@@ -151,21 +151,30 @@ class Model(Stateful):
         self.jobs.settle(rows, outcomes.states)
         states = np.where(self.fits(params) & ~ignored, outcomes.states, State.ABANDONED)
         succeeded = states == State.SUCCEEDED
-        values = column_values(outcomes, self.goal)
-        values[~succeeded] = np.nan
+        values = result_values(outcomes, self.goal, params, cases)
+        values[states != outcomes.states] = np.nan
         if self.visited.matters:
             self._visit(outcomes.ids, params, cases, states, values)
         news = succeeded | (states == State.FAILED)
         losses = np.full(len(outcomes), np.nan)
         if not news.any():
             return losses, None
-        failed = np.where(succeeded, 0.0 - (before == State.FAILED), 1.0)
+        # With a penalty, a failure is a result like any other, and nothing more is held against it.
+        scored = ~np.isnan(values[:, self.goal.scored_columns]).any(axis=1)
+        is_plain = ~scored if self.spec.penalties else np.ones(len(values), dtype=bool)
+        taken_back = (before == State.FAILED) & (not self.spec.penalties)
+        failed = np.where(succeeded, 0.0 - taken_back, 1.0 * is_plain)
+        self.evidence.successes += int(succeeded.sum())
         evidence = np.column_stack([values, failed])
         telling = slice(None) if news.all() else news
         losses[telling] = self.evidence.learn(params[telling], cases[telling], evidence[telling])
         costs = reference_seconds(outcomes, self.spec)
         results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
         of_successes = replace(results, costs=np.where(succeeded, costs, np.nan))
+        if self.spec.penalties:
+            of_successes = replace(
+                of_successes, values=np.where(succeeded[:, None], values, np.nan)
+            )
         self.sizer.learn(of_successes[telling], outcomes.at_least_flops[telling])
         return losses, results[telling]
 

@@ -6,8 +6,9 @@ from itertools import compress
 import numpy as np
 
 from generator.stateful import Stateful
+from specs import Spec
 from specs.arrays import Bools, Floats
-from specs.space import Parameter, Space, Value
+from specs.space import Parameter, Value
 
 _EDGE = 0.02
 _FURTHEST = 1e6
@@ -20,8 +21,8 @@ class Ranges(Stateful):
 
     saved = ("low", "high")
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    def __init__(self, spec: Spec) -> None:
+        self._spec, self._space = spec, (space := spec.space)
         self.low, self.high = np.zeros(len(space)), np.ones(len(space))
         self._floor, self._ceiling = np.clip(space.unit_limits, -_FURTHEST, _FURTHEST)
         self._has_edges = np.array([_has_edges(parameter) for parameter in space])
@@ -60,13 +61,16 @@ class Ranges(Stateful):
         near = _EDGE * (self.high - self.low)
         inner = self._space.from_unit(np.array([self.low + near, self.high - near]))
         inner_low, inner_high = self._space.to_unit(inner)
-        at_edge = (leaders <= inner_low).mean(axis=0), (leaders >= inner_high).mean(axis=0)
+        active = self._spec.active(self._space.from_unit(leaders))
+        at_edge = [
+            (at & active).mean(axis=0) for at in (leaders <= inner_low, leaders >= inner_high)
+        ]
         return self._has_edges & (at_edge[0] > 0.5), self._has_edges & (at_edge[1] > 0.5)
 
 
 def _has_edges(parameter: Parameter) -> bool:
-    """An integer with very few values is at an end of its range about as often as not."""
-    least_span = _FEWEST_VALUES - 1 if parameter.kind == "integer" else 0
+    """A parameter with very few values is at an end of its range about as often as not."""
+    least_span = (_FEWEST_VALUES - 1.5) * (parameter.step or parameter.kind == "integer")
     span = parameter.high - parameter.low
     return bool(parameter.limits) or (
         parameter.kind != "choice" and span > 0 and span >= least_span

@@ -52,29 +52,34 @@ class Revisions:
         if job >= self.first_current_job:
             return self._spec
         revision, _ = next(self.groups(np.array([job])))
-        return replace(self._spec, space=Space(revision.parameters), metrics=revision.metrics)
+        space = Space(revision.parameters)
+        return replace(self._spec, space=space, metrics=revision.metrics, conditions={})
 
     def current_params(self, revision: Revision, params: Floats) -> Floats:
         old = {p.name: (p, column) for p, column in zip(revision.parameters, params.T, strict=True)}
         current = np.empty((len(params), len(self._spec.space)))
         for index, parameter in enumerate(self._spec.space):
             if parameter.name not in old:
-                current[:, index] = self._former_number(parameter)
+                current[:, index] = self._former_number(parameter, index)
                 continue
             before, column = old[parameter.name]
-            places = np.array([parameter.choices.index(choice) for choice in before.choices])
+            places = np.array([parameter.number(choice) for choice in before.choices])
             current[:, index] = places[column.astype(np.int64)] if len(places) else column
-        return current
+        return self._spec.canonical(current)
 
     def unreported(self, ids: Ints) -> Bools:
-        """[jobs, metrics]: those that were declared only after the job was made."""
+        """[jobs, metrics]: the reported ones that were declared only after the job was made."""
         lacking = np.zeros((len(ids), len(self._spec.metrics)), dtype=bool)
         for revision, rows in self.groups(ids) if self.changed else ():
-            lacking[rows] = ~np.isin(self._spec.metric_names, revision.metric_names)
+            lacking[rows] = ~np.isin(
+                self._spec.metric_names, [*revision.metric_names, *self._spec.derived]
+            )
         return lacking
 
-    def _former_number(self, parameter: Parameter) -> float:
-        """It need have no place on today's scale."""
+    def _former_number(self, parameter: Parameter, index: int) -> float:
+        """It need have no place on today's scale. Only one that was inactive has no `was`."""
+        if parameter.name not in self._former:
+            return float(self._spec.space.resting[index])
         former = self._former[parameter.name]
         return parameter.number(former) if isinstance(former, str) else former
 

@@ -7,11 +7,13 @@ from typing import TypeVar
 import numpy as np
 
 from generator.batches import Outcomes, State
-from generator.model.goal import Goal
+from generator.model.goal import Goal, with_log_of_zero
 from generator.model.open_jobs import OpenJobs
 from generator.model.revisions import Revisions
 from specs import InputError, Spec
-from specs.arrays import Floats
+from specs.arrays import Bools, Floats, Ints
+from specs.conditions import Condition
+from specs.expression import Expression, Lookup
 from specs.space import Parameter
 from specs.spec import MEASURED
 
@@ -19,7 +21,9 @@ from specs.spec import MEASURED
 _LARGEST_METRIC = 1e150
 _ECHO_TOLERANCE = 1e-6
 _LONGEST_SECONDS = 1e10
-FAIL_REASON = "@fail "
+_TOO_LARGE = f"is beyond ±{_LARGEST_METRIC:g}, the limit; have its logarithm reported"
+# How the reasons start for failures that follow from the spec, and so change with it.
+FAIL_REASON, DERIVED_REASON = "@fail ", "the formula "
 # Screening keeps the further fields of a subclass in step.
 Screened = TypeVar("Screened", bound=Outcomes)
 
@@ -31,7 +35,10 @@ def reference_seconds(outcomes: Outcomes, spec: Spec) -> Floats:
 
 
 def column_values(outcomes: Outcomes, goal: Goal) -> Floats:
-    """The goal's columns. A measured metric that the program reports itself is taken from it."""
+    """The goal's columns as they were reported or measured, with NaN for the derived ones.
+
+    A measured metric that the program reports itself is taken from it.
+    """
     values = np.full((len(outcomes), len(goal.columns)), np.nan)
     values[:, : outcomes.metrics.shape[1]] = outcomes.metrics
     measurements = (reference_seconds(outcomes, goal.spec), outcomes.elapsed)
@@ -39,6 +46,30 @@ def column_values(outcomes: Outcomes, goal: Goal) -> Floats:
         if name in goal.columns:
             column = values[:, goal.columns.index(name)]
             np.copyto(column, measured, where=np.isnan(column))
+    for name in goal.spec.derived:
+        values[:, goal.columns.index(name)] = np.nan
+    return values
+
+
+def result_values(outcomes: Outcomes, goal: Goal, params: Floats, cases: Ints) -> Floats:
+    """All the goal's columns, as the model learns them.
+
+    A job that did not succeed has none, unless it failed and the spec has a `@penalty`.
+    """
+    spec, values = goal.spec, column_values(outcomes, goal)
+    succeeded = outcomes.states == State.SUCCEEDED
+    penalized = (outcomes.states == State.FAILED) & bool(spec.penalties)
+    is_measured = np.isin(goal.columns, MEASURED)
+    values[~(succeeded[:, None] | (penalized[:, None] & is_measured))] = np.nan
+    lookup, rows = goal.result_lookup(params, cases, values), len(values)
+    for name in (*(n for n in goal.columns if n not in spec.derived), *spec.derived):
+        column = values[:, goal.columns.index(name)]
+        if name in spec.derived:
+            column[:] = spec.derived[name].evaluate(lookup, rows, with_log_of_zero)
+        if name in spec.penalties:
+            np.copyto(column, spec.penalties[name].evaluate(lookup, rows), where=penalized)
+    if spec.penalties:
+        values[penalized[:, None] & ~(np.abs(values) < _LARGEST_METRIC)] = np.nan
     return values
 
 
@@ -68,19 +99,14 @@ def screen(
     if revisions.changed:
         # The store has no place for these, and the model must stay what a replay would give.
         outcomes = replace(outcomes, metrics=np.where(unreported, np.nan, outcomes.metrics))
-    values = column_values(outcomes, goal)
+    values = result_values(outcomes, goal, params, cases)
+    lacking = np.zeros(values.shape, dtype=bool)
+    lacking[:, : len(spec.metrics)] = unreported
     if accepted:
-        unreported |= np.isnan(values[:, : len(spec.metrics)])
-    for index, name in enumerate(spec.metric_names):
-        unusable = ~(np.abs(values[:, index]) < _LARGEST_METRIC) & ~unreported[:, index]
-        succeeded = outcomes.states == State.SUCCEEDED
-        outcomes.mark(succeeded & unusable, State.FAILED, f"{name} is not a finite number")
-    lookup = goal.result_lookup(params, cases, values)
-    for failure in spec.failures:
-        failed = (outcomes.states == State.SUCCEEDED) & failure.holds(lookup, len(outcomes))
-        used = np.isin(spec.metric_names, [reference.name for reference in failure.references])
-        failed &= ~unreported[:, used].any(axis=1)
-        outcomes.mark(failed, State.FAILED, f"{FAIL_REASON}{failure.text}")
+        lacking |= np.isnan(values) & ~np.isin(goal.columns, list(spec.derived))
+    _mark_failures(outcomes, goal, goal.result_lookup(params, cases, values), values, lacking)
+    if spec.derived:
+        outcomes = replace(outcomes, metrics=_with_derived(outcomes, spec, values))
     # Of several outcomes for one job, the highest counts.
     kept = before < outcomes.states
     if not np.diff(np.sort(outcomes.ids)).all():
@@ -89,14 +115,50 @@ def screen(
     return outcomes if kept.all() else outcomes[kept]
 
 
+def _mark_failures(
+    outcomes: Outcomes, goal: Goal, lookup: Lookup, values: Floats, lacking: Bools
+) -> None:
+    """A value that a result is `lacking` for a good reason counts neither way."""
+    spec = goal.spec
+
+    def needs_lacking(formula: Expression | Condition) -> Bools:
+        used = np.isin(goal.columns, [reference.name for reference in formula.references])
+        return np.asarray(lacking[:, used].any(axis=1))
+
+    def fail(rows: Bools, reason: str) -> None:
+        outcomes.mark(rows & (outcomes.states == State.SUCCEEDED), State.FAILED, reason)
+
+    for name in (*(metric.name for metric in spec.reported_metrics), *spec.derived):
+        index, label = goal.columns.index(name), name
+        if name in spec.derived:
+            lacking[:, index] = needs_lacking(spec.derived[name])
+            label = f"{DERIVED_REASON}{spec.derived[name].text}"
+        column, counts = values[:, index], ~lacking[:, index]
+        fail(counts & ~np.isfinite(column), f"{label} is not a finite number")
+        fail(counts & (np.abs(column) >= _LARGEST_METRIC), f"{label} {_TOO_LARGE}")
+    for failure in spec.failures:
+        holds = failure.holds(lookup, len(outcomes))
+        fail(holds & ~needs_lacking(failure), f"{FAIL_REASON}{failure.text}")
+
+
+def _with_derived(outcomes: Outcomes, spec: Spec, values: Floats) -> Floats:
+    """The metrics to store. A penalty is no result, so it is never among them."""
+    derived = np.array([bool(metric.formula) for metric in spec.metrics], dtype=bool)
+    own = np.where((outcomes.states == State.SUCCEEDED)[:, None], values, np.nan)
+    return np.where(derived, own[:, : len(derived)], outcomes.metrics)
+
+
 def plausible_seconds(seconds: Floats) -> Floats:
     """Hosts report their own times, and one absurd figure would spend a whole CPU budget."""
     return np.where((seconds >= 0) & (seconds < _LONGEST_SECONDS), seconds, np.nan)
 
 
 def _echo_mismatch(spec: Spec, echo: dict[str, str], params: Floats) -> str | None:
-    for parameter, sent in zip(spec.space, params, strict=True):
-        text = echo.get(parameter.name)
+    # A program reports its own default for a parameter that it was not given.
+    for parameter, sent, active in zip(
+        spec.space, params, spec.active(params[None])[0], strict=True
+    ):
+        text = echo.get(parameter.name) if active else None
         if text is not None and not _same(parameter, text, sent):
             return (
                 f"the result names {parameter.name} = {text[:40]!r}, "

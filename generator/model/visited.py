@@ -24,7 +24,7 @@ class Visited(Stateful):
     saved = ("_slots", "_identical", "noisy", "used_up")
 
     def __init__(self, spec: Spec) -> None:
-        self._low = spec.space.low
+        self._space = spec.space
         self._shape = (*(spec.space.shape or ()), len(spec.cases) if spec.cases else 1)
         self._has_cases = spec.cases is not None
         size = math.prod(self._shape) if spec.space.shape else 0
@@ -82,13 +82,15 @@ class Visited(Stateful):
         slots = np.flatnonzero(self._slots == _UNSEEN) if self._exact else np.empty(0, np.int64)
         self.used_up = self._exact and not len(slots)
         if not len(slots):
-            return np.empty((0, len(self._low))), slots
+            return np.empty((0, len(self._space))), slots
         chosen = rng.choice(slots, min(most, len(slots)), replace=False)
         *offsets, cases = np.unravel_index(chosen, self._shape)
-        return np.column_stack(offsets) + self._low, cases if self._has_cases else cases - 1
+        return self._space.from_grid(
+            np.column_stack(offsets)
+        ), cases if self._has_cases else cases - 1
 
     def _address(self, params: Floats, cases: Ints) -> tuple[Ints, NDArray[np.uint32]]:
-        offsets = np.column_stack([params - self._low, np.maximum(cases, 0)])
+        offsets = np.column_stack([self._space.to_grid(params), np.maximum(cases, 0)])
         if self._exact:
             slots = np.ravel_multi_index(tuple(offsets.astype(np.int64).T), self._shape)
             return np.asarray(slots), np.ones(len(params), np.uint32)

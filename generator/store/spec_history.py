@@ -1,6 +1,7 @@
 """A study's spec in the database: its revisions, and a copy of each forecast's model file."""
 
 import json
+import math
 import time
 from dataclasses import asdict, replace
 from typing import Any
@@ -10,6 +11,8 @@ import sqlalchemy as sa
 from generator.model.revisions import Revision, Revisions
 from generator.store.schema import jobs, models, revisions
 from specs import Spec
+from specs.errors import Place
+from specs.expression import Expression
 from specs.markers import Marker
 from specs.space import Parameter
 from specs.spec import Metric
@@ -23,6 +26,8 @@ def add(connection: sa.Connection, study: int, spec: Spec, changes: list[str]) -
     layout = {
         "parameters": [asdict(parameter) for parameter in spec.space],
         "metrics": [[m.name, m.marker and asdict(m.marker)] for m in spec.metrics],
+        "units": {m.name: m.unit for m in spec.metrics if m.unit},
+        "derived": {m.name: m.formula.text for m in spec.metrics if m.formula},
     }
     row = {
         "study_id": study,
@@ -55,7 +60,18 @@ def next_job(connection: sa.Connection, study: int) -> int:
 
 def _revision(first_job: int, layout: dict[str, Any]) -> Revision:
     parameters = (Parameter(**p | {"choices": tuple(p["choices"])}) for p in layout["parameters"])
-    metrics = (Metric(name, marker=where and Marker(**where)) for name, where in layout["metrics"])
+    # An old formula only marks its metric as not read. Values always come from today's.
+    derived = {
+        name: Expression(text, (math.nan,), Place("the spec", 1, 1, text))
+        for name, text in layout.get("derived", {}).items()
+    }
+    units = layout.get("units", {})
+    metrics = (
+        Metric(
+            name, marker=where and Marker(**where), unit=units.get(name), formula=derived.get(name)
+        )
+        for name, where in layout["metrics"]
+    )
     return Revision(first_job, tuple(parameters), tuple(metrics))
 
 

@@ -66,7 +66,7 @@ class Niches(Stateful):
     def __init__(self, model: Model, noisy_goal: NoisyGoal) -> None:
         self._model, self._noisy_goal = model, noisy_goal
         space, columns = model.spec.space, len(model.goal.columns) + 1
-        self._all = [Niche(space.resolution, columns) for _ in range(1 + MOST_SCOUTS)]
+        self._all = [Niche(model.spec.resolution, columns) for _ in range(1 + MOST_SCOUTS)]
         self.leader.number = self._begun = 1
         self._starts = np.empty((0, len(space)))
 
@@ -133,7 +133,7 @@ class Niches(Stateful):
         points = np.vstack([archive.points[others], leader.points])
         values = np.vstack([archive.values[others], leader.values])
         losses = noisy_goal.own_losses(points, values)
-        rival = Niche(self._model.spec.space.resolution, values.shape[1])
+        rival = Niche(self._model.spec.resolution, values.shape[1])
         rival.begin(leader.number, points[losses.argmin()], leader.radius)
         rival.take(points, values, losses, noisy_goal)
         if rival.best + rival.doubt < leader.best:

@@ -166,9 +166,9 @@ class Auto(Policy):
 
     def _part_copies(self, points: Floats, rng: np.random.Generator) -> None:
         """Rounding and clipping make copies, which teach nothing where there is no noise."""
-        space, rows = self.model.spec.space, np.arange(len(points))
+        spec, rows = self.model.spec, np.arange(len(points))
         for _ in range(_TRIES_TO_PART):
-            rows = rows[self._recent.holds(space.to_unit(space.from_unit(points[rows])))]
+            rows = rows[self._recent.holds(spec.space.to_unit(spec.settings(points[rows])))]
             if not len(rows):
                 return
             points[rows] = self.model.ranges.reflect(hop(points[rows], rng))
