@@ -6,32 +6,39 @@ The job may be older than the spec, so it reads what it can and demands no metri
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+import stat
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from generator.programs.outputs import (
-    UnreadableError,
-    json_fields,
-    number,
-    number_after,
-    out_element,
-    pair_fields,
-    read_output,
-)
+from generator.programs.forms import OutCountError, field_reading, standard_fields
+from generator.programs.markers import read_marked
+from generator.programs.outputs import UnreadableError, read_output
+from generator.programs.quantities import quantity
+from generator.programs.truncation import check_complete
 
 
 class Rule(NamedTuple):
-    """How a metric is found and compared. With no `after`, it is in a standard form."""
+    """How a metric is found and compared. Older installed scripts lack the later fields."""
 
     name: str
     absolute: float
     relative: float
     measured: bool = False  # cpu_time or elapsed, which a program may leave out
-    file: int = 0  # the place in the output template of the file that holds `after`
-    after: str = ""
+    file: int = 0  # the place of the marker's file in the output template
+    after: str = ""  # the marker's text, whatever its kind
     first: bool = False
+    kind: str = "after"
+    summary: str = ""
+    unit: str | None = None
+    integer: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is in a standard form."""
+        return not self.after and self.kind != "size"
 
     @property
     def compares(self) -> bool:
@@ -47,51 +54,93 @@ class Rule(NamedTuple):
         return abs(one - other) <= bound * (1 + 1e-9)
 
 
-def read_files(paths: Sequence[str], upload_dir: str) -> list[str]:
+def uploaded_metrics(
+    rules: Sequence[Rule], paths: Sequence[str], upload_dir: str
+) -> dict[str, float]:
     """A file that a host left out is empty. Raises OSError if the fault may be the server's."""
-    texts = [read_output(Path(path)) for path in paths]
-    if None in texts:
+    sizes = [_size(path) for path in paths]
+    if None in sizes:
         with os.scandir(upload_dir) as entries:
             if not any(entries):
                 raise OSError(f"{upload_dir} is empty; is its disk mounted?")
-    return [text or "" for text in texts]
+
+    @cache
+    def text(place: int) -> str:
+        try:
+            return read_output(Path(paths[place])) or ""
+        except UnreadableError:
+            return ""
+
+    return readable_metrics(rules, text, sizes)
 
 
-def readable_metrics(rules: Sequence[Rule], texts: Sequence[str]) -> dict[str, float]:
+def _size(path: str) -> int | None:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def readable_metrics(
+    rules: Sequence[Rule], text: Callable[[int], str], sizes: Sequence[int | None]
+) -> dict[str, float]:
     """Where the daemon can read a result from its files, these are the values that it learns."""
-    plain = [rule for rule in rules if not rule.after]
-    needed = {rule.name for rule in plain if not rule.measured}
-    candidates = (fields for text in texts for fields in _forms(plain, text)) if needed else ()
-    best: dict[str, str] = {}
-    for fields in candidates:
-        if (len(needed & fields.keys()), bool(fields)) > (len(needed & best.keys()), bool(best)):
-            best = fields
-        if needed <= best.keys():
-            break
-    found = {}
-    for name, written in best.items():
-        with suppress(UnreadableError):
-            found[name] = number(name, written)
+    plain = [rule for rule in rules if rule.is_plain]
+    found = _standard(plain, map(text, range(len(sizes))))
     for rule in rules:
-        if rule.after and rule.file < len(texts):
+        if rule.is_plain or rule.measured or rule.file >= len(sizes):
+            continue
+        if rule.kind != "size":
             with suppress(UnreadableError):
-                found[rule.name] = number_after(texts[rule.file], rule.after, rule.first)
-    measured = {rule.name for rule in rules if rule.measured}
-    return {name: value for name, value in found.items() if name not in measured}
+                found[rule.name] = read_marked(
+                    text(rule.file),
+                    rule.kind,
+                    rule.after,
+                    first=rule.first,
+                    summary=rule.summary,
+                    unit=rule.unit,
+                    integer=rule.integer,
+                ).value
+        elif (size := sizes[rule.file]) is not None:
+            found[rule.name] = float(size)
+    return found
 
 
-def _forms(rules: Sequence[Rule], text: str) -> Iterator[dict[str, str]]:
+def _standard(rules: Sequence[Rule], texts: Iterator[str]) -> dict[str, float]:
+    """From the first file that has all of these metrics, or else from the one that has most."""
     names = [rule.name for rule in rules]
-    with suppress(UnreadableError):
-        if element := out_element(text):
-            values = element[0]
-            needed = [rule.name for rule in rules if not rule.measured]
+    needed = {rule.name: rule for rule in rules if not rule.measured}
+    best: dict[str, float] = {}
+    most = 0
+    for text in texts if needed else ():
+        try:
+            fields = standard_fields(text, names, list(needed))
+        except OutCountError as error:
             # Under another spec, there is no telling which value is which.
-            unknown = [_place_name(place) for place in range(len(values))]
-            keys = next(keys for keys in (names, needed, unknown) if len(keys) == len(values))
-            yield dict(zip(keys, values, strict=True))
-        yield json_fields(text, names)
-        yield pair_fields(text, names, ())
+            best = best or _by_place(error.values)
+            continue
+        except UnreadableError:
+            continue
+        if (count := len(fields.keys() & needed)) > most:
+            best, most = {}, count
+            for name, rule in needed.items():
+                with suppress(UnreadableError):
+                    if name in fields:
+                        reading = field_reading(text, name, fields[name], rule.unit, rule.integer)
+                        check_complete(text, reading)
+                        best[name] = reading.value
+        if most == len(needed):
+            break
+    return best
+
+
+def _by_place(values: list[str]) -> dict[str, float]:
+    found = {}
+    for place, written in enumerate(values):
+        with suppress(UnreadableError):
+            found[_place_name(place)] = quantity(written, None).value
+    return found
 
 
 def _place_name(place: int) -> str:
@@ -103,7 +152,7 @@ def disagreement(
 ) -> str | None:
     """One run may give more metrics than the other, as a newer version of the program would."""
     possible = {rule.name: [rule] for rule in rules}
-    plain = [rule for rule in rules if not rule.after and not rule.measured]
+    plain = [rule for rule in rules if rule.is_plain and not rule.measured]
     if (one | other).keys() - possible.keys():
         places = {rule.name: _place_name(place) for place, rule in enumerate(plain)}
         one, other = ({places.get(k, k): v for k, v in run.items()} for run in (one, other))

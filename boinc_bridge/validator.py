@@ -38,11 +38,20 @@ class Validator:
             self._actions["--init_script"] = "check"
         self.rules = rules_of(spec, self._template.open_names)
         seen = {rule.name for rule in self.rules}
-        self.unseen = [name for name in spec.metric_names if name not in {*seen, *MEASURED}]
+        reported = [metric.name for metric in spec.reported_metrics]
+        self.unseen = [name for name in reported if name not in {*seen, *MEASURED}]
+        compared = [rule for rule in self.rules if not rule.measured]
+        # The daemon takes these from what @score prints, if it prints them all.
+        self.maybe_scored = [rule.name for rule in compared if spec.score and rule.is_plain]
         if not self._template.open_names or seen <= set(MEASURED):
             raise InputError(
                 f"no metric is in a file of {self._template.path}, and a validator's script sees "
                 f"nothing else; use: sample_trivial_validator --app {self._app}"
+            )
+        if reject_unreadable and len(self.maybe_scored) == len(compared):
+            raise InputError(
+                "a validator cannot run @score, so --reject-unreadable could reject every result; "
+                "leave it out, or add a @metric that is read `from` an output file"
             )
 
     @property
@@ -84,15 +93,17 @@ class Validator:
 def rules_of(spec: Spec, open_names: list[str]) -> list[Rule]:
     """For the metrics that may be in these output files."""
     rules = []
-    for metric in spec.metrics:
+    for metric in spec.reported_metrics:
         measured = metric.name in MEASURED
         tolerance = metric.tolerance or Tolerance()
         rule = Rule(metric.name, tolerance.absolute, tolerance.relative, measured)
+        rule = rule._replace(unit=metric.unit, integer=metric.integer)
         if marker := metric.marker:
             spellings = STDOUT_NAMES if marker.source == "stdout" else (marker.source,)
             places = [open_names.index(name) for name in spellings if name in open_names]
-            if not places:
+            if not places or (spec.score and marker.source == "score"):
                 continue
             rule = rule._replace(file=places[0], after=marker.text, first=marker.first)
+            rule = rule._replace(kind=marker.kind, summary=marker.summary)
         rules.append(rule)
     return rules

@@ -10,13 +10,13 @@ REFUSED = 10
 
 
 def main(action: str, settings_text: str, *paths: str) -> int:
-    from boinc_bridge.replicas import Rule, disagreement, read_files, readable_metrics
+    from boinc_bridge.replicas import Rule, disagreement, uploaded_metrics
 
     settings = json.loads(settings_text)
     rules = [Rule(**fields) for fields in settings["rules"]]
 
     def read(own_paths: tuple[str, ...]) -> dict[str, float]:
-        return readable_metrics(rules, read_files(own_paths, settings["upload_dir"]))
+        return uploaded_metrics(rules, own_paths, settings["upload_dir"])
 
     def log(message: str) -> None:
         print(f"kotree: {' '.join(map(os.path.basename, paths))}: {message}", file=sys.stderr)

@@ -36,5 +36,11 @@ def validator(
         return
     for name in made.unseen:
         print(f"warning: {name} is in no output file, so it is not compared", file=sys.stderr)
+    for name in made.maybe_scored:
+        print(
+            f"warning: a validator cannot run @score, so {name} is compared only if an output "
+            "file gives it",
+            file=sys.stderr,
+        )
     print(f"Wrote {' and '.join(scripts)}.")
     print(f"For <daemons> in config.xml, in place of the app's present validator:\n{entry}")

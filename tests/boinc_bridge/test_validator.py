@@ -1,3 +1,4 @@
+import gzip
 import math
 import shlex
 import subprocess
@@ -9,7 +10,8 @@ import pytest
 from boinc_bridge import replicas, validator_main
 from boinc_bridge.project import Project
 from boinc_bridge.validator import Validator
-from generator.programs.outputs import number_after, read_output
+from generator.programs.labels import number_after
+from generator.programs.outputs import read_output
 from specs import parse_spec
 from tests.support.command import kotree, kotree_json
 
@@ -163,9 +165,54 @@ def test_the_script_and_the_daemon_read_the_same_value(saved):
     install('@metric a from log after "µ ="')
     (other,) = upload("µ = 2")
     Path("out").write_bytes(SAVED[saved])
-    assert number_after(read_output(Path("out")), "µ =", first=False) == 1.5
+    assert number_after(read_output(Path("out")), "µ =", first=False).value == 1.5
     finished = subprocess.run(["bin/kotree_compare_sweep", "out", other], capture_output=True)
     assert (finished.returncode, finished.stderr) == (1, b"kotree: out 0: a is 1.5 and 2.0\n")
+
+
+KINDS = {
+    'log column "Press" mean': ("Step Press\n0 1\n1 3\n", "Step Press\n0 2\n", "Step Press\n0 3\n"),
+    "log key a[1].b": ('{"a": [0, {"b": 2}]}', '{"a": [9, {"b": 2.0}]}', '{"a": [0, {"b": 3}]}'),
+    'log first match "(.+) took" in seconds': ("1m2s took", "1:02 took", "1m3s took"),
+    'log after "used" in bytes': ("used 1 KiB", "used 1024", "used 1 kB"),
+    "log size": ("abc", "xyz", "abcd"),
+}
+
+
+@pytest.mark.parametrize("marker", KINDS)
+def test_the_script_compares_each_kind_of_marker(marker):
+    install(f"@metric a from {marker}")
+    one, same, other = KINDS[marker]
+    assert (run("compare", one, same).returncode, run("compare", one, other).returncode) == (0, 1)
+
+
+def test_a_unit_without_a_marker_and_a_derived_metric():
+    metrics = "@metric a in seconds\n@metric b = 2*a"
+    assert passes("compare", metrics, "a=1500ms", "<out>1.5</out>")
+    assert not passes("compare", metrics, "a=1500ms", "a=1500s")
+    assert Validator(parse_spec(HEAD + metrics), Project(Path())).unseen == []
+
+
+def test_gzipped_uploads_are_compared():
+    install("@metric a")
+    packed = {name: gzip.compress(f"a={name}\n".encode()) for name in ("1.5", "1.50", "900")}
+    for name, data in (packed | {"cut": packed["1.5"][:-6]}).items():
+        Path("upload", name).write_bytes(data)
+    others = ("upload/1.50", "upload/900", "upload/cut")
+    verdicts = [subprocess.call(["bin/kotree_compare_sweep", "upload/1.5", b]) for b in others]
+    assert verdicts == [0, 1, 1]
+
+
+def test_what_a_score_prints_is_not_compared():
+    scored = HEAD + '@score rate\n@metric a\n@metric b from score after "b"\n'
+    Path("spec").write_text(scored)
+    finished = kotree("validator", "spec", "--project", ".")
+    assert "cannot run @score, so a is compared only if" in finished.err
+    assert "b is in no output file" in finished.err
+    finished = kotree("validator", "spec", "--project", ".", "--reject-unreadable")
+    assert (finished.code, "could reject every result" in finished.err) == (2, True)
+    Path("spec").write_text(scored + "@metric c from log size")
+    assert kotree("validator", "spec", "--project", ".", "--reject-unreadable").code == 0
 
 
 def test_the_command():

@@ -74,7 +74,8 @@ def test_each_form_alone_or_among_other_output(text):
         ("heat=1\ntime=2", "no value for flops"),
         ("heat=1,5\ntime=2\nflops=3", "heat is '1,5'"),
         ('{"heat": true, "time": 2, "flops": 3}', "heat is 'True'"),
-        ("heat=\x1b[2J\ntime=2\nflops=3", r"\\x1b"),
+        ("heat=\x01\ntime=2\nflops=3", r"\\x01"),
+        ("heat=1\nheat=\x1b[2J\ntime=2\nflops=3", "heat is ''"),
         ('<!DOCTYPE x [<!ENTITY e SYSTEM "file:///secret">]><out>&e;, 2, 3</out>', "heat is '&e;'"),
         pytest.param('{"a":' * 200_000, "found no", id="deep"),
         pytest.param("<out " * 200_000, "found no", id="unclosed"),
@@ -147,9 +148,12 @@ def test_the_stored_parameters_are_authoritative(text, state):
 
 def test_a_huge_output_is_read_at_both_ends_and_a_pipe_not_at_all(monkeypatch):
     monkeypatch.setattr(outputs, "MAX_OUTPUT_BYTES", 100)
-    Path("out").write_text("heat=1\n" + "noise\n" * 1000 + "time=2\nflops=3\n")
+    Path("out").write_text(
+        "E = 4\nstep 5\n" + "noise\n" * 1000 + "heat=1\ntime=2\nflops=3\nE = 6\n"
+    )
     text = read_output(Path("out"))
     assert (len(text) <= 101, parse(text).metrics) == (True, [1, 2, 3])
+    assert parse_result(MARKED, lambda _: text, []).metrics == [6, 5]
     os.mkfifo("pipe")
     assert read_output(Path("pipe")) is None
 
@@ -165,7 +169,7 @@ def after_marker(text):
         ("15.", 15),
         ("15, 16", 15),
         ("0.125,7.5", 0.125),
-        ("5/10", 5),
+        ("0.123-100", 0.123e-100),
         ("1.25-300.5", 1.25),
         ("\u00a0-1.5D+03", -1500),
         ("-1.#INF00", -np.inf),
@@ -181,7 +185,7 @@ def test_numbers_as_programs_print_them(text, value):
     "text",
     [
         *("1,5", "1,234.5", "1.234,5", "1'234", "1\u202f234", "12:30", "0x1f", "1.2.3"),
-        *("0.123-100", "1.5e", "1.5e-\n", "1.5e\u22123", "1.5 x 10^3", "\u22121", "\u0131nf"),
+        *("0.1-100", "5/10", "1.5e", "1.5e-\n", "1.5e\u22123", "1.5 x 10^3", "\u22121", "\u0131nf"),
     ],
 )
 def test_part_of_a_number_is_not_taken_for_the_whole(text):

@@ -1,0 +1,113 @@
+"""A program's output as a terminal shows it: no colours, and each line as it was last drawn.
+
+One thing differs. A terminal leaves the end of a longer line standing, so that `0.5` over `0.125`
+shows `0.525`. Here the new text replaces the old.
+"""
+
+import io
+import re
+
+RETURN = "\x1b[G"  # means the same as \r
+# Colours and modes, titles and links, character sets, and the bell.
+_INVISIBLE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}+[ -/]?+(?![A-CE-HJKf])[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)"
+    r"|[()][0-B]|[78=>])|\x07"
+)
+_MOVE = re.compile(r"(\r++|\x08++|\x1b\[[0-9;]{0,9}+[A-CE-HJKf])")
+_NOT_LETTERS = re.compile(r"[\W\d]+")
+_SCREEN_ROWS = 100
+
+
+def as_shown(text: str) -> str:
+    text = text.replace("\r\n", "\n")
+    if "\n" not in text:  # the line ends of old Macs
+        text = text.replace("\r", "\n")
+    if "\x1b" in text or "\x07" in text:
+        text = _INVISIBLE.sub("", text).replace(RETURN, "\r")
+    if not any(control in text for control in "\r\x08\x1b"):
+        return text
+    screen, position = _Screen(), 0
+    for move in _MOVE.finditer(text):
+        screen.write(text[position : move.start()])
+        screen.move(move[0])
+        position = move.end()
+    screen.write(text[position:])
+    # What is left of a broken code must not join up with other text if this runs again.
+    return screen.text().replace("\x1b", "\u241b")
+
+
+class _Screen:
+    def __init__(self) -> None:
+        self._rows = [""]
+        self._row = 0
+        self._draft = io.StringIO()  # what was written since the cursor was last at the margin
+        self._backspaces = 0
+
+    def text(self) -> str:
+        self._return()
+        return "\n".join(self._rows)
+
+    def write(self, text: str) -> None:
+        line, *others = text.split("\n")
+        if line:
+            self._take_back()
+            self._draft.write(line)
+        for line in others:
+            self._down(1)
+            self._draft.write(line)
+
+    def move(self, code: str) -> None:
+        action, argument = code[-1], code[2:-1]
+        if action in "\rG":
+            self._return()
+        elif action == "\x08":
+            self._backspaces += len(code)
+        elif action in "KJ":
+            self._erase(whole_line=argument == "2" and action == "K", below=action == "J")
+        elif action == "C":
+            self.write(" ")
+        elif action in "AF":
+            self._return()
+            top = max(len(self._rows) - _SCREEN_ROWS, 0)
+            self._row = max(self._row - _count(argument), top)
+        else:
+            self._down(min(_count(argument), max(len(self._rows) - 1 - self._row, 1)))
+
+    def _erase(self, *, whole_line: bool, below: bool) -> None:
+        self._take_back()
+        self._rows[self._row] = ""
+        if whole_line:
+            self._draft = io.StringIO()
+        if below:
+            del self._rows[self._row + 1 :]
+
+    def _take_back(self) -> None:
+        if self._backspaces:
+            self._draft.truncate(self._draft.seek(max(self._draft.tell() - self._backspaces, 0)))
+            self._backspaces = 0
+
+    def _down(self, rows: int) -> None:
+        self._return()
+        self._row += rows
+        if self._row == len(self._rows):
+            self._rows.append("")
+
+    def _return(self) -> None:
+        self._backspaces = 0
+        if not (new := self._draft.getvalue()):
+            return
+        self._draft = io.StringIO()
+        old = self._rows[self._row]
+        self._rows[self._row] = new
+        if len(new) < len(old) and old[len(new) :].strip() and _letters(new) != _letters(old):
+            # It is neither covered nor redrawn, so it is still there to be read.
+            self._rows.insert(self._row, old)
+            self._row += 1
+
+
+def _count(argument: str) -> int:
+    return max(int(argument), 1) if argument.isdigit() else 1
+
+
+def _letters(line: str) -> str:
+    return _NOT_LETTERS.sub("", line[:200])[:4]

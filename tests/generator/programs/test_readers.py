@@ -1,0 +1,418 @@
+"""Each way of reading a metric gives the right value, or a reason and the fix."""
+
+import gzip
+import math
+import os
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from generator.programs import outputs, patterns
+from generator.programs.outputs import UnreadableError, read_output
+from generator.programs.results import parse_result
+from specs import parse_spec
+
+
+def spec_of(how):
+    how = how if how.startswith(("in ", "integer")) or not how else f"from log {how}"
+    return parse_spec(f"@parameter x real [0 1]\n@metric loss {how}\n@goal loss")
+
+
+def read(how, output, **options):
+    Path("log").write_bytes(output if isinstance(output, bytes) else output.encode())
+    found = parse_result(spec_of(how), lambda name: read_output(Path(name)), ["log"], **options)
+    return found.metrics[0]
+
+
+def check(how, output, expected):
+    """A text is expected in the reason for setting the result aside."""
+    if isinstance(expected, str):
+        with pytest.raises(UnreadableError, match=re.escape(expected)):
+            read(how, output)
+    else:
+        assert read(how, output) == pytest.approx(expected, rel=1e-12, abs=0, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("loss: 0.25 - val_loss: 0.75\n", 0.25),
+        ("loss 0.25\ntest/loss 0.75\nval-loss 1\nloss_scale 8\nsaved loss2.png\n", 0.25),
+        ("the loss is minimised\nval_loss: 0.75\n", 0.75),
+        ("loss: ****\nval_loss: 0.75\n", "not a number"),
+        ("loss2: 0.75\n", "longer name"),
+        ("Final loss\n\n  0.25\n", 0.25),
+        ("loss:\n  0.25 nats (converged)\n", 0.25),
+        ("Step Temp loss\n 400 0.93 2.337\n", "use column"),
+        ("Step loss Temp\n 400 2.337 0.93\n", "use column"),
+        ("Step loss\n 400 diverged\n", "use column"),
+        ("loss 0.4312000-107\n", 4.312e-108),
+        ("loss 45%\n", 45),
+        ("loss 1.2 s\n", 1.2),
+        ("loss 2s 3ms/step\n", 2),
+        ("loss 5 100 200.5 7\n", 5),
+        ("loss 12 k = 3\n", 12),
+        ("loss 12kJ/mol\n", 12),
+        ("Temperature loss 300K\n", 300),
+        ("loss 12.5K\n", "may mean 1,000"),
+        *[(f"loss {n}\n", "use match") for n in ("1,234,567", "1 234.5", "3/4", "3 / 4", "12.5k")],
+        *[
+            (f"loss {n}\n", "use match")
+            for n in ("1.2M", "1.5B", "2 million", "2^10", "2024-01-05", "1+2j")
+        ],
+        *[
+            (f"loss {n}\n", "in seconds")
+            for n in ("0:12:07", "2d3h", "0m59.1s", "2h 5m", "1 day, 2:03:04")
+        ],
+        (" 1\\1\\REF=-41.2\\loss=-4\n 1.3456789\\DONE=1\\\\@\n", "next line"),
+    ],
+)
+def test_after(output, expected):
+    check('after "loss"', output, expected)
+
+
+@pytest.mark.parametrize(
+    ("printed", "unit", "expected"),
+    [
+        ("1m48.250s", "seconds", 108.25),
+        ("0:12:07", "seconds", 727),
+        ("1:23.5", "seconds", 83.5),
+        ("0:01.50elapsed", "seconds", 1.5),
+        ("1-02:03:04", "seconds", 93784),
+        ("1 day, 2:03:04", "seconds", 93784),
+        ("1h02:03", "seconds", 3723),
+        ("2d3h", "seconds", 183600),
+        ("1:30 h", "seconds", 5400),
+        ("950 ms", "seconds", 0.95),
+        ("900\u00b5s", "seconds", 9e-4),
+        ("0 days  2 hours  7 minutes 30.0 seconds.", "seconds", 7650),
+        ("0 d,  0 h,  1 min, 2.5 sec", "seconds", 62.5),
+        ("52 seconds 153 msec", "seconds", 52.153),
+        ("2 hours and 5 minutes", "seconds", 7500),
+        ("12.5", "seconds", 12.5),
+        ("nan", "seconds", math.nan),
+        ("1h30", "seconds", "not a duration"),
+        ("0m1,234s", "seconds", "not a duration"),
+        ("1,5 s", "seconds", "not a plain number"),
+        ("3 MB", "seconds", "not in seconds"),
+        ("3jiffies", "seconds", "unit is unknown"),
+        ("1.5 GiB", "bytes", 1.5 * 2**30),
+        ("3MB", "bytes", 3e6),
+        ("4.0K", "bytes", 4096),
+        ("2M", "bytes", 2**21),
+        ("512 bytes", "bytes", 512),
+        ("3 Mbit", "bytes", "not in bytes"),
+    ],
+)
+def test_units(printed, unit, expected):
+    check(f'after "took" in {unit}', f"took {printed}\n", expected)
+    check(f"in {unit}", f"loss={printed}\n", expected)
+
+
+def test_a_label_may_give_the_unit():
+    assert read('after "Time (ms):" in seconds', "Time (ms): 950\n") == 0.95
+    assert read('column "Time" in seconds', "n  Time [ms]\n1  950\n") == 0.95
+    assert read("key peak_kib in bytes", '{"peak_kib": 2}') == 2048
+
+
+@pytest.mark.parametrize(
+    ("how", "first", "same", "other", "fix"),
+    [
+        ('after "loss"', "950ms", "3 ms", "1.2s", "add `in seconds`"),
+        ('after "loss"', "1 second", "2 seconds", "1 minute", "add `in seconds`"),
+        ('after "loss"', "3 MB", "0", "1.1 GB", "add `in bytes`"),
+        ('after "loss"', "5 iterations", "1 step", "1.2 M", "with no unit"),
+        ("", "3it/s", "4 it/s", "2s/it", "@score"),
+        ('match "([0-9.]+)"', "3 mV", "4 mV", "2 V", "@score"),
+    ],
+)
+def test_a_unit_may_not_change(how, first, same, other, fix):
+    units = {}
+    for printed in (first, same):
+        assert read(how, f"loss={printed}\n", units=units) == float(re.match("[0-9]+", printed)[0])
+    with pytest.raises(UnreadableError, match=fix):
+        read(how, f"loss={other}\n", units=units)
+
+
+def test_a_converted_unit_may_change_and_one_that_was_set_aside_is_not_kept():
+    assert read("in seconds", "loss=1.2s", units={"loss": "ms"}) == 1.2
+    spec = parse_spec("@parameter x real [0 1]\n@metric a\n@metric b\n@goal a")
+    units = {"b": "s"}
+    with pytest.raises(UnreadableError):
+        parse_result(spec, {"out": "a=1kB b=1ms"}.get, ["out"], units=units)
+    assert units == {"b": "s"}
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("100%|####| 40/40 [00:03<00:00, 11.2it/s, loss=0.125]\n", 0.125),
+        ("loss=0.25\ntest/loss=0.75 val_loss=1\n", 0.25),
+        ("train/loss=0.75\n", 0.75),
+        ("train/loss=0.25 test/loss=0.75\n", "use after"),
+        ("loss=1 234\n", "not a plain number"),
+        ("loss=0.9\nloss=\n", "not a number"),
+        ('{"loss": 0.5}\nloss=0.25\n', 0.25),
+        ('loss=0.5\n<out>1</out>\n{"loss": 0.25}\n', 0.25),
+        ('{"loss": 0.5}\n<out>0.25</out>\n', 0.25),
+        ('{"loss": 0.25, "note": "loss=9"}\nloss=mse\n', 0.25),
+        ('{"val": {"loss": 0.9}, "train": {"loss": 0.1}}', "key 'val.loss'"),
+        ('[{"loss": 0.9}, {"loss": 0.1}]', "key '[0].loss'"),
+        ('{"loss": 0.9, "loss": 0.1}', "twice"),
+        ('{"a": {"loss": 0.9}, "loss": 0.25, "b": {"loss": 0.1}}', 0.25),
+        ('{"a": {"b": {"loss": 0.9}}}', "key 'a.b.loss'"),
+    ],
+)
+def test_the_standard_forms(output, expected):
+    check("", output, expected)
+
+
+@pytest.mark.parametrize("how", ["", 'first after "loss"', r'first match "loss=(\S+)"'])
+@pytest.mark.parametrize(
+    "output",
+    [
+        "loss=0.9\r\x1b[Kloss=0.5\r\x1b[Kloss=0.25\n",
+        "\x1b[1mloss\x1b[0m=\x1b[38;5;2m0.25\x1b(B\x1b[m\r\n",
+        "loss=0.912345\rloss=0.25\n",
+        "loss=0.9123\b\b\b\b25\n",
+        "loss=9\r      \rloss=0.25\nloss=8\r\x1b[2K\n",
+        "a\nloss=9\nb\n\x1b[2A\x1b[2Kloss=0.25\n",
+        "\x1b]0;loss=9\x07loss=0.25\rok\n",
+        "first line\rloss=0.25\rthe last line of an old Mac\r",
+    ],
+)
+def test_text_is_seen_as_a_terminal_shows_it(how, output):
+    assert read(how, output) == 0.25
+
+
+@pytest.mark.parametrize(
+    ("path", "output", "expected"),
+    [
+        ("a.b[1].c", 'log\n{"a": {"b": [0,\n {"c": 2}]}, "c": 9}\ndone', 2),
+        ("a[-1]", '{"a": [1]}\n{"a": [1, "3"]}\n{"b": 4}\n', 3),
+        ("[1].t", '[INFO] start\n[{"t": 1}, {"t": 2}]', 2),
+        ("[1]", "[\n 1,\n 2\n]", 2),
+        ("eval.loss", '{"eval.loss": 2}', 2),
+        ("\u00b5", '{"\\u00b5": 2}', 2),
+        ("t in seconds", '{"t": "950 ms"}', 0.95),
+        ("a", '{"a": null}', math.nan),
+        ("a", '{"a": true}', "not a number"),
+        ("a", '{"a": [1]}', "key a[0]"),
+        ("a", '{"a": 1, "a": 2}', "twice"),
+        ("mean", '{"results": [{"mean": 1}]}', "key 'results[0].mean'"),
+        ("a", '{"a": 1}\n{"a": 2', "cut off"),
+        ("a", '{"a": 1}\n{"epoch": 2, "', "cut off"),
+    ],
+)
+def test_key(path, output, expected):
+    check(f"key {path}", output, expected)
+
+
+@pytest.mark.parametrize(
+    ("how", "output", "expected"),
+    [
+        (r'match "^(\S+) s$"', "1 s\n2 s\n3 sheep\n", 2),
+        (r'first match "(\S+) s"', "1 s\n2 s\n", 1),
+        (r'match "(\S+) cycles"', "1,234,567 cycles", 1234567),
+        (r'match "(\S+) cycles"', "1,234 cycles", "declare it integer"),
+        (r'match "n (.+)"', "n 1 234.5", 1234.5),
+        (r'match "n (.+)"', "n 3/4", 0.75),
+        (r'match "n (.+)"', "n 12.5k", 12500),
+        (r'match "n (.+)"', "n \u22122", -2),
+        (r'match "(\d+)/\d+"', "3/4", 3),
+        (r'match "run-(\d+)"', "run-3", 3),
+        (r'match "(\d+) ms" in seconds', "950 ms", 0.95),
+        (r'match "real\s+([\d.]+)" in seconds', "real 1m48.2s", 108.2),
+        (r'match "n ([\d.]+)"', "n 1.5e-3", "only a part"),
+        (r'match "([\d.]+) eV"', "E -1.5 eV", "only a part"),
+        (r'match ".*(\d+) s"', "took 12 s", "only a part"),
+        (r'match "n (\d+)?"', "n x", "is empty"),
+        (r'match "n (\d+)"', "", "nothing matches"),
+    ],
+)
+def test_match(how, output, expected):
+    check(how, output, expected)
+
+
+def test_an_integers_comma_is_no_decimal_mark():
+    assert read(r'integer from log match "(\S+) cycles"', "1,234 cycles") == 1234
+
+
+def test_a_pattern_has_a_time_limit_in_any_thread(monkeypatch):
+    monkeypatch.setattr(patterns, "TIME_LIMIT", 0.2)
+    spec = spec_of('match "^((?:[0-9]+)+)$"')
+
+    def attempt(text):
+        try:
+            return parse_result(spec, {"log": text}.get, []).metrics[0]
+        except UnreadableError as error:
+            return "took over 0.2 s" in str(error) and "too slow"
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(attempt, ["5", "1" * 80 + "x", "7"])) == [5, "too slow", 7]
+    assert attempt("8") == 8
+    os.kill(patterns._SEARCHER._child.pid, signal.SIGKILL)
+    assert attempt("9") == 9
+
+
+LAMMPS = """thermo_style custom step pe press
+Step PotEng Press
+       0   -6.7733681            9
+Loop time of 0.0006 on 1 procs for 1 steps with 256 atoms
+
+  Energy initial, next-to-last, final =
+     -6.77336805325309  -6.77336805325309  -6.77336805325309
+
+   Step          Temp          Press
+         0   1.44          -5
+        50   0.74955383     1
+WARNING: Bond/angle/dihedral extent > half of periodic box length (src/domain.cpp:936)
+       100   0.79254607     2.5
+Writing restart file
+       150   0.75258196     2.5
+Loop time of 0.06 on 1 procs for 150 steps with 256 atoms
+
+Section |  min time  |  avg time
+--------------------------------
+Pair    | 0.041      | 0.042
+Other   |            | 0.001
+"""
+GROMACS = """   Energies (kJ/mol)
+        LJ (SR)   Total Energy  Conserved En.    Temperature Pres. DC (bar)
+    3.30236e+03   -1.07480e+04    4.42338e+03    3.80991e+02   -2.66715e+02
+    Kinetic En.      Potential   Coul. recip.   Constr. rmsd Pressure (bar)
+    1.00000e+00    2.00000e+00    3.00000e+00    4.00000e+00   -4.37586e+02
+
+   Pressure (bar)
+    1.07274e+04    9.59216e+02   -1.08153e+03
+
+ Computing:                               M-Number         M-Flops  % Flops
+---------------------------------------------------------------------------
+ Pair Search distance check               1.780766          16.027     0.4
+ Calc Weights                             0.629532          22.663     0.6
+---------------------------------------------------------------------------
+ Total                                                      38.690   100.0
+"""
+VINA = """mode |   affinity | dist from best mode
+     | (kcal/mol) | rmsd l.b.| rmsd u.b.
+-----+------------+----------+----------
+   1       -13.23          0          0
+   2       -11.29     0.9857      1.681
+Writing output ... done.
+"""
+XVG = '# gmx\n@ s0 legend "Potential"\n@ s1 legend "Kinetic En."\n 0.0 -1 5\n 0.1 -2 7\n'
+
+
+@pytest.mark.parametrize(
+    ("how", "output", "expected"),
+    [
+        ('"Press"', LAMMPS, 2.5),
+        ('"Press" first', LAMMPS, 9),
+        ('"Press" mean', LAMMPS, 2),
+        ('"Press" min', LAMMPS, -5),
+        ('"Temp"', LAMMPS, 0.75258196),
+        ('"PotEng"', LAMMPS, -6.7733681),
+        ('"avg time" max', LAMMPS, 0.042),
+        ('"min time" mean', LAMMPS, 0.041),
+        ('"min time"', LAMMPS, "has no value"),
+        ('"Volume"', LAMMPS, "no heading"),
+        ('"Temperature"', GROMACS, 380.991),
+        ('"Total Energy" max', GROMACS, -10748),
+        ('"Pressure (bar)"', GROMACS, -437.586),
+        ('"Pressure"', GROMACS, -437.586),
+        ('"Energy"', GROMACS, "no column"),
+        ('"M-Flops" max', GROMACS, 22.663),
+        ('"affinity" first', VINA, -13.23),
+        ('"rmsd u.b."', VINA, 1.681),
+        ('"Kinetic En." mean', XVG, 6),
+        ('"v_p"', "# Time-averaged data\n# TimeStep v_p\n50 -0.2\n100 0.3\n", 0.3),
+        ('"d"', "#! FIELDS time d\n#! SET min 0\n 0.0 1.5\n 1.0 2.5\n", 2.5),
+        ('"b, c"', 'a,"b, c",id\n1,2,3fa\n4,5,af3\n', 5),
+        ('"b"', "a\tb c\tb\nx y\t1\t2\n", 2),
+        ('"val" min', "step,train,val\n1,0.5,\n2,,0.7\n3,0.4,\n", 0.7),
+        ('"b"', "| a | b |\n|---|--:|\n| x y | 2 |\n", 2),
+        ('"b"', "     a    b\n0  1.5  2.5\n1  3.5  4.5\n", 4.5),
+        ('"dE"', " it     E      dE\n  0  -1.0\n  1  -1.1    -0.1\n", -0.1),
+        ('"b"', "a b\n1 2\n2 3 converged\n", 3),
+        ('"b"', "a b\n1 2\nc d\n3 4\n", 2),
+        ('"t" mean in seconds', "name t n\nx 900 ms 1\ny 1.1 s 2\n", 1),
+        ('"t" mean', "name t\nx 900ms\ny 1.1s\n", "in seconds"),
+        ('"b" min', "a b\n1 2\n2 nan\n3 1\n", math.nan),
+        ('"b"', "a b c\n1 2 3\n2 ***** 3\n", "not a number"),
+        ('"b"', "a b c\n1 2 3\n2 diverged 3\n", "not a number"),
+        ('"b"', "a;b\n1;2,5\n", "not a plain number"),
+        ('"b"', "b b\n1 2\n", "several columns"),
+        ('"b"', "a b c\n1 2 3\n2 4", "cut off"),
+        ('"c" mean', "a b c\n1 2 3\n2 4\nKilled\n", "cut off"),
+        ('"c"', "a,b,c\n1,2,3\n2,4\n", "cut off"),
+        ('"c" max', "a b c\n1 2 3.5000\n2 4 1.2", "cut off"),
+        ('"b"', "a b c\n1 2 3\ndone\n\na b c\n", "no rows"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_column(how, output, expected):
+    check(f"column {how}", output, expected)
+
+
+@pytest.mark.parametrize("how", ["", 'after "loss"', r'match "loss=(\S+)"'])
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("epoch 9 loss=0.5100\nepoch 10 loss=0.2", "cut off"),
+        ("loss=0.912345\nloss=0.512345\nloss=0.2", "cut off"),
+        ("loss=1.25e-03\nloss=1.75e-04\nloss=3.25", "cut off"),
+        ("epoch 9 loss=0.5\nepoch 10 lo", "cut off"),
+        ("loss=0.5\n" + "x" * 4087, "full disk"),
+        ("loss=0.5100\nloss=0.2000", 0.2),
+        ("loss=0.91\nloss=0.51\nloss=0.2", 0.2),
+        ("loss=0.5100\nloss=0.2\n", 0.2),
+        ("loss=0.2\ndone", 0.2),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_an_output_that_was_cut_short(how, output, expected):
+    check(how, output, expected)
+
+
+def test_a_program_that_met_a_full_disk():
+    Path("stderr").write_text("echo: write error: No space left on device\n")
+    check("", "loss=9\n", "output may be missing")
+
+
+@pytest.mark.parametrize(
+    ("how", "head"),
+    [
+        ("", "loss=9\n"),
+        ("", "<out>9</out>\n"),
+        ('after "loss"', "loss=9\n"),
+        ('first after "1 "', ""),
+        ('match "loss=(.)"', "loss=9\n"),
+        ("key loss", '{"loss": 9}\n'),
+        ('column "loss"', "n loss\n"),
+        ('column "loss" mean', "n loss\n"),
+    ],
+)
+def test_the_result_may_be_in_the_unread_middle(monkeypatch, how, head):
+    monkeypatch.setattr(outputs, "MAX_OUTPUT_BYTES", 200)
+    check(how, head + "0 2\n" * 100 + "1 2\n" * 100, "over 16 MB")
+
+
+def test_gzip(monkeypatch):
+    packed = gzip.compress(b"loss=9\n") + gzip.compress(b"loss=1.5\n")
+    check("", packed, 1.5)
+    check("", packed[:-4], "log: its gzip data is damaged or cut off")
+    check("", packed[:12] + bytes(20) + packed[32:], "damaged")
+    monkeypatch.setattr(outputs, "MAX_OUTPUT_BYTES", 200)
+    bomb = gzip.compress(b"loss=9\n" * 1000)
+    check("", bomb, "unpacks to over")
+    check('first after "loss"', bomb, 9)
+
+
+def test_a_size_is_taken_without_reading_the_file():
+    spec = spec_of("size")
+    assert parse_result(spec, pytest.fail, ["log"], sizes={"log": 0}.get).metrics == [0]
+    with pytest.raises(UnreadableError, match="left no log"):
+        parse_result(spec, pytest.fail, ["log"], sizes={}.get)
