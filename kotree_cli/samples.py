@@ -48,7 +48,13 @@ class Samples:
         return {name: self._origin(name, where) for name, where in self._found.items()}
 
     def describe(self) -> str:
-        return f"From {self._names()}, kotree would read:\n{text.aligned(self._rows())}"
+        values = [
+            (name, f"{value:.15g}") for name, value in self.values.items() if name in self._found
+        ]
+        return (
+            f"Where each metric stands:\n{text.aligned(self._rows())}\n"
+            f"From {self._names()}, kotree would read:\n{text.aligned(values) or '  nothing'}"
+        )
 
     def _assign(self, arguments: Sequence[str]) -> tuple[dict[str, Path], Path | None]:
         known = [metric.marker.source for metric in self._spec.metrics if metric.marker]
@@ -136,21 +142,17 @@ class Samples:
         number = output.count("\n", 0, start) + 1 if is_counted else None
         return Origin(file, number, shown + "..." * (len(line) > _SHOWN_CHARACTERS))
 
-    def _rows(self) -> Iterator[tuple[str, str, str]]:
+    def _rows(self) -> Iterator[tuple[str, str]]:
         origins = self.origins
         for metric in self._spec.reported_metrics:
             if metric.name in origins:
-                reading, (file, line, shown) = (
-                    self._found[metric.name].reading,
-                    origins[metric.name],
-                )
+                file, line, shown = origins[metric.name]
                 place = f"{file}:{line}" if line else file
                 if metric.marker and metric.marker.summary == "mean":
-                    place = f"the mean of the rows up to {place}"
-                where = f"the size of {file}" if shown is None else f"{place}: {shown}"
-                yield metric.name, f"{reading.value:.15g}", where
+                    place = f"the rows up to {place}"
+                yield metric.name, f"the size of {file}" if shown is None else f"{place}: {shown}"
             elif metric.name in MEASURED and not metric.marker:
-                yield metric.name, "", "kotree measures it"
+                yield metric.name, "kotree measures it"
             else:
                 source = metric.marker.source if metric.marker else "stdout"
-                yield metric.name, "", f"not tried; add --output {source}=FILE"
+                yield metric.name, f"not tried; add --output {source}=FILE"

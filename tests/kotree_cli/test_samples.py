@@ -26,7 +26,8 @@ def test_one_sample_for_each_source():
     assert found["output"] == {"press": 2.5, "wall": 108.25, "bytes": 11}
     assert found["output_lines"]["press"] == {"file": "log.md", "line": 3, "text": "9 2.5"}
     shown = kotree(*check("log.md", "e=1.txt", "a.zst")).out
-    assert "wall   108.25  e=1.txt:2: real 1m48.250s" in shown
+    assert "wall   e=1.txt:2: real 1m48.250s" in shown
+    assert shown.endswith("would read:\n  press  2.5\n  wall   108.25\n  bytes  11\n")
     assert "the size of a.zst" in shown
 
 
