@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import scipy
 
 from generator.model.fitting import group_means
 from generator.stateful import Stateful
@@ -10,6 +11,7 @@ from specs.arrays import Floats, Ints
 from specs.space import Space
 
 _SLOPE_RIDGE = 0.01
+_MOST_DENSE_SLOPES, _SPARSE_STEPS = 300, 500
 _STEPS = 512  # of each parameter's curve
 _FINE_BINS = (64, 512)
 _RESULTS_PER_KNOT, _MOST_KNOTS = 10, 17
@@ -35,7 +37,11 @@ class Trend(Stateful):
 
     def __init__(self, space: Space) -> None:
         self._space, self._axes = space, np.arange(len(space))
-        self._slopes: Floats = np.zeros(1 + len(space) + sum(len(p.choices) for p in space))
+        # The slopes are a constant, one for each parameter, and then one for each choice.
+        counts = np.array([len(parameter.choices) for parameter in space])
+        self._slopes: Floats = np.zeros(1 + len(space) + counts.sum())
+        self._choosers = np.flatnonzero(counts)
+        self._first_choices = (1 + len(space) + np.cumsum(counts) - counts)[self._choosers]
         self._forget_all_but_slopes()
 
     @property
@@ -45,7 +51,7 @@ class Trend(Stateful):
     def __call__(self, params: Floats) -> Floats:
         unit = self._space.to_unit(params)
         steps = self._steps(unit)
-        logs: Floats = self._linear_terms(params, unit) @ self._slopes
+        logs = self._linear(params, unit)
         logs += self._curves.take(steps).sum(axis=0)
         if len(self._paired):
             factors = self._factors(steps)
@@ -56,17 +62,35 @@ class Trend(Stateful):
 
     def fit(self, params: Floats, logs: Floats, *, curved: bool) -> None:
         unit = self._space.to_unit(params)
-        steps, linear = self._steps(unit), self._linear_terms(params, unit)
-        penalty = np.diag([0.0] + [_SLOPE_RIDGE] * (self.slope_count - 1))
-        self._slopes[:] = np.linalg.solve(linear.T @ linear + penalty, linear.T @ logs)
+        steps = self._steps(unit)
+        self._fit_slopes(params, unit, logs)
         self._forget_all_but_slopes()
         knots = min(len(logs) // (_RESULTS_PER_KNOT * len(self._axes)), _MOST_KNOTS)
         if knots < 3 or not curved:
             return
-        self._fit_curves(steps, logs - linear @ self._slopes, knots)
+        self._fit_curves(steps, logs - self._linear(params, unit), knots)
         left = logs - self(params)
         self._fit_wiggles(steps, left)
         self._fit_grids(steps, left)
+
+    def _fit_slopes(self, params: Floats, unit: Floats, logs: Floats) -> None:
+        """Ridge regression. With many choices it is sparse, so its cost follows their number."""
+        numeric, chosen = _numeric_terms(unit), self._chosen(params)
+        if self.slope_count <= _MOST_DENSE_SLOPES:
+            design = np.pad(numeric, ((0, 0), (0, self.slope_count - numeric.shape[1])))
+            np.put_along_axis(design, chosen, 1.0, axis=1)
+            penalty = np.diag([0.0] + [_SLOPE_RIDGE] * (self.slope_count - 1))
+            self._slopes[:] = np.linalg.solve(design.T @ design + penalty, design.T @ logs)
+            return
+        values = np.hstack([numeric, np.ones(chosen.shape)])
+        columns = np.hstack([np.broadcast_to(np.arange(numeric.shape[1]), numeric.shape), chosen])
+        rows = (values.ravel(), columns.ravel(), values.shape[1] * np.arange(len(logs) + 1))
+        sparse = scipy.sparse.csr_array(rows, shape=(len(logs), self.slope_count))
+        # This penalty reaches the constant too, so the mean is kept out of it.
+        self._slopes[:] = scipy.sparse.linalg.lsqr(
+            sparse, logs - logs.mean(), _SLOPE_RIDGE**0.5, iter_lim=_SPARSE_STEPS
+        )[0]
+        self._slopes[0] += logs.mean()
 
     def _forget_all_but_slopes(self) -> None:
         self._grids: Floats = np.empty((0, _GRID_SIDES[-1], _GRID_SIDES[-1]))
@@ -134,13 +158,20 @@ class Trend(Stateful):
         steps = (unit.T * _STEPS).clip(0, _STEPS - 1).astype(np.int64, order="C")
         return steps + _STEPS * self._axes[:, None]
 
-    def _linear_terms(self, params: Floats, unit: Floats) -> Floats:
-        choices = [
-            np.eye(len(parameter.choices))[params[:, index].astype(np.int64)]
-            for index, parameter in enumerate(self._space)
-            if parameter.choices
-        ]
-        return np.hstack([np.ones((len(params), 1)), unit.clip(-1, 2) - 0.5, *choices])
+    def _linear(self, params: Floats, unit: Floats) -> Floats:
+        logs: Floats = _numeric_terms(unit) @ self._slopes[: 1 + len(self._axes)]
+        if len(self._choosers):
+            logs += self._slopes[self._chosen(params)].sum(axis=1)
+        return logs
+
+    def _chosen(self, params: Floats) -> Ints:
+        """[points, parameters with choices]: the places of their choices among the slopes."""
+        places: Ints = self._first_choices + params[:, self._choosers].astype(np.int64)
+        return places
+
+
+def _numeric_terms(unit: Floats) -> Floats:
+    return np.hstack([np.ones((len(unit), 1)), unit.clip(-1, 2) - 0.5])
 
 
 def _squares(steps: Ints, side: int) -> Ints:
