@@ -16,7 +16,7 @@ from emulator.traces import read_traces
 from emulator.trial import Rows, Trial
 from emulator.volunteers import Population
 from specs import InputError, limits
-from specs.files import read_bytes, read_chunks
+from specs.files import read_bytes, read_chunks, replacing
 from specs.parser import with_forecast_files
 
 _SPECS_OWN_GOAL = "goal"
@@ -93,7 +93,11 @@ class TrialStore:
         return tables
 
     def save(self, key: str, tables: dict[str, Rows]) -> None:
-        (self._directory / f"{key}.json").write_text(json.dumps(tables))
+        try:
+            with replacing(self._directory / f"{key}.json") as file:
+                file.write(json.dumps(tables).encode())
+        except OSError as error:
+            raise InputError(f"cannot write in {self._directory}: {error.strerror}") from error
 
     def tables(self, trials: Sequence[Trial]) -> dict[str, pd.DataFrame]:
         finished = [tables for trial in trials if (tables := self.load(trial))]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, Struct, ValidationError, convert, field
 
 from emulator.controls import CAMPAIGN_POLICIES
+from emulator.volunteers import MOST_HOSTS, MOST_HOURS
 from specs import InputError, Spec, limits, parse_spec
 from specs.errors import suggest
 from specs.files import read_text
@@ -21,7 +22,7 @@ _Number = _Count | Annotated[float, Meta(ge=0, lt=1e19)]
 _PositiveNumber = _PositiveCount | Annotated[float, Meta(gt=0, lt=1e19)]
 _NOT_EMPTY = Meta(min_length=1)
 _ONE_OR_MORE = ("references", "availability", "parts", "model")
-_LARGEST = {"hours": 1_000_000, "max_deadline_hours": 1_000_000, "host_count": 10_000_000}
+_LARGEST = {"hours": MOST_HOURS, "max_deadline_hours": MOST_HOURS, "host_count": MOST_HOSTS}
 # tomllib needs memory in the square of a dotted key's length.
 _DEEP_KEY = re.compile(
     r"""^[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){50}""", re.M
@@ -59,6 +60,13 @@ class Campaign(Struct, frozen=True, forbid_unknown_fields=True):
     daily_cycle: _Number = 0.0
     error_rate: _Number = 0.0
     liars: _Number = 0.0
+
+    def files(self, directory: Path) -> list[Path]:
+        """Those that it names itself."""
+        names = [self.hosts, *self.availability]
+        for scenario in self.scenarios.values():
+            names += [*(p for p in scenario.parts if p not in self.blocks), *scenario.model]
+        return [directory / name for name in names if name]
 
     def spec(self, scenario: str, goal: str, directory: Path) -> Spec:
         parts = self.scenarios[scenario].parts

@@ -1,7 +1,6 @@
 """`kotree campaign`."""
 
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,8 @@ from kotree_cli import flags, text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_TABLES = ("runs", "tests", "distributions", "scenarios", "summary")
 
 
 def campaign(
@@ -28,10 +29,13 @@ def campaign(
     json: flags.Json = False,
 ) -> None:
     """Run many emulations, and compare their methods with KS tests."""
+    from msgspec.structs import replace
+
     from emulator.campaign import TrialStore, plan_trials
     from emulator.campaign_file import read_campaign
     from emulator.comparison import by_goal, by_scenario
     from emulator.workers import run_locally, run_on_cluster
+    from kotree_cli.output_files import check_outputs, files_of, writing
     from kotree_cli.pages import export_figures
     from kotree_cli.report_files import ReportFiles
     from kotree_cli.reports.axes import goal_title
@@ -43,7 +47,11 @@ def campaign(
     trials = plan_trials(settings, file.parent)
     store = TrialStore(out)
     files = ReportFiles(out / "report.html", figures, image_format)
-    files.prepare([file, hosts])
+    read = [file, *settings.files(file.parent)]
+    for spec in {id(trial.spec): trial.spec for trial in trials}.values():
+        read += files_of(spec)
+    files.prepare(read)
+    check_outputs([out / f"{name}.csv" for name in _TABLES], read)
     pending = [trial for trial in trials if store.load(trial) is None]
     if scheduler:
         results = run_on_cluster(pending, scheduler)
@@ -64,7 +72,8 @@ def campaign(
         frames["scenarios"] = by_scenario(frames["runs"], frames["tests"])
         frames["summary"] = by_goal(frames["scenarios"])
     for name, frame in frames.items():
-        frame.map(text.cell).to_csv(out / f"{name}.csv", index=False)
+        with writing(out / f"{name}.csv") as table:
+            frame.map(text.cell).to_csv(table, index=False)
     titles = {(trial.goal, trial.scenario): goal_title(trial.spec) for trial in trials}
     files.write(campaign_page(file.stem, frames, titles))
     export_figures(distribution_sheets(frames["distributions"], titles), out, flags.ImageFormat.PNG)

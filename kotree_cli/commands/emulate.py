@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from emulator.emulation import Emulation
     from emulator.hosts import HostKinds
     from emulator.state import Settings
+    from generator.forecasts.loading import ForecastFunction
+    from specs import Spec
 
-_DEFAULT_HOSTS = 1000
+_DEFAULT_HOSTS, _SAMPLE_JOBS = 1000, 200
 _log = logging.getLogger(__name__)
 
 
@@ -110,15 +112,19 @@ def emulate(
     from generator.lengths.sizing import ConstantLength
     from generator.loop.plan import Caps, Plan
     from generator.policies import DEFAULT_POLICY
+    from generator.store.database import database_url
     from generator.store.writer import NO_STORE, Store, StudyWriter
     from generator.views.status import read_status
-    from kotree_cli.output_files import check_outputs, writing
+    from kotree_cli.output_files import check_outputs, database_files, files_of, writing
     from specs import InputError, limits, parse_spec
     from specs.files import read_text
 
-    check_outputs([telemetry], [spec_file])
     # No job is run, so the program's input files need not be here.
     spec = parse_spec(read_text(spec_file, limits.SETTINGS_BYTES), path=spec_file)
+    read = [spec_file, *files_of(spec), *(model or ()), hosts, *(availability or ())]
+    read += [project_dir / "config.xml"] if project_dir else []
+    read += database_files(database_url(db).database or "") if db else []
+    check_outputs([telemetry], read)
     if own_load:
         spec = on_own_load(spec)
     application = load_application(spec, model or ())
@@ -153,6 +159,8 @@ def emulate(
         if liars and confirm and not db:
             # Taking a liar's results back replays the others from a store.
             db = str(Path(stack.enter_context(TemporaryDirectory(prefix="kotree-")), "kotree.db"))
+        # Before the study is stored, since there may be too many hosts.
+        fleet = EmulatedFleet(spec, application, population.draw(seconds, seed), settings, seed)
         if db:
             name = study or f"{spec.application}-emulated"
             store = stack.enter_context(
@@ -162,11 +170,11 @@ def emulate(
                 raise InputError(
                     f"the study '{name}' already has jobs; name a new one with --study"
                 )
-        fleet = EmulatedFleet(spec, application, population.draw(seconds, seed), settings, seed)
         forecasts = load_forecasts(spec, fleet.load)
         search = StudyEngine(
             spec, policy or DEFAULT_POLICY, seed, forecasts, sampler=sampler, constant=constant
         )
+        _warn_of_what_boinc_ignores(spec, forecasts)
         progress = stack.enter_context(text.progress_bar())
         task = progress.add_task("hours", total=hours)
         result = emulator.emulation.emulate(
@@ -194,6 +202,16 @@ def emulate(
     if best:
         print(text.best_text(best, spec))
         print(f"By the model, the goal at the best settings is {text.number(true_goal)}.")
+
+
+def _warn_of_what_boinc_ignores(spec: "Spec", forecasts: "dict[str, ForecastFunction]") -> None:
+    if spec.time_limit or spec.cores:
+        from boinc_bridge.program_checks import on_any_project
+        from generator.engine import StudyEngine
+
+        sample = StudyEngine(spec, "rnd", 1, forecasts).ask(_SAMPLE_JOBS)
+        for finding in on_any_project(spec, sample):
+            _log.warning("as on BOINC, %s; %s", finding.problem, finding.fix)
 
 
 def _hosts_and_settings(

@@ -24,12 +24,10 @@ def export(
     """Write every job and its outcome as CSV."""
     from generator.store.reader import StudyReader
     from generator.views.export import export_columns, export_rows
-    from kotree_cli.output_files import writing
-    from specs import InputError
+    from kotree_cli.output_files import check_outputs, files_of_study, writing
 
     with StudyReader.open(db, study) as stored:
-        if file and file.exists() and str(file.resolve()) == stored.database.url.database:
-            raise InputError(f"{file} is the database itself; name another file")
+        check_outputs([file], files_of_study(stored.spec, stored.database.url.database or "", file))
         with writing(file) if file else nullcontext(sys.stdout) as out:
             write = _write_json if json else _write_csv
             write(out, export_columns(stored.spec), export_rows(stored))

@@ -23,6 +23,7 @@ def report(
     """Write what a study has learned as one HTML file, which needs no network."""
     from generator.store.reader import StudyReader
     from generator.views.status import read_state
+    from kotree_cli.output_files import files_of_study
     from kotree_cli.report_files import ReportFiles
     from kotree_cli.reports.study import study_page
     from specs import InputError
@@ -31,8 +32,7 @@ def report(
         raise InputError(f"name one study, not both '{name}' and '{study}'")
     files = ReportFiles(out, figures, image_format)
     with StudyReader.open(db, name or study, read_only=True) as stored:
-        file = stored.database.url.database
-        files.prepare(Path(f"{file}{suffix}") for suffix in ("", "-wal", "-shm"))
+        files.prepare(files_of_study(stored.spec, stored.database.url.database or "", out))
         page = study_page(stored, read_state(stored))
     images = files.write(page, say_on=None if json else sys.stdout)
     if json:

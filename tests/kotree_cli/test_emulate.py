@@ -13,7 +13,8 @@ from emulator.campaign import plan_trials
 from emulator.campaign_file import read_campaign
 from generator import Study
 from specs import InputError, load_spec
-from tests.support.command import kotree, kotree_json, started
+from tests.support.command import kotree, kotree_json, logged, started
+from tests.support.processes import children, is_running
 from tests.support.reports import Document
 from tests.support.servers import wait_until
 
@@ -92,11 +93,12 @@ def test_a_campaign_counts_held_back_jobs_and_does_not_warn_of_them(capfd):
     assert "time out" not in capfd.readouterr().err
 
 
-def test_a_campaign_on_a_cluster_outlives_a_killed_worker():
-    Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", str(list(range(12)))))
+@pytest.fixture
+def dask():
+    """Starts a Dask scheduler or worker, which is killed after the test."""
     with ExitStack() as stack:
 
-        def dask(*arguments):
+        def start(*arguments):
             options = [
                 "--host",
                 "127.0.0.1",
@@ -104,30 +106,50 @@ def test_a_campaign_on_a_cluster_outlives_a_killed_worker():
                 "--dashboard-address",
                 "127.0.0.1:0",
             ]
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *arguments,
-                *options,
-                "--scheduler-file",
-                "s.json",
-            ]
+            command = [sys.executable, "-m", "dask", *arguments, *options]
+            command += ["--scheduler-file", "s.json"]
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(process.kill)
             return process
 
-        dask("scheduler", "--port", "0")
-        workers = [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        wait_until(
-            lambda: Path("s.json").exists() and Path("s.json").read_text().strip().endswith("}")
-        )
-        address = json.loads(Path("s.json").read_text())["address"]
-        with started("campaign", "c.toml", "--out", "o", "--scheduler", address) as process:
-            wait_until(lambda: len(list(Path("o/trials").glob("*"))) >= 2)
-            workers[0].kill()
-            finished_before = len(list(Path("o/trials").glob("*")))
-            assert process.wait(300) == 0, Path("log").read_text()
+        yield start
+
+
+def scheduler_address():
+    wait_until(lambda: Path("s.json").exists() and Path("s.json").read_text().strip().endswith("}"))
+    return json.loads(Path("s.json").read_text())["address"]
+
+
+def test_a_campaign_says_that_it_has_no_workers_and_that_it_lost_its_scheduler(dask):
+    Path("c.toml").write_text(CAMPAIGN)
+    scheduler = dask("scheduler", "--port", "0")
+    with started("campaign", "c.toml", "--out", "o", "--scheduler", scheduler_address()) as process:
+        logged("has no workers yet")
+        scheduler.kill()
+        assert process.wait(120) == 1
+    assert Path("log").read_text().endswith("run again to resume\n")
+    assert "Traceback" not in Path("log").read_text()
+
+
+def test_a_campaigns_workers_end_when_it_is_killed():
+    Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", str(list(range(200)))))
+    with started("campaign", "c.toml", "--out", "o", "--workers", 1) as process:
+        wait_until(lambda: list(Path("o/trials").glob("*.json")))
+        helpers = children(process.pid)
+    assert helpers
+    wait_until(lambda: not any(map(is_running, helpers)), 20)
+
+
+def test_a_campaign_on_a_cluster_outlives_a_killed_worker(dask):
+    Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", str(list(range(12)))))
+    dask("scheduler", "--port", "0")
+    workers = [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+    address = scheduler_address()
+    with started("campaign", "c.toml", "--out", "o", "--scheduler", address) as process:
+        wait_until(lambda: len(list(Path("o/trials").glob("*"))) >= 2)
+        workers[0].kill()
+        finished_before = len(list(Path("o/trials").glob("*")))
+        assert process.wait(300) == 0, Path("log").read_text()
     assert finished_before < 12
     assert sorted(pd.read_csv("o/runs.csv")["seed"]) == sorted([*range(12)] * 2)
 
@@ -172,3 +194,27 @@ def test_a_number_that_is_not_finite_is_refused(flag):
     kotree("init")
     finished = kotree("emulate", "study.kotree", flag, "inf")
     assert (finished.code, f"{flag} must be a finite number" in finished.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--host-count 1000000000", "the limits are 10,000,000 hosts"),
+        ("--host-count 10000000 --hours 1000000", "GB of memory"),
+    ],
+)
+def test_a_fleet_too_large_for_memory_is_refused_before_anything_is_stored(options, words):
+    Path("s").write_text("@parameter x real [0 1]\n$time=60; $m=$x;\n@metric m\n@goal m")
+    finished = kotree("emulate", "s", "--db", "e.db", *options.split())
+    assert (finished.code, words in finished.err, Path("e.db").exists()) == (2, True, False)
+
+
+def test_emulated_hosts_keep_a_time_limit_only_where_real_ones_would(caplog):
+    spec = "@parameter x real [0 1]\n$time=7200; $m=$x;\n@metric m\n@goal m\n@time_limit "
+    validated = {}
+    for limit in (20, 1200):
+        Path("s").write_text(f"{spec}{limit}")
+        finished = kotree("emulate", "s", "--host-count", 30, "--hours", 48, "--json")
+        validated[limit] = json.loads(finished.out)["validated_jobs"]
+        assert caplog.text.count("will not stop a job") == 1  # for the first alone
+    assert validated[1200] < validated[20] / 10

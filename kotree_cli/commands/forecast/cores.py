@@ -19,7 +19,7 @@ from kotree_cli.commands.forecast.cores_scores import (
     scores_text,
 )
 from kotree_cli.commands.forecast.per_job import show_predicted, warn, write_test_rows
-from kotree_cli.commands.forecast.saved import load_saved
+from kotree_cli.commands.forecast.saved import load_saved, save
 from kotree_cli.report_files import ReportFiles
 from kotree_cli.text import print_json
 from specs import InputError, read_table
@@ -42,7 +42,7 @@ def train(
 ) -> None:
     """Fits a model to all of `data`, and saves it as `out`. `options` say how to read the table."""
     trained = cores.train(read_table(data), _reading(**options), seed=seed, all_inputs=all_inputs)
-    trained.model.save(out)
+    save(trained.model.save, out)
     examples, card = trained.examples, trained.model.card
     members = card.settings["members"]
     warn(examples.warnings)

@@ -10,7 +10,7 @@ from assessment.forecast import energy
 from assessment.forecast.columns import read_inputs
 from assessment.forecast.energy import Comparison, EnergyModel, Evaluation, Runs, Score, Studies
 from kotree_cli.commands.forecast.per_job import show_predicted, warn, write_test_rows
-from kotree_cli.commands.forecast.saved import load_saved
+from kotree_cli.commands.forecast.saved import load_saved, save
 from kotree_cli.report_files import ReportFiles
 from kotree_cli.text import counted, print_json, tabulated
 from specs import InputError, Table, read_table
@@ -46,7 +46,7 @@ def train(
     trained = energy.train(
         read_table(data), target=target, features=features, before=before, after=after, seed=seed
     )
-    trained.model.save(out)
+    save(trained.model.save, out)
     runs, card = trained.runs, trained.model.card
     warn(runs.warnings)
     if as_json:

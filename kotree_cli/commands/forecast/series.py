@@ -13,7 +13,7 @@ from assessment.forecast import series
 from assessment.forecast.series import Tested, Trained, WindowModel
 from kotree_cli import flags, text
 from kotree_cli.commands.forecast.per_job import write_test_rows
-from kotree_cli.commands.forecast.saved import load_saved
+from kotree_cli.commands.forecast.saved import load_saved, save
 from kotree_cli.report_files import ReportFiles
 from kotree_cli.text import tabulated
 from specs import InputError, Table, read_table
@@ -33,7 +33,7 @@ Document = dict[str, Any]
 
 def train(*, kind: str, data: Path, out: Path, as_json: bool, **options: Any) -> None:
     trained = _train(kind, _table(data, options), options)
-    trained.model.save(out)
+    save(trained.model.save, out)
     _show(_summary(trained) | {"model": str(out)}, as_json)
 
 

@@ -16,7 +16,7 @@ from assessment.forecast.wait.training import TEST_SHARE, split_in_time
 from kotree_cli import text
 from kotree_cli.commands.forecast import wait_outlook, wait_scores
 from kotree_cli.commands.forecast.per_job import write_test_rows
-from kotree_cli.commands.forecast.saved import load_saved
+from kotree_cli.commands.forecast.saved import load_saved, save
 from kotree_cli.report_files import ReportFiles
 from specs import InputError
 
@@ -29,7 +29,7 @@ Document = dict[str, Any]
 
 def train(*, data: Path, out: Path, as_json: bool, **options: Any) -> None:
     trained = _train(_read(data), options)
-    trained.model.save(out)
+    save(trained.model.save, out)
     wait_scores.show(_summary(trained) | {"model": str(out)}, as_json)
 
 
