@@ -95,6 +95,13 @@ def _check_derived(spec: Spec) -> None:
             hint = "; for a formula of parameters, use @let"
             raise SpecError(f"this formula uses no metric{hint}", formula.place)
         later.remove(name)
+    _check_chains(
+        {
+            name: {r.name for r in f.references} & spec.derived.keys()
+            for name, f in spec.derived.items()
+        },
+        {name: formula.place for name, formula in spec.derived.items()},
+    )
 
 
 def _check_penalties(spec: Spec) -> None:

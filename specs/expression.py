@@ -167,7 +167,7 @@ class _Compiler:
     def _product(self) -> None:
         self._factor()
         while sign := self._cursor.take("[*/%]"):
-            if sign == "%" and self._cursor.peek(r"$|[)<>=]"):
+            if sign == "%" and (self._cursor.at_end or self._cursor.peek("[)<>=]")):
                 raise SpecError("% gives a remainder; write 5% as 0.05", self._cursor.place)
             self._factor()
             self.steps.append(_OPERATORS[sign])

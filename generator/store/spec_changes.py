@@ -13,7 +13,7 @@ from specs.space import Parameter
 from specs.spec import NO_CASE, Length, Metric
 from specs.template import Field
 
-_SAMPLE_POINTS = 50
+_SAMPLE_POINTS, _ACTIVITY_POINTS = 50, 2000
 
 
 def check_change(old: Spec, new: Spec, study: str) -> None:
@@ -50,14 +50,9 @@ def _conflicts(old: Spec, new: Spec) -> Iterator[str]:
                 "give it a range of one value"
             )
         yield from _parameter_conflicts(before, now[before.name])
-    for parameter in new.space:
-        if parameter.name not in old.space.names and parameter.was is None:
-            yield (
-                f"its results have no value for {parameter.name}. Write the value that they "
-                "were run with after the range, as in: was 0.5"
-            )
-    gone = [name for name in old.metric_names if name not in new.metric_names]
-    added = [name for name in new.metric_names if name not in old.metric_names]
+    yield from _missing_values(old, new)
+    gone = [m.name for m in old.reported_metrics if m.name not in new.metric_names]
+    added = [m.name for m in new.reported_metrics if m.name not in old.metric_names]
     if gone and added:
         yield (
             f"its results have {gone[0]}, which would not count as {added[0]}. If those are "
@@ -67,10 +62,37 @@ def _conflicts(old: Spec, new: Spec) -> Iterator[str]:
     yield from _job_conflicts(old, new)
 
 
+def _old_settings(old: Spec, new: Spec, count: int) -> tuple[Floats, Floats]:
+    """A sample of the old spec's settings, and the same in the new one's terms."""
+    params = old.settings(np.random.default_rng(0).random((count, len(old.space))))
+    history = [Revision(0, spec.space.parameters, spec.metrics) for spec in (old, new)]
+    return params, Revisions(new, history).current_params(history[0], params)
+
+
+def _missing_values(old: Spec, new: Spec) -> Iterator[str]:
+    """A parameter that is inactive in all old settings needs no value there."""
+    params, carried = _old_settings(
+        old, new, _ACTIVITY_POINTS if new.conditions or old.conditions else 1
+    )
+    was_active = dict(zip(old.space.names, old.active(params).T, strict=True))
+    for parameter, is_active in zip(new.space, new.active(carried).T, strict=True):
+        name = parameter.name
+        if name not in was_active and parameter.was is None and is_active.any():
+            yield (
+                f"its results have no value for {name}. Write the value that they "
+                "were run with after the range, as in: was 0.5"
+            )
+        if old.may_lack(name) and (is_active & ~was_active[name]).any():
+            yield f"its results have a value for {name} only if {old.conditions[name].text}"
+
+
 def _parameter_conflicts(before: Parameter, after: Parameter) -> Iterator[str]:
     if before.kind != after.kind and (before.kind, after.kind) != ("integer", "real"):
         yield f"its values of {before.name} are of the type {before.kind}"
-    if lost := [choice for choice in before.choices if choice not in after.choices]:
+    if after.flag and not before.flag and not 0 <= before.low <= before.high <= 1:
+        yield f"its values of {before.name} are not those of a flag"
+    kept = set(after.choices)
+    if lost := [choice for choice in before.choices if choice not in kept]:
         yield f"its results may use the choice {lost[0]} of {before.name}, so keep that listed"
 
 
@@ -101,18 +123,19 @@ def _cells(before: Table, after: Table, name: str) -> list[list[float]] | list[l
 def _job_conflicts(old: Spec, new: Spec) -> Iterator[str]:
     """Makes some of the old jobs again under the new spec, and compares what the program gets."""
     rng = np.random.default_rng(0)
-    params = old.space.from_unit(rng.random((_SAMPLE_POINTS, len(old.space))))
-    history = [Revision(0, spec.space.parameters, spec.metrics) for spec in (old, new)]
-    carried = Revisions(new, history).current_params(history[0], params)
+    params, carried = _old_settings(old, new, _SAMPLE_POINTS)
     cases = rng.integers(len(old.cases), size=len(params)) if old.cases else NO_CASE
     cases = np.full(len(params), cases)
     # A template file may use any of them.
     given = {field.name for word in old.command for field in word.fields}
     for name in old.lets.keys() & new.lets.keys():
-        if name in given or any(item.is_template for item in old.inputs):
+        if name in given or old.stdin or any(item.is_template for item in old.inputs):
             before = old.lets[name].evaluate(old.lookup(params, cases), len(params))
             after = new.lets[name].evaluate(new.lookup(carried, cases), len(params))
-            if not np.allclose(before, after, rtol=1e-9, atol=0, equal_nan=True):
+            # An inactive parameter's resting value moves with its range, and no job got it.
+            columns = [old.space.names.index(p) for p in old.sources(name) & old.conditions.keys()]
+            rows = old.active(params)[:, columns].all(axis=1)
+            if not np.allclose(before[rows], after[rows], rtol=1e-9, atol=0, equal_nan=True):
                 yield f"its programs were given {name} = {old.lets[name].text}"
     yield from _former_value_conflicts(old, new, carried[0])
 
@@ -142,6 +165,9 @@ def _described(spec: Spec) -> dict[str, str]:
     """Each thing that a spec says, by a name that an edit keeps."""
     direction = "cover" if spec.cover else "maximize" if spec.maximize else "minimize"
     said = {f"@parameter {parameter.name}": _domain(parameter) for parameter in spec.space}
+    for name, condition in spec.conditions.items():
+        said[f"@parameter {name}"] += f" if {condition.text}"
+    said |= {f"@penalty {name}": formula.text for name, formula in spec.penalties.items()}
     said |= {f"@metric {metric.name}": _reading(metric) for metric in spec.metrics}
     said |= {f"@let {name}": formula.text for name, formula in spec.lets.items()}
     said |= {f"@constraint {constraint.text}": "" for constraint in spec.constraints}
@@ -153,6 +179,11 @@ def _described(spec: Spec) -> dict[str, str]:
     optional = {
         "@goal": f"{direction} {spec.goal.text}",
         "@command": " ".join(word.text for word in spec.command),
+        "@score": " ".join(word.text for word in spec.score),
+        "@success": spec.success != {0} and " ".join(map(str, ["exit", *sorted(spec.success)])),
+        "@time_limit": spec.time_limit and spec.time_limit.text,
+        "@stdin": spec.stdin and spec.stdin.path.text,
+        "@cores": spec.cores and spec.cores.text,
         "@predict": _length(spec.predict),
         "@initial_length": _length(spec.initial_length),
         "@memory": spec.memory and spec.memory.text,
@@ -167,17 +198,22 @@ def _described(spec: Spec) -> dict[str, str]:
 
 def _domain(parameter: Parameter) -> str:
     values = " ".join(parameter.choices) or f"{parameter.low:.12g} {parameter.high:.12g}"
-    words = [parameter.kind, f"[{values}]"]
+    words = ["flag", f'"{parameter.flag}"'] if parameter.flag else [parameter.kind, f"[{values}]"]
     words += ["log"] * parameter.log + ["expand"] * bool(parameter.limits)
-    if parameter.was is not None:
-        words += ["was", str(parameter.value(parameter.was))]
+    if parameter.step:
+        words += ["step", f"{parameter.step:.12g}"]
+    for keyword, value in (("default", parameter.default), ("was", parameter.was)):
+        if value is not None:
+            words += [keyword, str(parameter.value(value))]
     return " ".join(words)
 
 
 def _reading(metric: Metric) -> str:
-    text = "in a standard form"
-    if marker := metric.marker:
-        text = f'from {marker.source}{" first" * marker.first} after "{marker.text}"'
+    if metric.formula:
+        return f"= {metric.formula.text}"
+    text = metric.marker.syntax() if metric.marker else "in a standard form"
+    if metric.unit:
+        text += f" in {metric.unit}"
     if within := metric.tolerance:
         size = f"{100 * within.relative:g}%" if within.relative else f"{within.absolute:g}"
         text += f" within {size.replace('inf', 'any')}"

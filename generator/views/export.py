@@ -59,7 +59,7 @@ def export_rows(
     for page in job_pages(stored, *conditions):
         values = page_values(stored, page)
         verdicts = _verdicts(stored, page, *values) if stored.revisions.changed else {}
-        for row, params, metrics in zip(page, *values, strict=True):
+        for row, params, metrics in zip(page, _settings(spec, values[0]), values[1], strict=True):
             has_case = row.case_row != NO_CASE
             state, reason = verdicts.get(row.id, (row.state, row.reason))
             host = None if row.host == NO_HOST else row.host
@@ -68,7 +68,7 @@ def export_rows(
                 row.id,
                 _state_name(row, state),
                 *([row.case_row + 1 if has_case else None] if spec.cases else []),
-                *spec.space.describe(params).values(),
+                *params,
                 *map(_metric_value, spec.metrics, metrics.tolist()),
                 *(details[name] for name in (*MEASURED, *_DETAILS)),
                 *(column[row.case_row] if has_case else None for column in case_cells),
@@ -107,7 +107,10 @@ def page_values(stored: StudyReader, page: Sequence[Any]) -> tuple[Floats, Float
 def _verdicts(
     stored: StudyReader, page: Sequence[Any], params: Floats, metrics: Floats
 ) -> dict[int, tuple[int, str]]:
-    """The state and the reason of each job that has ended, under today's `@fail` rules."""
+    """The state and the reason of each job that has ended, under today's `@fail` rules.
+
+    It also brings the derived `metrics` up to date.
+    """
 
     def column(name: str) -> list[Any]:
         return [getattr(row, name) for row in page]
@@ -116,8 +119,18 @@ def _verdicts(
     known |= {"states": column("state"), "reasons": column("reason")}
     batch = Outcomes.of(column("id"), State.OPEN, metrics.shape[1], metrics=metrics, **known)
     ended = stored.judged(batch, params, np.array(column("case_row")))
+    if stored.spec.derived:
+        metrics[np.searchsorted(batch.ids, ended.ids)] = ended.metrics
     verdicts = zip(ended.states.tolist(), ended.reasons, strict=True)
     return dict(zip(ended.ids.tolist(), verdicts, strict=True))
+
+
+def _settings(spec: Spec, params: Floats) -> Iterator[list[Value | None]]:
+    """Each job's values, with None for a parameter that the job did not have."""
+    is_optional = [bool(spec.may_lack(name)) for name in spec.space.names]
+    for row, absent in zip(params, ~spec.active(params) & is_optional, strict=True):
+        values = spec.space.describe(row).values()
+        yield [None if lacks else value for value, lacks in zip(values, absent, strict=True)]
 
 
 def _state_name(row: Any, state: int) -> str:

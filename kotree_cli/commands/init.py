@@ -17,7 +17,10 @@ def init(
         str | None,
         Option(
             metavar="NAME",
-            help="Copy an example folder: sor, vina, replica_exchange, queue or campaign.",
+            help=(
+                "Copy an example folder: sor, minisat, lammps, zstd, vina, replica_exchange, "
+                "queue or campaign."
+            ),
         ),
     ] = None,
 ) -> None:

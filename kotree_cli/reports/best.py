@@ -1,5 +1,7 @@
 """The best setting, and how sure it is."""
 
+from collections.abc import Mapping
+
 from generator import Best
 from generator.store.summaries import StudySummary
 from generator.views.effects import Effects
@@ -15,7 +17,7 @@ from kotree_cli.pages import (
 from kotree_cli.reports.progress import is_exact, progress_blocks
 from kotree_cli.reports.quantities import number
 from specs import Spec
-from specs.space import Parameter
+from specs.space import Parameter, Value
 
 _MOVING = (
     "The goal moves with {}. This answer is that of the loop's latest tick. The median, the "
@@ -69,19 +71,41 @@ def _sureness(best: Best, spec: Spec) -> str:
 
 
 def _settings(best: Best, spec: Spec) -> Table:
-    rows = [[p.name, text.number(best.params[p.name]), _range(p)] for p in spec.space]
+    shown = shown_setting(spec, best.params)
+    rows = [[p.name, shown[p.name], _range(spec, p)] for p in spec.space]
     columns, caption = ["Parameter", "Best setting", "Range"], ""
     if best.observed_params and best.observed_goal is not None and not is_exact(best):
         caption = f"The best single result, {number(best.observed_goal, 6)}, may be partly luck."
         if best.observed_params != best.params:
             columns.insert(2, "Best single result")
-            for row, parameter in zip(rows, spec.space, strict=True):
-                row.insert(2, text.number(best.observed_params[parameter.name]))
+            observed = shown_setting(spec, best.observed_params)
+            for row, value in zip(rows, observed.values(), strict=True):
+                row.insert(2, value)
     return Table(columns, rows, caption=caption)
 
 
-def _range(parameter: Parameter) -> str:
+def _range(spec: Spec, parameter: Parameter) -> str:
+    condition = spec.conditions.get(parameter.name)
+    return _values(parameter) + (f", if {condition.text}" if condition else "")
+
+
+def _values(parameter: Parameter) -> str:
+    if parameter.flag:
+        return f"{parameter.flag}, or nothing"
     if choices := parameter.choices:
         return ", ".join(choices) if len(choices) <= 8 else f"{len(choices):,} choices"
     ends = " to ".join(text.number(parameter.value(x)) for x in (parameter.low, parameter.high))
+    ends += f", in steps of {parameter.step:g}" if parameter.step else ""
     return ends + parameter.log * ", log" + bool(parameter.limits) * ", may expand"
+
+
+def shown_setting(spec: Spec, params: "Mapping[str, Value]") -> dict[str, str]:
+    """Each parameter's value in words, with on or off for a flag."""
+    active = spec.active(spec.space.row(params)[None])[0]
+    shown = {}
+    for parameter, is_active in zip(spec.space, active, strict=True):
+        value = params[parameter.name]
+        shown[parameter.name] = ("on" if value else "off") if parameter.flag else text.number(value)
+        if not is_active:
+            shown[parameter.name] = "(inactive)"
+    return shown

@@ -16,6 +16,7 @@ from specs.expression import Expression, Lookup, Reference
 
 # In the unit cube's terms: how far inside a wall a point is put, and how near is on it.
 _INSIDE, _ON_IT = 1e-13, 1e-16
+_FAR = 0.2
 _FOLDS_PER_WALL = 200
 _SOLVER_SECONDS = 5
 _INFEASIBLE = 2  # a status of SciPy's
@@ -63,7 +64,7 @@ class Polytope:
         """Mirrors each point in the wall that it is furthest beyond, until it is inside.
 
         That sorts an ordered list and spreads far points evenly over a simplex, and a point just
-        outside stays near. Half of the points bounce less, to find an optimum on a wall.
+        outside stays near. Half of those bounce less, to find an optimum on a wall.
         """
         if not self.walls:
             return params
@@ -81,7 +82,9 @@ class Polytope:
             beyond = np.column_stack(
                 [self._beyond(params, cases), (params - high) @ ends.T, (low - params) @ ends.T]
             )
-            params = params - _fold(beyond / lengths, cosines, bounces) @ normals * sides
+            distances = beyond / lengths
+            bounces[distances.max(axis=1) > _FAR] = 1
+            params = params - _fold(distances, cosines, bounces) @ normals * sides
         return params.clip(low, high)
 
     def solve(self, params: Floats, case: int, box: Floats) -> Solution:
