@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
@@ -133,16 +134,14 @@ def _cells(lines: list[str], table: Table, end: int) -> Iterator[_Cell]:
         elif not row.strip() or row.startswith("# ") or is_remark(row):
             continue
         else:
-            cells = split(row[:LONGEST_LINE], table.separator)
-            if (
-                number == final
-                and shape.starts_with(cells)
-                and (is_next or number == len(lines) - 1)
-            ):
+            row = row[:LONGEST_LINE]
+            cells = split(row, table.separator)
+            is_unended = number == len(lines) - 1
+            if number == final and (is_next or is_unended) and shape.is_cut(row, is_unended):
                 yield _Cell(None, number, table)
                 return
-            cell = shape.cell_of(row, cells)
-            if cell is None and not (is_next and is_mostly_numbers(cells)):
+            cell = shape.cell_of(row, cells, is_next or is_remark(lines[number - 1]))
+            if cell is None and not (is_next and shape.resembles(row, cells)):
                 continue
         if not is_next and not _resumes(lines, (before, previous, number), table.separator):
             return
@@ -158,26 +157,39 @@ class _Shape:
         cells = split(row, table.separator)
         self.cell = cells[table.column]
         self._kinds = "".join(map(kind, cells))
+        self._has_labels = self._kinds[0] == "t" and not table.separator
+        self._has_colon = cells[0].endswith(":")
         self._spans = spans(row) if "  " in row and not table.separator else []  # if it is padded
-        self._starts = {start for start, _ in self._spans}
-        self._ends = {end for _, end in self._spans}
+        self._ends = [end for _, end in self._spans]
+        self._limits = [*(start for start, _ in self._spans[1:]), LONGEST_LINE]
         self.plain = _plain_row(table.separator, table.column, len(cells))
 
-    def starts_with(self, cells: list[str]) -> bool:
-        """Whether these could be the first cells of a row, and not all of them."""
+    def is_cut(self, row: str, is_unended: bool) -> bool:
+        """Whether the output's last line could be the first cells of a row, and not all of them."""
+        cells = split(row, self._separator)
         kinds = "".join(map(kind, cells)).rstrip("-")
-        return len(cells) < len(self._kinds) and "n" in kinds and self._kinds.startswith(kinds)
+        is_sentence = self._has_labels and kinds.count("n") < 2 and not is_unended
+        is_start = len(cells) < len(self._kinds) and self._kinds.startswith(kinds)
+        return is_start and "n" in kinds and not is_sentence
 
-    def cell_of(self, row: str, cells: list[str]) -> str | None:
+    def resembles(self, row: str, cells: list[str]) -> bool:
+        """Whether a line right under a row may be the next one, though its cells do not fit."""
+        kinds = "".join(map(kind, cells))
+        has_the_numbers = self._has_labels and kinds.lstrip("t") == self._kinds.lstrip("t")
+        return is_mostly_numbers(cells) or (
+            has_the_numbers and not self._is_sentence(row, cells, True)
+        )
+
+    def cell_of(self, row: str, cells: list[str], is_next: bool) -> str | None:
         """The line's cell in the column, if the line is a row."""
         kinds = "".join(map(kind, cells))
         count = len(self._kinds)
         if "n" not in kinds:
-            is_overflow = count == 1 and re.fullmatch(r" +\*+", row)
-            return cells[0] if is_overflow else None
+            return cells[0] if count == 1 and re.fullmatch(r" +\*+", row) else None
+        placed = self._placed_cell(row)
         # Labels may hold spaces, so that counting cells would lead to another column.
-        if self._kinds[0] == "t" and self._is_aligned(row) and (cell := self._aligned_cell(row)):
-            return cell if kind(cell) != "t" or len(kinds) == count else None
+        if self._has_labels and (placed or self._is_sentence(row, cells, is_next)):
+            return placed
         # Some programs put a remark at the end of a row.
         if len(kinds) >= count and "n" not in kinds[count:]:
             pairs = zip(self._kinds, kinds, strict=False)
@@ -186,29 +198,43 @@ class _Shape:
                 return None  # a total, or a sentence
             # A word in place of one number, such as "diverged", leaves it a row.
             is_numbered = self._kinds[0] == "n" and count > 2
-            if len(odd) <= (is_numbered or bool(self._separator) or self._is_aligned(row)):
-                is_moved = len(kinds) > count and kinds[0] == "t"
-                if not is_moved and (kinds[self._column] != "t" or odd or self._separator):
-                    return cells[self._column]
-        return self._aligned_cell(row) if self._is_aligned(row) else None
+            is_moved = len(kinds) > count and kinds[0] == "t"
+            if len(odd) <= (is_numbered or bool(self._separator)) and not is_moved:
+                return cells[self._column]
+        return placed
 
-    def _is_aligned(self, row: str) -> bool:
-        """Whether the line's numbers stand right under the first row's cells."""
-        if not self._spans:
+    def _is_sentence(self, row: str, cells: list[str], is_next: bool) -> bool:
+        """Whether a line with a label is one such as `Elapsed: 3.2`, which may follow a table."""
+        if list(map(kind, cells)).count("n") > 1:
             return False
-        width = self._spans[-1][1]
-        numbers = [
-            (a, b) for a, b in spans(row[:LONGEST_LINE]) if a < width and kind(row[a:b]) == "n"
-        ]
-        flush = sum(start in self._starts or end in self._ends for start, end in numbers)
-        return flush >= max(len(numbers) - 1, min(self._kinds.count("n"), 2), 1)
+        if cells[0].endswith(":") and not self._has_colon:
+            return True
+        if self._spans:
+            return "  " not in row
+        decimals = [len(cell.partition(".")[2]) for cell in (self.cell, cells[-1])]
+        return not is_next and not decimals[0] == decimals[1] > 1
 
-    def _aligned_cell(self, row: str) -> str | None:
-        left, right = self._spans[self._column]
-        under = [(a, b) for a, b in spans(row[:LONGEST_LINE]) if a < right and left < b]
-        if len(under) == 1 and (under[0][0] == left or under[0][1] == right):
-            return row[slice(*under[0])]
-        return None if under or len(row.rstrip()) < left else ""
+    def _placed_cell(self, row: str) -> str | None:
+        """The cell under the first row's, if the line's cells stand in the table's columns."""
+        if not self._spans:
+            return None
+        found: dict[int, str] = {}
+        words = 0
+        for start, end in spans(row):
+            cell, column = row[start:end], bisect_right(self._ends, start)
+            if column == len(self._spans):
+                break
+            is_under = self._spans[column][0] < end <= self._limits[column]
+            if self._kinds[column] == "t" and (kind(cell) != "t" or end <= self._limits[column]):
+                continue  # a label, which may be longer than the first row's
+            words += kind(cell) == "t"
+            if not is_under or column in found or words > 1 or (words and not found):
+                return None
+            found[column] = cell
+        numbers = sum(kind(cell) == "n" for cell in found.values())
+        if "  " not in row or numbers < min(self._kinds.count("n") - words, 2) or not numbers:
+            return None
+        return found.get(self._column, "" if max(found) > self._column else None)
 
 
 def _plain_row(separator: str, column: int, count: int) -> re.Pattern[str]:
@@ -226,13 +252,14 @@ def _resumes(lines: list[str], rows: tuple[int, int, int], separator: str) -> bo
     texts = [line for line in between if re.search(r"[^\W\d]", line) and not is_remark(line)]
     if not texts:
         return True
-    if not separator and any(is_flush(line, row) for line in texts[-3:] if len(split(line)) > 1):
+    if not separator and any(is_flush(line, row) for line in texts[-3:] if "  " in line):
         return False
     steps = [_step(lines[number]) for number in rows]
     if steps[2] - steps[1] == steps[1] - steps[0] > 0:
         return True
-    is_aligned = not separator and [b for _, b in spans(row)] == [b for _, b in spans(above)]
-    goes_on = is_aligned and steps[2] > steps[1]
+    edges = [list(zip(*spans(line), strict=True)) for line in (above, row)]
+    is_aligned = not separator and any(one == other for one, other in zip(*edges, strict=False))
+    goes_on = is_aligned and "  " in row and steps[2] > steps[1]
     if all(line.strip() for line in between):
         if goes_on:
             return True

@@ -153,10 +153,30 @@ def _place(
             raise UnreadableError(f'several columns are headed "{heading}"; use match')
         if columns:
             (column,) = columns
+            if not separator and _is_over_another(headings, row, mention, column):
+                continue
             return None if kind(cells[column]) == "t" else (separator, column, names[column])
         if not separator:
             return None
     return None
+
+
+def _is_over_another(headings: str, row: str, mention: re.Pattern[str], column: int) -> bool:
+    """Whether the heading stands over another cell, so that the cells were miscounted.
+
+    A row of nothing but numbers has only outgrown its columns.
+    """
+    cells, found = spans(row), list(mention.finditer(headings))
+    numbers = [i for i, (start, end) in enumerate(cells) if kind(row[start:end]) == "n"]
+    if len(numbers) == len(cells) or not all("  " in line.strip() for line in (headings, row)):
+        return False
+    if len(found) != 1:
+        return False
+    left, right = found[0].span()
+    under = [i for i, (start, end) in enumerate(cells) if start < right and left < end]
+    if not under and not headings[: cells[0][1]].strip():
+        return True  # the labels have no heading, and this row has no cell for the one wanted
+    return len(under) == 1 and under[0] != column and (under[0] > 0 or 0 in numbers)
 
 
 def _namings(headings: str, row: str, mention: re.Pattern[str]) -> Iterator[tuple[str, list[str]]]:
@@ -169,7 +189,8 @@ def _namings(headings: str, row: str, mention: re.Pattern[str]) -> Iterator[tupl
         yield "", phrases
     # The wanted heading is known to be one, whatever spaces it holds.
     joined = mention.sub(lambda found: "\0".join(found[0].split()), headings)
-    for pattern in (_WORD_AND_UNIT, _WORD):
+    # Where wide gaps part headings that hold spaces, an equal count of words is a coincidence.
+    for pattern in () if joined != headings and len(phrases) > 2 else (_WORD_AND_UNIT, _WORD):
         yield "", [name.replace("\0", " ") for name in pattern.findall(joined)]
     yield "", _overlapping_names(headings, row)
 
@@ -251,7 +272,7 @@ def kind(cell: str) -> str:
 
 def split(line: str, separator: str = "") -> list[str]:
     if not separator:
-        return _CELL.findall(line)
+        return [line[start:end] for start, end in spans(line)]
     cells = line.split(separator)
     if '"' in line and len(line) <= LONGEST_LINE:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -259,5 +280,11 @@ def split(line: str, separator: str = "") -> list[str]:
 
 
 def spans(line: str) -> list[tuple[int, int]]:
-    """Of the cells that spaces separate."""
-    return [cell.span() for cell in _CELL.finditer(line)]
+    """Of the cells that spaces separate. In a padded line, a label of several words is one."""
+    cells = [cell.span() for cell in _CELL.finditer(line)]
+    count = 0
+    for start, end in cells if "  " in line.strip() else ():
+        if kind(line[start:end]) == "n" or (count and line[cells[count - 1][1] : start] != " "):
+            break
+        count += 1
+    return [(cells[0][0], cells[count - 1][1]), *cells[count:]] if count > 1 else cells
