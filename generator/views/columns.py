@@ -1,7 +1,7 @@
-"""Which column of a table holds each parameter and metric, and the table's rows as settings.
+"""Which column of a table holds each parameter and metric, for `import` and `try --settings`.
 
-`read_settings` turns a table into checked rows of parameters. It knows the prefixes that other
-tools put before a name, so that `params_lr`, `param_lr` and `config/lr` all hold `lr`.
+`match_columns` knows the prefixes that other tools put before a name, so that `params_lr`,
+`param_lr` and `config/lr` all hold `lr`. `read_params` then gives the rows as settings.
 """
 
 import re
@@ -27,18 +27,6 @@ def headings_for(spec: Spec) -> list[str]:
     """Names that a table's header may hold, to give `read_table`."""
     prefixes = ("", "params_", "param_", "config/")
     return [*(p + name for name in spec.space.names for p in prefixes), *spec.metric_names]
-
-
-def read_settings(spec: Spec, table: Table) -> Floats:
-    """A row of parameters for each row of the table. Values may lie outside the ranges.
-
-    The cell of an inactive parameter may be empty. Any other fault raises an `InputError` with its
-    line and column.
-    """
-    columns = match_columns(spec, table, {})
-    params = read_params(spec, table, columns)
-    refuse_missing(spec, table, params, columns, lambda name: no_column(table, name))
-    return params
 
 
 def match_columns(

@@ -126,9 +126,9 @@ def stopped_early(table: Table) -> Bools:
         tuned = (each for each in wanted if _is_reached(each, reached))
         stopped = reached < next(tuned, np.nanmax(reached, initial=0))
     if table.find("done"):
-        is_done = np.array([cell.lower() in ("true", "1") for cell in table.text("done")])
-        if (is_done & ~stopped).any():
-            stopped |= np.array([cell.lower() in ("false", "0") for cell in table.text("done")])
+        words = np.array([cell.lower() for cell in table.text("done")], dtype=object)
+        if (np.isin(words, ["true", "1"]) & ~stopped).any():
+            stopped |= np.isin(words, ["false", "0"])
     return stopped
 
 

@@ -196,7 +196,7 @@ class Table:
         Without a `name`, it is the column that is named as the parameter is.
         """
         name = name or parameter.name
-        if parameter.kind != "choice" and not getattr(parameter, "flag", None):
+        if parameter.kind != "choice" and not parameter.flag:
             values = self.numbers(name, allow_missing=allow_missing)
             if parameter.allows(values[~np.isnan(values)]):
                 return values

@@ -4,9 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from generator.views.columns import read_settings
-from specs import InputError, parse_spec
-from specs.tables import parse_table
 from tests.support.command import kotree, kotree_json
 
 SPEC = "@parameter lr real [1e-4 1] log\n@metric loss\n@goal loss\n"
@@ -136,6 +133,7 @@ def test_any_column_may_be_named():
         (AX, "loss", "takes NAME=HEADING"),
         ("rate,loss\n0.1,0.5", "", "--column lr=HEADING"),
         ("lr,loss\n,0.5\n0.1,0.5", "", "line 2, column lr: it is empty"),
+        ("config/lr,loss,done,trial_id\n", "", "holds no results"),
         ("lr,loss,state\n0.1,0.5,PRUNED", "", "holds no results; line 2: pruned"),
     ],
 )
@@ -169,9 +167,16 @@ def test_ray_trials_count_if_they_ran_to_their_end(rows, options, rates):
     assert stored("lr") == [(rate,) for rate in rates]
 
 
-def test_a_table_gives_settings():
-    spec = parse_spec(SPEC + "@parameter opt choice [sgd adam]")
-    table = parse_table("config/opt,params_lr\nadam,0.1\nsgd,2\n", "t")
-    assert read_settings(spec, table).tolist() == [[0.1, 1], [2, 0]]
-    with pytest.raises(InputError, match="line 2, column opt: it is empty"):
-        read_settings(spec, parse_table("opt,lr\n,0.1\n", "t"))
+def test_flags_inactive_parameters_and_derived_metrics():
+    spec = """@parameter opt choice [sgd adam]
+@parameter beta real [0 1] if opt == sgd
+@parameter fast flag "--fast"
+@metric loss
+@metric twice = 2 * loss
+@goal twice"""
+    table = "params_opt,params_beta,params_fast,loss\nsgd,0.9,True,1\nadam,,False,2\n"
+    assert "line 3, column params_beta: it is" in run(table.replace("adam", "sgd"), spec=spec).err
+    assert run(table, spec=spec).code == 0
+    assert stored("opt", "fast", "twice") == [("sgd", 1, 2), ("adam", 0, 4)]
+    kotree("export", "all.csv")
+    assert "already has" in kotree("import", "all.csv").err
