@@ -203,7 +203,7 @@ class StudyEngine(Stateful):
     def constant_metrics(self) -> dict[str, float]:
         """The metrics that have had one value at several settings, each with that value."""
         evidence, declared = self.model.evidence, len(self.spec.metrics)
-        if evidence.count <= _RESULTS_TO_TELL_CONSTANT:
+        if evidence.successes <= _RESULTS_TO_TELL_CONSTANT:
             return {}
         tree = evidence.tree
         whole = tree.summary([tree.root])

@@ -8,6 +8,7 @@ import numpy as np
 
 from generator.batches import Settings
 from generator.model.goal import Goal
+from generator.model.rules import rule_text
 from specs import InputError, Spec
 from specs.arrays import Floats, Ints
 from specs.cases import Cases
@@ -17,6 +18,7 @@ from specs.spec import NO_CASE
 
 MOST_JOBS = 1_000_000  # that can be asked for at once
 _SAMPLE_CASES = 30
+_ON_GRID = 1e-6  # of a step, so that 0.1 + 0.2 will do for 0.3
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _log = logging.getLogger(__name__)
 
@@ -65,7 +67,7 @@ def default_settings(goal: Goal) -> Settings:
 
 def as_run(spec: Spec, params: Floats) -> Floats:
     """The values that the program would be given."""
-    return spec.canonical(params)
+    return spec.canonical(spec.as_printed(params))
 
 
 def without_illegal(goal: Goal, settings: Settings, what: str) -> Settings:
@@ -122,7 +124,13 @@ def given_settings(
     cases = sample_cases(spec) if cases is None else cases
     each = cases.shape[-1]
     check_count(len(params) * each)
-    params = runnable(spec, params, base)
+    is_named, params = ~np.isnan(params), runnable(spec, params, base)
+    # A table has a cell for every parameter, so only a value that is never used is suspect.
+    is_unused = is_named.any(axis=0) & ~spec.active(params).any(axis=0)
+    for name in (spec.space.names[index] for index in np.flatnonzero(is_unused)):
+        _log.warning(
+            "%s is not used, since it applies only if %s", name, spec.conditions[name].text
+        )
     settings = Settings.on_cases(params, cases)
     illegal = goal.illegality(settings.params, settings.cases) > 0
     for row in np.flatnonzero(illegal.reshape(len(params), each).all(axis=1))[:1]:
@@ -154,7 +162,16 @@ def runnable(spec: Spec, params: Floats, base: Floats | None = None) -> Floats:
                 f"{_which(row, params)}{parameter.name} = {column[row]:.12g} is outside its "
                 f"range, [{low:.12g} {high:.12g}]; widen that in the spec to try it"
             )
-    return as_run(spec, params)
+    nearest = spec.space.snapped(params)
+    is_off_grid = np.abs(params - nearest) > _ON_GRID * spec.space.steps
+    for row, index in np.argwhere(is_off_grid)[:1]:
+        parameter = spec.space.parameters[index]
+        raise InputError(
+            f"{_which(row, params)}{parameter.name} = {params[row, index]:.12g} is not on its "
+            f"steps of {parameter.step:.12g} from {parameter.low:.12g}; the nearest is "
+            f"{nearest[row, index]:.12g}"
+        )
+    return as_run(spec, nearest)
 
 
 def check_count(jobs: int) -> None:
@@ -169,5 +186,5 @@ def _which(row: int, params: Floats) -> str:
 def _fault(goal: Goal, settings: Settings) -> str:
     """What makes the first of these illegal."""
     lookup = goal.spec.lookup(settings.params[:1], settings.cases[:1])
-    broken = (c.text for c in goal.hard_constraints if c.violation(lookup, 1)[0] > 0)
-    return next((f"breaks @constraint {text}" for text in broken), "leaves a @let without a value")
+    broken = (rule for rule in goal.rules if rule.violation(lookup, 1)[0] > 0)
+    return f"does not {rule_text(goal.spec, next(broken))}"

@@ -49,6 +49,7 @@ def measured_text(measured: "Measured") -> str:
             f"failed in {jobs}" if measured.failed == measured.jobs else f"no value yet, in {jobs}"
         )
     failures = f", of which {measured.failed:,} failed" if measured.failed else ""
+    failures += " (counted with @penalty)" if measured.penalized else ""
     broken = "" if measured.keeps_constraints else "; it breaks a constraint"
     return f"{text.number(measured.goal)}, in {jobs}{failures}{broken}"
 

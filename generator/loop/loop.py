@@ -126,6 +126,7 @@ class Loop:
             if self._epoch != store.epoch:
                 if self._forgettings != store.forgettings:
                     self._units.clear()
+                    self._stored_units = {}
                 self._epoch, self._forgettings = store.epoch, store.forgettings
                 self.schedule.resume(store, now)
 

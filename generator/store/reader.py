@@ -14,7 +14,7 @@ from generator.batches import Jobs, Outcomes, State
 from generator.model.best import Best
 from generator.model.goal import Goal
 from generator.model.open_jobs import OpenJobs
-from generator.model.screening import FAIL_REASON, screen
+from generator.model.screening import DERIVED_REASON, FAIL_REASON, screen
 from generator.store import notes, snapshots, spec_history, summaries
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, Codec
 from generator.store.database import Database, shown_url
@@ -334,8 +334,9 @@ class StudyReader:
             return list(connection.execute(query))
 
     def _reopen_rule_failures(self, batch: Outcomes) -> None:
-        """What `@fail` once ruled out is judged again, by today's rules."""
+        """What `@fail` or a formula once ruled out is judged again, by today's rules."""
         if self.revisions.changed:
             failed = np.flatnonzero(batch.states == State.FAILED).tolist()
-            rows = [row for row in failed if batch.reasons[row].startswith(FAIL_REASON)]
+            of_spec = FAIL_REASON, DERIVED_REASON
+            rows = [row for row in failed if batch.reasons[row].startswith(of_spec)]
             batch.mark(np.array(rows, dtype=np.int64), State.SUCCEEDED, "")

@@ -11,7 +11,7 @@ from generator.batches import Outcomes, State
 from generator.forecasts.bound import Forecasts
 from generator.model.best import Best
 from generator.model.goal import INFEASIBLE, Goal
-from generator.model.screening import column_values
+from generator.model.screening import result_values
 from generator.store import forgetting
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS
 from generator.store.reader import LATEST_OUTCOME, StudyReader
@@ -31,6 +31,7 @@ class Measured:
 
     jobs: int
     failed: int
+    penalized: int  # of those, the ones that count as the spec's penalty
     goal: float | None  # over those that gave a value, with each case counting the same
     keeps_constraints: bool
 
@@ -131,11 +132,15 @@ def _read(stored: StudyReader, params: Floats, *among: sa.ColumnElement[bool]) -
 
 
 def _measure(goal: Goal, results: _Results) -> Measured:
-    succeeded = results.ended.states == State.SUCCEEDED
-    values, cases = column_values(results.ended, goal)[succeeded], results.cases[succeeded]
-    failed = int((~succeeded).sum())
+    jobs, succeeded = len(results.cases), results.ended.states == State.SUCCEEDED
+    values = result_values(results.ended, goal, np.tile(results.params, (jobs, 1)), results.cases)
+    is_scored = ~np.isnan(values[:, goal.scored_columns]).any(axis=1)
+    penalized = is_scored & (results.ended.states == State.FAILED) & bool(goal.spec.penalties)
+    counts = jobs, int((~succeeded).sum()), int(penalized.sum())
+    kept = penalized | (succeeded & is_scored)
+    values, cases = values[kept], results.cases[kept]
     if not len(values):
-        return Measured(len(succeeded), failed, None, True)
+        return Measured(*counts, None, True)
     _, case_of, runs = np.unique(cases, return_inverse=True, return_counts=True)
     mean = np.average(values, axis=0, weights=1 / runs[case_of])
     variance = values.var(axis=0, ddof=1) if len(values) > 1 else mean * np.nan
@@ -143,10 +148,11 @@ def _measure(goal: Goal, results: _Results) -> Measured:
     params, summary = results.params[None], Summary(*(row[None] for row in statistics))
     value = float(goal.spec.goal.evaluate(goal.cell_lookup(params, summary), 1)[0])
     breaks = INFEASIBLE <= goal.of_cells(params, summary)[0] < np.inf
-    return Measured(len(succeeded), failed, value if np.isfinite(value) else None, not breaks)
+    return Measured(*counts, value if np.isfinite(value) else None, not breaks)
 
 
 def _rank(goal: Goal, measured: Measured) -> tuple[float, ...]:
-    """Lower is better. The goal is over the jobs that worked, so failures are weighed first."""
+    """Lower is better. Failures that the goal leaves out are weighed first."""
     loss = np.inf if measured.goal is None else goal.sign * measured.goal
-    return measured.failed / measured.jobs, not measured.keeps_constraints, loss
+    left_out = measured.failed - measured.penalized
+    return left_out / measured.jobs, not measured.keeps_constraints, loss

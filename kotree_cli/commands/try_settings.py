@@ -3,6 +3,7 @@
 import logging
 from contextlib import closing
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -194,7 +195,11 @@ def _print_results(stored: "StudyReader", numbers: range, settings: "Settings", 
         shown = [job, state, *[case] * bool(spec.cases), *varied, *spec.metric_names, cpu_time]
         shown += [reason] * any(row[reason] for row in rows)
         if is_one_setting:
-            print(f"At {text.settings(spec.space.describe(settings.params[0]))}:")
+            values, active = (
+                spec.space.describe(settings.params[0]),
+                spec.active(settings.params[:1]),
+            )
+            print(f"At {text.settings(dict(compress(values.items(), active[0])))}:")
         cells = (["" if row[name] is None else row[name] for name in shown] for row in rows)
         print(text.tabulated(shown, cells))
         if is_one_setting:

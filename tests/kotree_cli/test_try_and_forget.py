@@ -75,7 +75,7 @@ def test_try_runs_every_case_unless_some_are_named():
         (["n=2", "mode=fanci"], "did you mean 'fancy'"),
         (["n=2", "n=3"], "n is given two values"),
         (["n", "2"], "write each value as NAME=VALUE"),
-        (["n=39"], "breaks @constraint n < 30"),
+        (["n=39"], "does not keep @constraint n < 30"),
         (["n=2", "--case", "larg"], "there is no case 'larg'"),
         (["n=2", "--repeat", 10**9], "the limit is 1,000,000"),
         (["--best"], "there is no database"),
@@ -155,6 +155,19 @@ def test_the_comparison_uses_only_the_cases_that_both_have_run_on():
 def test_a_default_that_fails_is_said_to():
     write(program=f'[ "$1" = 10 ] && exit 3\n{PROGRAM}')
     assert "default settings  failed in 1 job" in kotree("run", "s.kotree", "--jobs", 3).out
+
+
+def test_the_comparison_counts_penalties_and_needs_no_default_for_an_inactive_parameter():
+    spec = CASES.replace("@goal cost", "@goal mean(2 * cost)")
+    spec += "@parameter depth integer [1 3] if mode == fancy\n@penalty cost = 6000\n"
+    write(spec, f'[ "$1 $4" = "25 5000" ] && exit 3\n{PROGRAM}')
+    tried()
+    lines = kotree("try", "s.kotree", "n=25").out.splitlines()
+    assert lines[0] == "At n = 25, mode = plain:"
+    assert lines[-2:] == [
+        "  default settings  3850, in 3 jobs",
+        "  these settings    4066.67, in 3 jobs, of which 1 failed (counted with @penalty)",
+    ]
 
 
 def test_a_broken_set_up_stops_early_and_is_forgotten():

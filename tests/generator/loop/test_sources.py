@@ -98,7 +98,10 @@ def test_the_default_gets_a_bounded_share_of_the_jobs_and_the_same_cases_as_a_re
 def test_a_default_is_passed_over_where_it_breaks_a_constraint(caplog):
     rows = run(with_cases(6, "@constraint x >= size - 1"), 24)
     assert sorted(of_purpose(rows, "default", "case")) == [(1,), (2,), (3,), (4,), (5,)]
-    assert "default setting is passed over for 1 case: it breaks @constraint x >=" in caplog.text
+    assert (
+        "default setting is passed over for 1 case: it does not keep @constraint x >="
+        in caplog.text
+    )
     study = Study(parse_spec(WITH_DEFAULTS + "@constraint x < y"))
     assert (np.diff(study.ask(5).params) > 0).all()
 
@@ -120,7 +123,7 @@ def test_enqueued_settings_come_before_the_default_and_take_defaults():
         ([{"x": 1, "yy": 2}], "no parameter 'yy'"),
         ([{"x": 1, "y": "high"}], "y must be a number"),
         ([{"x": 1, "y": np.nan}], "y must be"),
-        ([{"x": 2, "y": 1}], "breaks @constraint x < y"),
+        ([{"x": 2, "y": 1}], "does not keep @constraint x < y"),
         ({"x": 1, "y": 2}, "a list of dicts"),
         ([[1, 2]], "a list of dicts"),
     ],
@@ -130,6 +133,41 @@ def test_a_bad_setting_is_refused_and_nothing_is_enqueued(settings, message):
     with pytest.raises(InputError, match=message):
         study.enqueue(settings)
     np.testing.assert_array_equal(study.ask(3).params, untouched.ask(3).params)
+
+
+def test_a_given_setting_is_stored_as_the_program_gets_it(caplog):
+    spec = parse_spec("""
+        @parameter a real [0 1] default 0.26
+        @parameter b real [0 1] step 0.1 default 0.5
+        @parameter fast flag "--fast" default off
+        @parameter c integer [1 9] if fast == 1
+        @metric m
+        @goal m
+        @command p {a:.1f} {b} {fast} -c {c}
+    """)
+    study = Study(spec)
+    study.enqueue([{"a": 0.94, "b": 0.1 + 0.2, "c": 2}])
+    assert "c is not used, since it applies only if fast == 1" in caplog.text
+    study.enqueue([{"fast": True, "c": 2}])
+    assert study.ask(3).params.tolist() == [[0.9, 0.3, 0, 5], [0.3, 0.5, 1, 2], [0.3, 0.5, 0, 5]]
+    with pytest.raises(InputError, match="give a value for c too"):
+        study.enqueue([{"fast": "on"}])
+    with pytest.raises(
+        InputError, match=r"0.33 is not on its steps of 0.1 from 0; the nearest is 0.3$"
+    ):
+        study.enqueue([{"b": 0.33}])
+    study.observe([[0.12, 0.5, 0, np.nan]], [1.0])
+    assert study.best().observed_params == {"a": 0.12, "b": 0.5, "fast": 0, "c": 5}
+
+
+def test_the_sweep_passes_over_a_case_that_no_setting_suits(caplog):
+    fleet = ScriptedFleet()
+    with StudyWriter.claim(DB, with_cases(4, "@constraint x >= 100 * (size - 2) - 5")) as store:
+        finish(Loop(store.load(), fleet, Plan(unsent=1, jobs=12, each_case=True), store), fleet)
+        rows = exported(store)
+    assert len(rows) == 15
+    assert of_purpose(rows, "each_case", "case") == [(1,), (2,), (3,)]
+    assert "the best setting is passed over for 1 case" in caplog.text
 
 
 def test_enqueue_takes_cases():
@@ -221,7 +259,7 @@ def test_a_request_that_an_edit_rules_out_is_passed_over(caplog):
     edited = BOWL.replace("x real [-5 5]", "x real [0 2]") + "@constraint y < 2"
     assert of_purpose(run(parse_spec(edited), 0), "try", "x", "y") == [(1, 0)]
     assert "x = 4 is outside" in caplog.text
-    assert "breaks @constraint y < 2" in caplog.text
+    assert "does not keep @constraint y < 2" in caplog.text
     with StudyReader.open(DB) as stored:
         assert read_status(stored).requested == 0
 
