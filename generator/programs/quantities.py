@@ -74,8 +74,11 @@ _FRACTION = re.compile(rf"([-+]?(?>{NUMBER})) ?/ ?((?>{NUMBER}))")
 _WHOLE = "use match, with all of it in the group"
 # Beginnings that would pass for a number, and what to do about each.
 _MISLEADING = {
+    "for a decimal comma, run the program with LC_ALL=C; for a list, use match": r"""
+        (?:[0-9]++|[1-9][0-9]{0,2}\.[0-9]{3}) ,(?![0-9]{3}(?![0-9])) [0-9]  # 1,5 and 1.234,5
+    """,
     _WHOLE: r"""
-        (?:[0-9]++|[1-9][0-9]{0,2}\.[0-9]{3}) ,[0-9]            # 1,5 and 1.234,5
+        (?:[0-9]++|[1-9][0-9]{0,2}\.[0-9]{3}) ,[0-9]            # 1,234
       | [0-9]++ ['\u2019_\u00a0\u2009\u202f] [0-9]{3}           # 1'234
       | [1-9][0-9]{0,2} (?:\ [0-9]{3})++ (?:[.,][0-9]++)?+ (?![0-9]|[eE][-+]?[0-9]|\ ++[-+]?[0-9])
       | [0-9.]++ \ ?/\ ? [0-9]                                  # 3/4

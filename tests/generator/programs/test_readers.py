@@ -50,6 +50,7 @@ def check(how, output, expected):
         ("Step loss Temp\n 400 2.337 0.93\n", "use column"),
         ("Step loss\n 400 diverged\n", "use column"),
         ("loss 0.4312000-107\n", 4.312e-108),
+        ("loss 0,25\n", "LC_ALL=C"),
         ("loss 45%\n", 45),
         ("loss 1.2 s\n", 1.2),
         ("loss 2s 3ms/step\n", 2),
