@@ -7,6 +7,7 @@ import numpy as np
 from generator.model.best import Best, exact_best
 from generator.model.goal import INFEASIBLE
 from generator.model.model import Model, Results
+from generator.policies.auto.branches import Branches
 from generator.policies.auto.estimates import CASE, NoisyGoal
 from generator.policies.auto.frame import Frame
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, mix
@@ -35,7 +36,16 @@ class _Lot(NamedTuple):
 
 
 class Auto(Policy):
-    saved = ("_niches", "_noise", "_origins", "_shares", "_recent", "_latest", "_archive")
+    saved = (
+        "_niches",
+        "_noise",
+        "_origins",
+        "_shares",
+        "_recent",
+        "_latest",
+        "_archive",
+        "_branches",
+    )
     measures_noise = expands_ranges = goes_stale = True
 
     def __init__(self, model: Model) -> None:
@@ -49,6 +59,7 @@ class Auto(Policy):
         self._origins, self._shares = Origins(), Shares()
         self._recent = RecentPoints()
         self._archive = Archive(self.dimensions, len(goal.columns) + 1)
+        self._branches = Branches(model.spec)
         self._latest = np.full(self.dimensions, 0.5)
 
     @property
@@ -101,6 +112,8 @@ class Auto(Policy):
         self._shares.count_failures(moves[niches > 0], results.losses[niches > 0])
         values = np.column_stack([values, results.cases])
         self._niches.learn(niches, points, values, results.losses)
+        if self.model.spec.conditions:
+            self._branches.learn(results.params, points, results.losses)
         if self.model.spec.forecasts:
             usable = results.losses < np.inf
             self._archive.keep(results.ids[usable], points[usable], values[usable])
@@ -154,9 +167,13 @@ class Auto(Policy):
         return lots, allotment.uniform
 
     def _draw(self, lot: _Lot, count: int, rng: np.random.Generator) -> Floats:
-        if lot.niche.formed:
-            return MOVES[lot.move](lot.niche, count, rng)
-        return rng.normal(lot.niche.start, lot.niche.radius, (count, self.dimensions))
+        niche = lot.niche
+        if not niche.formed:
+            return rng.normal(niche.start, niche.radius, (count, self.dimensions))
+        points = MOVES[lot.move](niche, count, rng)
+        if self.model.spec.conditions and niche is self._niches.leader:
+            return self._branches.vary(points, niche.points[0], rng)
+        return points
 
     def _inside(self, points: Floats, rng: np.random.Generator) -> Floats:
         """Clipping finds an optimum on a face, and reflecting keeps the cloud from flattening."""
