@@ -55,6 +55,7 @@ nav:
       - Running a program: programs.md
       - Reading results: outputs.md
       - Commands: commands.md
+      - Settings of your own: settings.md
       - Importing results: importing.md
       - Files: files.md
       - Reports and the dashboard: reports.md

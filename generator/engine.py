@@ -29,7 +29,6 @@ from specs.space import Value
 from specs.spec import NO_CASE
 
 _SEED_MODULUS = 2**31 - 1
-_DRAWS = 8
 _RESULTS_TO_TELL_CONSTANT = 5
 _log = logging.getLogger(__name__)
 
@@ -92,22 +91,16 @@ class StudyEngine(Stateful):
         self.model.ranking.refresh()
 
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
-        """New jobs at points of the policy's choosing.
-
-        There are fewer than `n` if the space is used up, or if some jobs are impossible.
-        """
+        """New jobs at points of the policy's choosing; fewer than `n` if the space is used up."""
         self.follow_forecasts()
         first = self.model.jobs.next_id
         ids = first + np.arange(n)
         params, cases = np.empty((0, len(self.spec.space))), ids[:0]
-        # An empty batch leaves the next id as it is, so the next call would fail in the same way.
-        for draw in range(_DRAWS if n else 0):
+        if n:
             # Keyed by the first id, so that no generator's state has to outlive a crash.
-            rng = np.random.default_rng([self.model.seed, first, 1 + 10 * draw])
-            cases = self._case_order[(ids + draw * n) % len(self._case_order)]
+            rng = np.random.default_rng([self.model.seed, first, 1])
+            cases = self._case_order[ids % len(self._case_order)]
             params, cases = self.proposer.draw(ids, cases, max_flops, rng)
-            if len(params) or self.model.visited.used_up:
-                break
         jobs = self._new_jobs(params, cases)
         self.model.jobs.add(jobs)
         return jobs

@@ -1,6 +1,7 @@
 """A search in memory: ask it for jobs, and tell it what became of them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from generator.batches import (
     whole_numbers,
 )
 from generator.model.best import Best
+from generator.model.revisions import rearranged
 from kotree.tree import DEFAULT_MEMORY
 from specs import InputError, Spec
 from specs.arrays import Floats
@@ -190,7 +192,7 @@ class Study:
         self._report(
             ids,
             State.SUCCEEDED,
-            metrics=named_matrix(metrics, np.size(ids), self.spec.metric_names, "metrics"),
+            metrics=self._metric_matrix(metrics, np.size(ids)),
             cpu_time=cpu_time,
             elapsed=elapsed,
             hosts=host,
@@ -258,7 +260,7 @@ class Study:
             {'x': 7.0}
         """
         params = parameter_matrix(params, self.spec)
-        metrics = named_matrix(metrics, len(params), self.spec.metric_names, "metrics")
+        metrics = self._metric_matrix(metrics, len(params))
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
         # Whatever is refused must be refused before the jobs are made.
         Outcomes.of(np.arange(len(params)), State.OPEN, 0, cpu_time=cpu_time, elapsed=elapsed)
@@ -315,9 +317,18 @@ class Study:
             raise InputError(f"this study never made a job with the id {unknown[0]}")
         engine.learn(engine.model.screen(outcomes))
 
+    def _metric_matrix(self, metrics: ArrayLike, rows: int) -> Floats:
+        """A column for each metric. Those for derived ones may be left out, and are not used."""
+        names, reported = self.spec.metric_names, [m.name for m in self.spec.reported_metrics]
+        if len(reported) == len(names):
+            return named_matrix(metrics, rows, names, "metrics")
+        with suppress(InputError):
+            return named_matrix(metrics, rows, names, "metrics")
+        return rearranged(named_matrix(metrics, rows, (*reported,), "metrics"), reported, names)
+
     def _check_measured(self, **given: ArrayLike | None) -> None:
-        constrained = [r for constraint in self.spec.constraints for r in constraint.references]
-        for name in {r.name for r in self.spec.goal.references + constrained} & given.keys():
+        formulas = (self.spec.goal, *self.spec.constraints, *self.spec.derived.values())
+        for name in {r.name for formula in formulas for r in formula.references} & given.keys():
             if given[name] is None and name not in self.spec.metric_names:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")
 

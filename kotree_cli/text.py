@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from generator import Best
     from generator.views.status import Status
     from specs import Spec
+    from specs.space import Value
 
 
 def progress_bar() -> "Progress":
@@ -86,8 +87,19 @@ def tabulated(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return aligned([header, *rows])
 
 
+def shown_setting(spec: "Spec", params: "Mapping[str, Value]") -> dict[str, str]:
+    """Each parameter's value as text, with on or off for a flag."""
+    active = spec.active(spec.space.row(params)[None])[0]
+    shown = {}
+    for parameter, is_active in zip(spec.space, active, strict=True):
+        value = params[parameter.name]
+        text = ("on" if value else "off") if parameter.flag else number(value)
+        shown[parameter.name] = text if is_active else "(inactive)"
+    return shown
+
+
 def best_text(best: "Best", spec: "Spec") -> str:
-    lines = ["Best settings:", aligned(best.params.items())]
+    lines = ["Best settings:", aligned(shown_setting(spec, best.params).items())]
     if best.interval == (best.goal, best.goal) and best.params == best.observed_params:
         lines.append(f"{spec.goal.text} is {number(best.goal)} there, and no noise has shown.")
         return "\n".join(lines)
@@ -101,7 +113,7 @@ def best_text(best: "Best", spec: "Spec") -> str:
     if best.observed_params:
         lines.append(
             f"The best single result was {number(best.observed_goal)}, "
-            f"at {settings(best.observed_params)}."
+            f"at {settings(shown_setting(spec, best.observed_params))}."
         )
     return "\n".join(lines)
 

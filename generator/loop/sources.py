@@ -121,13 +121,7 @@ class Search(JobSource):
             return None
         jobs = engine.ask(wanted, room.longest)
         self.made += len(jobs)
-        if engine.model.visited.used_up:
-            self._ran_dry = len(jobs) < wanted
-        elif not len(jobs):
-            # Until an outcome comes, asking again would give the same.
-            self._ran_dry = True
-            if not room.open_jobs:
-                _log.warning("the search ends, since it finds no more jobs that can run")
+        self._ran_dry = len(jobs) < wanted
         holding_back = engine.proposer.held_back > 0
         if holding_back and not self._holding_back:
             _log.warning(

@@ -47,7 +47,6 @@ class Goal:
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
         self.rules = job_rules(spec)
-        self.hard_constraints = [c for c in spec.constraints if c not in self._cell_constraints]
         # From here up, a cell's best result rules it out. One that broke a constraint on a
         # forecast may keep it by now.
         self.hopeless = np.inf if any(map(spec.uses_forecasts, spec.constraints)) else INFEASIBLE

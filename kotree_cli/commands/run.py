@@ -57,8 +57,12 @@ def run(
         from generator.loop.service import Service
         from generator.store.writer import StudyWriter
         from specs import load_spec
+        from specs.inputs import InputFiles
+        from specs.warnings import spec_warnings
 
         spec = load_spec(spec_file)
+        for warning in spec_warnings(spec, InputFiles(spec)):
+            _log.warning("%s", warning)
         workers = workers or flags.core_count()
         ending = flags.read_stop(until_goal, cpu_hours, until, patience)
         jobs = _DEFAULT_JOBS if jobs is None and not each_case and not ending else jobs

@@ -1,7 +1,5 @@
 """The best setting, and how sure it is."""
 
-from collections.abc import Mapping
-
 from generator import Best
 from generator.store.summaries import StudySummary
 from generator.views.effects import Effects
@@ -17,7 +15,7 @@ from kotree_cli.pages import (
 from kotree_cli.reports.progress import is_exact, progress_blocks
 from kotree_cli.reports.quantities import number
 from specs import Spec
-from specs.space import Parameter, Value
+from specs.space import Parameter
 
 _MOVING = (
     "The goal moves with {}. This answer is that of the loop's latest tick. The median, the "
@@ -71,14 +69,14 @@ def _sureness(best: Best, spec: Spec) -> str:
 
 
 def _settings(best: Best, spec: Spec) -> Table:
-    shown = shown_setting(spec, best.params)
+    shown = text.shown_setting(spec, best.params)
     rows = [[p.name, shown[p.name], _range(spec, p)] for p in spec.space]
     columns, caption = ["Parameter", "Best setting", "Range"], ""
     if best.observed_params and best.observed_goal is not None and not is_exact(best):
         caption = f"The best single result, {number(best.observed_goal, 6)}, may be partly luck."
         if best.observed_params != best.params:
             columns.insert(2, "Best single result")
-            observed = shown_setting(spec, best.observed_params)
+            observed = text.shown_setting(spec, best.observed_params)
             for row, value in zip(rows, observed.values(), strict=True):
                 row.insert(2, value)
     return Table(columns, rows, caption=caption)
@@ -97,15 +95,3 @@ def _values(parameter: Parameter) -> str:
     ends = " to ".join(text.number(parameter.value(x)) for x in (parameter.low, parameter.high))
     ends += f", in steps of {parameter.step:g}" if parameter.step else ""
     return ends + parameter.log * ", log" + bool(parameter.limits) * ", may expand"
-
-
-def shown_setting(spec: Spec, params: "Mapping[str, Value]") -> dict[str, str]:
-    """Each parameter's value in words, with on or off for a flag."""
-    active = spec.active(spec.space.row(params)[None])[0]
-    shown = {}
-    for parameter, is_active in zip(spec.space, active, strict=True):
-        value = params[parameter.name]
-        shown[parameter.name] = ("on" if value else "off") if parameter.flag else text.number(value)
-        if not is_active:
-            shown[parameter.name] = "(inactive)"
-    return shown

@@ -30,7 +30,7 @@ def test_a_formula_of_one_result_sees_its_case_and_its_time():
 
 def test_a_derived_metric_is_computed_and_can_fail_a_job():
     study = Study(parse_spec(f"{X}@metric r = 1/m + x\n@metric s = 2*r\n@fail s < 1\n@goal s"))
-    study.observe([0.5, 0.1, 0.2], [[2, 0, 0], [0, 0, 0], [100, 0, 0]])
+    study.observe([0.5, 0.1, 0.2], [2, 0, 100])
     assert (study.best().observed_params, study.best().observed_goal) == ({"x": 0.5}, 2)
 
 
