@@ -101,7 +101,8 @@ class Breaker:
         self._silence = _Silence()
         telling &= outcomes.ids >= self._first_job
         bad = outcomes.states < State.SUCCEEDED
-        self._aborts.add(outcomes.at_least_flops[telling] > 0)
+        # A job that reaches the spec's own limit was not sized wrongly.
+        self._aborts.add((outcomes.at_least_flops[telling] > 0) & (not self._spec.time_limit))
         self._failures.add(bad[telling])
         self._reasons = np.concatenate([self._reasons, outcomes.reasons[telling & bad]])[-_RECENT:]
         spikes = self._aborts, self._failures

@@ -207,7 +207,8 @@ class Loop:
 
     def _post(self, made: NewJobs, purpose: Purpose, now: float) -> None:
         jobs = self.supply.finish(made.jobs)
-        jobs = replace(jobs, bound_flops=jobs.bound_flops * self.guards.version.widening)
+        if not self.engine.spec.time_limit:
+            jobs = replace(jobs, bound_flops=jobs.bound_flops * self.guards.version.widening)
         self._store.record_jobs(jobs, self._fleet.name, purpose, now, made.originals, made.requests)
         self.guards.spend(len(jobs), now)
         self._outbox.append(jobs)

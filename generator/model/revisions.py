@@ -63,8 +63,10 @@ class Revisions:
                 current[:, index] = self._former_number(parameter, index)
                 continue
             before, column = old[parameter.name]
-            places = np.array([parameter.number(choice) for choice in before.choices])
-            current[:, index] = places[column.astype(np.int64)] if len(places) else column
+            if before.choices != parameter.choices:
+                places = np.array([parameter.number(choice) for choice in before.choices])
+                column = places[column.astype(np.int64)]
+            current[:, index] = column
         return self._spec.canonical(current)
 
     def unreported(self, ids: Ints) -> Bools:

@@ -42,7 +42,8 @@ class Effects:
 def fit_effects(sample: Sample) -> Effects | None:
     """None while the successes are too few, or all alike."""
     goal, space = sample.goal, sample.goal.spec.space
-    usable = np.isfinite(sample.values[:, goal.scored_columns]).all(axis=1) & sample.succeeded
+    usable = np.isfinite(sample.values[:, goal.scored_columns]).all(axis=1)
+    usable &= sample.succeeded | bool(goal.spec.penalties)
     params, values, numbers = sample.params[usable], sample.values[usable], sample.numbers[usable]
     variances = np.ones_like(values)
     if uses_spread(goal.spec.goal) and (first := _model(sample, params)):

@@ -25,5 +25,6 @@ def compare_forecast(sample: Sample, name: str) -> Comparison:
     if fold(card.target) in columns and name not in sample.forecasts.live:
         forecast = sample.goal.spec.forecast_values[name](sample.params, sample.cases)
         pairs = np.column_stack([forecast, sample.measured[:, columns.index(fold(card.target))]])
+        pairs[~sample.succeeded, 1] = np.nan  # a penalty was not measured
     pairs, is_series = pairs[np.isfinite(pairs).all(axis=1)], isinstance(function, SeriesForecast)
     return Comparison(name, card.target, card.units.get(card.target), is_series, pairs)

@@ -11,7 +11,7 @@ from generator.batches import Jobs, Outcomes, State
 from generator.forecasts.bound import Forecasts
 from generator.model.evidence import Evidence
 from generator.model.goal import Goal
-from generator.model.screening import column_values, reference_seconds
+from generator.model.screening import reference_seconds, result_values
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, in_chunks
 from generator.store.reader import StudyReader
 from generator.store.schema import jobs, outcomes
@@ -34,7 +34,7 @@ class Sample:
     params: Floats
     cases: Ints
     succeeded: Bools
-    measured: Floats  # the goal's columns; NaN for a failure
+    measured: Floats  # the goal's columns; for a failure, NaN or the penalty
     values: Floats  # the same for the average case
     seconds: Floats  # CPU time on the reference core; NaN for a failure
     reasons: Counter[str]  # of all sampled outcomes that did not succeed, weighted
@@ -68,7 +68,7 @@ def read_sample(stored: StudyReader, outcome_count: int) -> Sample:
     kept &= goal.spec.space.contains(made.params)
     news, made = news[kept], made[kept]
     succeeded = news.states == State.SUCCEEDED
-    measured = np.where(succeeded[:, None], column_values(news, goal), np.nan)
+    measured = result_values(news, goal, made.params, made.cases)
     return Sample(
         goal,
         forecasts,

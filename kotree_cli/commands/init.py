@@ -25,6 +25,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented starter spec."""
+    from kotree_cli.output_files import writing_bytes
     from specs import InputError
     from specs.errors import suggest
 
@@ -45,7 +46,8 @@ def init(
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         for target, source in files.items():
-            target.write_bytes(source.read_bytes())
+            with writing_bytes(target) as file:
+                file.write(source.read_bytes())
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
     following = ["check", str(path)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import vl_convert
 
-from kotree_cli.output_files import writing
+from kotree_cli.output_files import writing, writing_bytes
 from kotree_cli.pages.blocks import Figure, Page
 from kotree_cli.pages.choices import filled
 from kotree_cli.pages.document import plain, render_page
@@ -27,7 +27,8 @@ def export_figures(page: Page, directory: Path, image_format: str = "svg") -> li
         directory.mkdir(parents=True, exist_ok=True)
         for stem, figure in page.figures().items():
             paths.append(directory / f"{stem}.{image_format}")
-            paths[-1].write_bytes(_image(figure, image_format))
+            with writing_bytes(paths[-1]) as file:
+                file.write(_image(figure, image_format))
     except OSError as error:
         raise InputError(f"cannot write figures in {directory}: {error.strerror}") from error
     return paths
