@@ -10,6 +10,7 @@ from generator.loop.throttle import Throttle
 from generator.store import controls
 from generator.store.writer import StudyWriter
 from generator.views.status import read_problems
+from specs import parse_spec
 from tests.support.fleets import ScriptedFleet
 from tests.support.studies import bowl_spec
 
@@ -89,6 +90,15 @@ def test_a_spike_pauses_until_probes_succeed(store, known, bad, cause, caplog):
         fleet.time += HOUR
         assert work(loop, fleet, 1, 0 if fixed else 20, **known) == (100 if fixed else 0)
     assert read_problems(store) == []
+
+
+def test_a_time_limit_in_the_spec_neither_pauses_nor_widens():
+    spec = parse_spec(f"{bowl_spec().text}\n@time_limit 4")
+    fleet = ScriptedFleet()
+    with StudyWriter.claim("k.db", spec, policy="rnd") as store:
+        for fleet.version in ("1", "2"):
+            assert work(start(store, fleet), fleet, 4, bad=50, at_least_flops=1e10) == 100
+            assert set(fleet.last_submitted.bound_flops) == {4 * spec.reference_speed}
 
 
 def test_a_study_that_always_failed_often_is_not_paused(store):
