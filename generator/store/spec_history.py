@@ -26,6 +26,7 @@ def add(connection: sa.Connection, study: int, spec: Spec, changes: list[str]) -
     layout = {
         "parameters": [asdict(parameter) for parameter in spec.space],
         "metrics": [[m.name, m.marker and asdict(m.marker)] for m in spec.metrics],
+        "integers": [m.name for m in spec.metrics if m.integer],
         "units": {m.name: m.unit for m in spec.metrics if m.unit},
         "derived": {m.name: m.formula.text for m in spec.metrics if m.formula},
     }
@@ -65,10 +66,15 @@ def _revision(first_job: int, layout: dict[str, Any]) -> Revision:
         name: Expression(text, (math.nan,), Place("the spec", 1, 1, text))
         for name, text in layout.get("derived", {}).items()
     }
-    units = layout.get("units", {})
+    units, integers = layout.get("units", {}), layout.get("integers", [])
     metrics = (
         Metric(
-            name, marker=where and Marker(**where), unit=units.get(name), formula=derived.get(name)
+            name,
+            name in integers,
+            where and Marker(**where),
+            None,
+            units.get(name),
+            derived.get(name),
         )
         for name, where in layout["metrics"]
     )

@@ -1,12 +1,19 @@
 """`kotree check`."""
 
+import logging
 import shlex
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from kotree_cli import flags, text
+
+if TYPE_CHECKING:
+    from generator import Jobs
+    from generator.engine import StudyEngine
+
+_MOST_CASES, _MOST_NAMED = 10_000, 5
 
 
 def check(
@@ -31,16 +38,17 @@ def check(
     from specs import load_spec
     from specs.errors import printable
     from specs.inputs import InputFiles
+    from specs.warnings import spec_warnings
 
     spec = load_spec(spec_file)
-    # Making a job also shows that the constraints can be kept.
-    study = StudyEngine(spec, "rnd")
-    files = InputFiles(spec)
+    study, files = StudyEngine(spec, "rnd"), InputFiles(spec)
+    jobs, warnings = _sample_jobs(study)
     for_jobs = with_job_forecasts(spec, files.names_used)
-    command = next(invocations(for_jobs, files, study.ask(1))).words
-    warnings = list(idle_forecasts(study.model.forecasts, files.names_used))
+    command = next(invocations(for_jobs, files, jobs)).words if jobs else []
+    warnings += spec_warnings(spec, files)
+    warnings += idle_forecasts(study.model.forecasts, files.names_used)
     for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        print(f"warning: {printable(warning)}", file=sys.stderr)
     samples = Samples(spec, output) if output else None
     meaning = list(explain(study.model.forecasts))
     if json:
@@ -63,3 +71,25 @@ def check(
         print(f"A job might run:\n  {printable(shlex.join(command))}")
     if samples:
         print(samples.describe())
+
+
+def _sample_jobs(study: "StudyEngine") -> tuple["Jobs | None", list[str]]:
+    """Makes a job for each case, which shows whether the constraints can be kept."""
+    from generator.policies.proposer import InfeasibleError
+
+    cases = len(study.spec.cases or ()) if study.model.goal.rules else 0
+    # The log would say what the warnings do.
+    logging.disable(logging.WARNING)
+    try:
+        jobs = study.ask(min(max(cases, 1), _MOST_CASES))
+    except InfeasibleError as error:
+        if error.is_proven:
+            raise
+        return None, [f"{error}. If you know such a setting, give it as the default"]
+    finally:
+        logging.disable(logging.NOTSET)
+    reasons = list(study.proposer.impossible_cases.values())
+    warnings = [f"{reason}, so that case will be passed over" for reason in reasons[:_MOST_NAMED]]
+    if len(reasons) > _MOST_NAMED:
+        warnings.append(f"so will {len(reasons) - _MOST_NAMED:,} more cases")
+    return jobs, warnings

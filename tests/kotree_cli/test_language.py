@@ -68,3 +68,19 @@ def test_a_new_branch_needs_no_former_value_but_a_wider_one_is_refused(study):
     assert exported("width") == [[None]] * 6
     refused = edit("kind == deep", "kind != wide")
     assert (refused.code, "a value for depth only if kind == deep" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "code", "message"),
+    [
+        ("@constraint x > 0.7 and x < 0.2", 2, "no parameters can keep @constraint x > 0.7 and"),
+        ("@constraint x*(1 - x) > 0.3", 0, "warning: found no parameters that keep"),
+        ("@cases c.csv\n@constraint x > least", 0, "warning: no parameters for case 3 can"),
+        ("@command p ${x}", 0, "write ${{x}}"),
+    ],
+)
+def test_check_refuses_what_is_impossible_and_warns_of_what_is_doubtful(lines, code, message):
+    Path("c.csv").write_text("name,least\na,0\nb,0.5\nc,7\n")
+    Path("s.kotree").write_text(f"@parameter x real [0 1]\n@metric m\n@goal m\n{lines}")
+    finished = kotree("check", "s.kotree")
+    assert (finished.code, finished.err.count(message)) == (code, 1)
