@@ -290,7 +290,8 @@ class _Reader:
         name, place = self._cases
         in_braces = set(re.findall(rf"\{{({NAME})", text)) - self._declared.keys()
         try:
-            content = read_text(directory / name) if content is None else content
+            if content is None:
+                return Cases.read(directory / name, name, expect=sorted(in_braces))
             return Cases(content, name, expect=sorted(in_braces))
         except InputError as error:
             raise SpecError(str(error), place) from error

@@ -23,6 +23,7 @@ from generator.store.schema import jobs, outcomes, revisions, rulings, studies
 from generator.store.summaries import Progress, StudySummary
 from specs import InputError, Spec, parse_spec
 from specs.arrays import Bools, Floats, Ints
+from specs.cases import stored_cases
 from specs.errors import suggest
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class StudyReader:
         self._outcomes = self._outcomes_in_snapshot = 0
         self.progress = Progress()  # of the model that was last loaded
         with database.transaction() as connection:
-            spec = spec or parse_spec(row.spec, cases=row.cases)
+            spec = spec or parse_spec(row.spec, cases=stored_cases(row.cases))
             self.spec = spec_history.with_models(connection, self.id, spec)
             self.revisions = spec_history.read(connection, self.id, self.spec)
         self.codec = Codec(self.spec, self.revisions)

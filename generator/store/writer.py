@@ -24,6 +24,7 @@ from generator.store.summaries import StudySummary
 from generator.trust.held import Review
 from specs import InputError, Spec, parse_spec
 from specs.arrays import Floats, Ints
+from specs.cases import stored_cases
 from specs.errors import printable
 from specs.parser import with_forecast_files
 
@@ -343,9 +344,11 @@ def _readings(spec: Spec) -> dict[str, str]:
 def _create_or_update(
     connection: sa.Connection, name: str, spec: Spec, options: dict[str, Any]
 ) -> sa.Row[Any]:
-    values = {"spec": spec.text, "cases": spec.cases.content if spec.cases else None, **options}
     this_study = studies.c.name == name
     old = connection.execute(studies.select().where(this_study)).one_or_none()
+    if old and spec.cases and old.cases and (stored := _stored_spec(old, spec).cases):
+        spec.cases.keep_numbers_of(stored)
+    values = {"spec": spec.text, "cases": spec.cases.record if spec.cases else None, **options}
     if old is None:
         defaults = {"policy": DEFAULT_POLICY, "seed": 1, "token": secrets.token_hex(4)}
         fresh = {"name": name, "created": time.time(), "paused": False}
@@ -363,9 +366,14 @@ def _create_or_update(
     return row
 
 
-def _changes(old: sa.Row[Any], spec: Spec, retrained: list[str]) -> list[str]:
+def _stored_spec(old: sa.Row[Any], spec: Spec) -> Spec:
     # A spec that names no application takes its file's name, which is not stored.
-    before = parse_spec(old.spec, path=Path(f"{spec.application}.kotree"), cases=old.cases)
+    path = Path(f"{spec.application}.kotree")
+    return parse_spec(old.spec, path=path, cases=stored_cases(old.cases))
+
+
+def _changes(old: sa.Row[Any], spec: Spec, retrained: list[str]) -> list[str]:
+    before = _stored_spec(old, spec)
     check_change(before, spec, old.name)
     changes = describe_change(before, spec) + retrained
     for change in changes:

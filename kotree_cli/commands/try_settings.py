@@ -59,15 +59,22 @@ def try_settings(
         spec = load_spec(spec_file)
         study = study or spec.application
         base = _best_row(spec, db, study) if best else None
-        settings = _settings(spec, flags.named(values), settings_file, base, case, repeat)
+        read = partial(_settings, spec, flags.named(values), settings_file, base, case, repeat)
+        settings, cases = read(), spec.cases and spec.cases.table
+
+        def as_the_study_numbers_them() -> "Settings":
+            return read() if spec.cases and spec.cases.table is not cases else settings
+
         if is_running(db, study):
             with StudyReader.open(db, study) as stored:
+                if spec.cases and stored.spec.cases:
+                    spec.cases.keep_numbers_of(stored.spec.cases)
                 if _text_of(stored.spec) != _text_of(spec):
                     raise InputError(
                         f"the study '{study}' is running with another spec than {spec_file}; "
                         "restart it with this one first"
                     )
-                requests.add(stored, settings)
+                requests.add(stored, as_the_study_numbers_them())
             added = text.counted(len(settings), "job")
             if json:
                 text.print_json({"queued": len(settings), "jobs": []})
@@ -79,6 +86,7 @@ def try_settings(
         with closing(Service(claim, lambda _: fleet, Plan(jobs=0))) as service:
             loop = service.open()
             assert service.store
+            settings = as_the_study_numbers_them()
             numbers = requests.add_or_resume(service.store, settings)
             loop.schedule.requests.read()
             run_locally(service, fleet, stop)
@@ -86,7 +94,7 @@ def try_settings(
 
 
 def _text_of(spec: "Spec") -> tuple[str, str | None]:
-    return spec.text, spec.cases.content if spec.cases else None
+    return spec.text, spec.cases.record if spec.cases else None
 
 
 def _best_row(spec: "Spec", db: str, study: str) -> "Floats":

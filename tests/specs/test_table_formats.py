@@ -12,7 +12,7 @@ import pytest
 
 from emulator.hosts import read_hosts
 from emulator.traces import read_traces
-from specs import InputError, read_table
+from specs import InputError, load_spec, parse_spec, read_table
 
 FRAME = pd.DataFrame(
     {
@@ -157,3 +157,14 @@ def test_json_errors_name_the_cause(text, message):
     Path("t").write_text(text)
     with pytest.raises(InputError, match=message):
         read_table("t").numbers("x")
+
+
+@each_format
+def test_cases_come_from_any_format_and_can_be_stored(name):
+    WRITERS[name](FRAME[:2], name)
+    Path("s").write_text(f"@cases {name}\n@parameter x real [0 1]\n@let y = w * x\n@goal y")
+    spec = load_spec("s")
+    Path(name).unlink()
+    for cases in (spec.cases, parse_spec(spec.text, cases=spec.cases.record).cases):
+        assert cases.text("id", np.arange(2)) == ["007", "1e5"]
+        assert cases.numbers("w", np.arange(2)).tolist() == [1.125, 2.375]

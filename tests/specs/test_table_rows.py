@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from specs import InputError, read_table
+from specs import InputError, load_spec, parse_spec, read_table
 from specs.tables import parse_table
 from specs.tables.table import line_numbers
 
@@ -124,3 +124,14 @@ def test_a_title_is_not_a_header_that_lacks_a_name():
 def test_a_name_that_fits_two_columns_is_refused(header):
     with pytest.raises(InputError, match="'m' could be the column"):
         parse_table(f"{header}\n1,2\n", "t").numbers("m")
+
+
+def test_cases_are_reported_when_their_file_is_read_but_not_when_they_are_stored(caplog):
+    Path("c.csv").write_text("name,flags\na,-x\n# these need none\nc,\nd,\n")
+    Path("s").write_text("@cases c.csv\n@parameter x real [0 1]\n@goal x")
+    spec = load_spec("s")
+    assert caplog.messages == ["c.csv: passed over line 3 (a comment)"]
+    caplog.clear()
+    for stored in (spec.cases.content, spec.cases.record):
+        assert parse_spec(spec.text, cases=stored).cases.table.text("name") == ["a", "c", "d"]
+    assert caplog.messages == []
