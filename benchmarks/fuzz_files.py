@@ -35,6 +35,7 @@ with atheris.instrument_imports(
     from specs.inputs import InputFiles
     from specs.model import simulate
     from specs.parser import with_model
+    from specs.rounding import check_formats
     from specs.space import Parameter
     from specs.tables import parse_table
     from specs.text import decode
@@ -46,15 +47,20 @@ SPEC = """@application demo
 @parameter x real [0.1 10] log expand [0 inf] was 1
     $time = log($x + 1) * normal(2, 0.1);
 @parameter n integer [1, 64]
-@parameter c choice [a "b c" 0.5]
+@parameter c choice [a "b c" 0.5] default a
+@parameter f flag "--fast" if c != 'b c' or not (x > 1 and n % 2 == 0)
+@parameter s real [0 1] step 0.05 default 0.5 if f
 @let h = greatest(n / 2, mass) ** -1
-@command run {x:.3e} -n {n:04d} '{c}' {{h}} {h:d} {name:>9s} {seed} # comment
+@command run {x:.3e} -n {n:04d} '{c}' {{h}} {h:d} {name:>9s} {seed} {f} -s {s:.2f} # comment
 @input deck template cases.csv
 @metric e real from stdout first after "E =" within 5%
 @forecast w "power model" follow live.csv
 @constraint exp(w) * x * n <= 1.0D+03
 @fail e == -1
-@goal maximize exp(e) - std(cpu_time)
+@metric r = floor(e / pi)
+@penalty e = 10 * n
+@constraint s + x == 2
+@goal maximize mean(log10(r)) - std(cpu_time)
 @predict exp(e) seconds
 @memory 1e9
 @quorum 2
@@ -108,14 +114,17 @@ def attempt(read: Callable[..., object], *arguments: object, **options: object) 
 
 def spec(data: bytes) -> None:
     parsed = specs.parse_spec(as_text(data, "spec"), cases=CASES)
-    params = parsed.space.from_unit(np.outer([0, 0.5, 1], np.ones(len(parsed.space))))
+    check_formats(parsed.space, parsed.formats)
+    params = parsed.settings(np.outer([0, 0.5, 1], np.ones(len(parsed.space))))
     cases, seeds = np.zeros(3, np.int64), np.arange(1, 4)
     parsed.goal.evaluate(parsed.lookup(params, cases, lambda _: np.ones(3)), 3)
+    for condition in (*parsed.constraints, *parsed.failures):
+        if not parsed.uses_forecasts(condition):
+            condition.violation(parsed.lookup(params, cases, lambda _: np.ones(3)), 3)
     simulate(parsed, params, cases, seeds)
     names = {field.name for word in parsed.command for field in word.fields}
     for values in parsed.job_values(params, cases, seeds, names):
-        for word in parsed.command:
-            word.fill(values)
+        parsed.words(parsed.command, {"slot": 0} | values)
     attempt(with_model, parsed, parsed.text, "model")
     # The spec is its own template file.
     FILE.write_bytes(data)

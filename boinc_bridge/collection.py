@@ -66,8 +66,8 @@ class Collector:
         revisions: Revisions,
         project: Project,
         archive: Archive | None,
-        scores: Scores | None,
-        units: dict[str, str],
+        scores: Scores | None = None,
+        units: dict[str, str] | None = None,
     ) -> None:
         self._spec, self._revisions = spec, revisions
         self._project, self._archive = project, archive

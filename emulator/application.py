@@ -128,7 +128,7 @@ def _tables(spec: Spec, texts: Sequence[str], paths: Sequence[Path]) -> list[Tab
     for text, path in zip(texts, paths, strict=True):
         content = _tuning_cache(spec, text, path) if text.lstrip().startswith("{") else text
         unnamed = names[sum(len(table.columns) for table in tables) :] or ["unused"]
-        tables.append(parse_table(content, str(path), expect=names, unnamed=unnamed))
+        tables.append(parse_table(content, str(path), expect=names, unnamed=unnamed).reported())
         if len(tables[-1]) != len(tables[0]):
             raise InputError(
                 f"{path} has {len(tables[-1])} rows, but {paths[0]} has {len(tables[0])}"

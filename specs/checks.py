@@ -73,7 +73,9 @@ def check_template(spec: Spec, template: Template) -> None:
         if field.name == "seed" or (field.name == SLOT and not spec.declares(SLOT)):
             continue
         hint = f" To keep the braces as text, write {{{{{field.name}}}}}"
-        _check_known(spec, field.name, field.place, ["seed"], hint)
+        if field.name.lower() in ("worker", "gpu", "device"):
+            hint = f" The worker's number is {{{SLOT}}}.{hint}"
+        _check_known(spec, field.name, field.place, ["seed", SLOT], hint)
         if field.needs_number:
             _check_numeric(spec, field.name, field.place)
 

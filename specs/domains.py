@@ -21,6 +21,9 @@ VALUE_KEYWORDS = ("default", "was")
 
 def parse_domain(cursor: Cursor, name: str) -> Parameter:
     """Reads up to the parameter's `if`, or else to the end of the line."""
+    if cursor.peek(r"permutation\b"):
+        reason = "there is no such type; give each item a place, as integers that must all differ"
+        raise SpecError(reason, cursor.place)
     kind = cursor.expect_keyword("real", "integer", "choice", "flag")
     if kind in ("real", "integer"):
         return _range(cursor, name, "real" if kind == "real" else "integer")

@@ -1,6 +1,6 @@
 """Formats such as `{a:.1f}` round what a program gets, so jobs are made at the rounded values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import lru_cache
 
@@ -57,7 +57,7 @@ def fixed_step(fields: Sequence[Field]) -> float:
     return max((10.0**-digits for digits, is_fixed in precisions if is_fixed), default=0.0)
 
 
-def check_formats(space: Space, formats: dict[str, tuple[Field, ...]]) -> None:
+def check_formats(space: Space, formats: Mapping[str, tuple[Field, ...]]) -> None:
     """Refuses a format that would give the program a value that the parameter does not have."""
     for parameter in space:
         for field in formats.get(parameter.name, ()):

@@ -62,7 +62,7 @@ def check(
                 "sample_command": command,
                 "output": samples and samples.values,
                 "output_lines": samples and {n: o._asdict() for n, o in samples.origins.items()},
-                "warnings": warnings,
+                "warnings": [*warnings, *(spec.cases.table.notes if spec.cases else ())],
             }
         )
         return
