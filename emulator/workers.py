@@ -83,5 +83,5 @@ def _end_with_parent() -> None:
 
 def _work(trial: Trial) -> tuple[str, dict[str, Rows]]:
     # The tables count held-back jobs, which hundreds of runs would otherwise each report.
-    logging.getLogger("generator.loop.schedule").setLevel(logging.ERROR)
+    logging.getLogger("generator.loop.sources").setLevel(logging.ERROR)
     return trial.key, run_trial(trial)

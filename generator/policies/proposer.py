@@ -84,13 +84,14 @@ class Proposer:
         if len(illegal := np.flatnonzero(faults >= _ILLEGAL)):
             params[illegal], cases[illegal] = self._repaired(params[illegal], cases[illegal], rng)
             faults[illegal] = self._faults(params[illegal], cases[illegal], max_flops)
-        if was_illegal.any():
+        if len(illegal):
             # Under tight constraints, few neighbours are legal until they are repaired.
             rows = np.union1d(illegal, np.flatnonzero(faults == _REPEAT))
             self._improve(
                 ids, params, cases, faults, rows, on_purpose, max_flops, rng, repairs=True
             )
-            self._pair_twins(params, cases, faults, on_purpose & was_illegal)
+        if (twins := on_purpose & was_illegal).any():
+            self._pair_twins(params, cases, faults, twins)
         too_long = np.flatnonzero(faults >= _TOO_LONG)
         faults[too_long[~visited.claim(params[too_long], cases[too_long])]] = _REPEAT
         repeats = np.flatnonzero(faults == _REPEAT)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kotree_cli import flags, text
+from kotree_cli.answers import Remarks
 
 if TYPE_CHECKING:
     from emulator.emulation import Emulation
@@ -186,21 +187,26 @@ def emulate(
             tick=tick,
             on_tick=lambda now: progress.update(task, completed=now / 3600),
         )
+        try:
+            best = search.best()
+        except NoBestError as error:
+            _log.warning("%s", error)
+            best = None
+        constant_metrics = search.constant_metrics()
+        remarks = Remarks(None, text.constant_warnings(constant_metrics))
+        if store and best:
+            remarks = Remarks.read(store, best, constant_metrics)
     if telemetry:
         with writing(telemetry) as file:
             file.write(fleet.load.csv())
-    try:
-        best = search.best()
-    except NoBestError as error:
-        _log.warning("%s", error)
-        best = None
     true_goal = best and emulator.truth.true_goal(search.spec, application, best.params)
     if json:
-        text.print_json(result.summary() | {"best": best and asdict(best), "true_goal": true_goal})
+        answer = best and asdict(best) | remarks.document()
+        text.print_json(result.summary() | {"best": answer, "true_goal": true_goal})
         return
     print(_text(result))
     if best:
-        print(text.best_text(best, spec))
+        print(text.best_text(best, spec), *remarks.lines(best, spec), sep="\n")
         print(f"By the model, the goal at the best settings is {text.number(true_goal)}.")
 
 

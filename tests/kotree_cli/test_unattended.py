@@ -158,7 +158,8 @@ def test_a_volunteers_text_stays_one_line_of_text(project, daemon):
     Path("s.kotree").write_text(BOWL + '@metric m from out after "m:"\n@command sweep {x} {y}')
     with started(*daemon):
         logged("20 submitted")
-        project.succeed(project.units()[0], "m:\x1b]0;title\x07\x9b2J\n2027-01-01 ERROR false")
+        hostile = "m:title\x1b]0;title\x07\u202e\x9b2J\n2027-01-01 ERROR false"
+        project.succeed(project.units()[0], hostile)
         logged("1 set aside")
         logged("1 of those")
     shown = [Path("log").read_text(), kotree("status").out, kotree("export").out]

@@ -104,12 +104,11 @@ class Polytope:
         slopes, room = self._slopes[kept] * units, room[kept]
         lengths = np.linalg.norm(slopes, axis=1)
         is_strict = (self._is_strict & ~self._is_whole)[kept]
-        is_equality = np.array([w.comparison.operator == "==" for w in self.walls])[kept]
         bounds = np.divide(
             [low - origin, high - origin], units, np.zeros_like(box), where=units > 0
         )
         # One more unknown is the distance to the nearest strict wall, which is maximised.
-        matrix = np.column_stack([slopes / lengths[:, None], is_strict & ~is_equality])
+        matrix = np.column_stack([slopes / lengths[:, None], is_strict])
         found = scipy.optimize.milp(
             np.append(np.zeros(len(units)), -1),
             constraints=scipy.optimize.LinearConstraint(matrix, ub=room / lengths),

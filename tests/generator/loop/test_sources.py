@@ -389,16 +389,10 @@ def test_only_successes_since_the_last_edit_keep_a_search_going():
     assert gives_up_after(bowl_spec("@command b {x}"), crashed) == 48
 
 
-def test_a_batch_that_comes_short_does_not_end_the_search(monkeypatch):
-    engine, fleet = StudyEngine(with_cases(3)), ScriptedFleet()
-    draw = engine.proposer.draw
-
-    def without_the_first_case(*arguments):
-        params, cases = draw(*arguments)
-        return params[cases != 0], cases[cases != 0]
-
-    monkeypatch.setattr(engine.proposer, "draw", without_the_first_case)
-    finish(Loop(engine, fleet, Plan(unsent=1, jobs=30)), fleet)
+def test_an_impossible_case_does_not_end_the_search():
+    text = f"{bowl_spec().text}\n@cases c.csv\n@constraint x > least"
+    spec, fleet = parse_spec(text, cases="name,least\na,9\nb,0\nc,1\n"), ScriptedFleet()
+    finish(Loop(StudyEngine(spec), fleet, Plan(unsent=1, jobs=30)), fleet)
     assert len(fleet.created) == 30
 
 
