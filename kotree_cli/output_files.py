@@ -103,14 +103,8 @@ def writing_bytes(path: Path) -> Iterator[BinaryIO]:
                 yield file
             return
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-        partial = None
-        try:
-            with replacing(target, mode) as file:
-                partial = Path(file.name)
-                yield file
-        finally:
-            if partial:
-                partial.unlink(missing_ok=True)
+        with replacing(target, mode) as file:
+            yield file
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -89,11 +89,14 @@ def replacing(path: Path, mode: int | None = None, *, durable: bool = False) -> 
     too. Without a `mode`, the umask sets the permissions.
     """
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        yield file
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    if mode is not None:
-        partial.chmod(mode)
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        if mode is not None:
+            partial.chmod(mode)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
