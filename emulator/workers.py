@@ -64,7 +64,10 @@ def run_on_cluster(
             raise KotreeError(
                 "a trial killed several workers, perhaps for lack of memory; run again to resume"
             ) from error
-        except (CancelledError, OSError, distributed.client.ClosedClientError) as error:
+        except Exception as error:
+            # What a closed client raises depends on Dask's version.
+            if client.status == "running" and not isinstance(error, CancelledError | OSError):
+                raise
             raise KotreeError(
                 f"lost the Dask scheduler at {address}; run again to resume"
             ) from error
