@@ -162,15 +162,15 @@ class Space:
         self._has_log, self._has_whole = self._log.any(), self._whole.any()
         self._fixed = self.low == self.high
         margin = np.where(self._fixed & ~self._on_grid, np.abs(self.low) / 2, 0)
-        self._start = self._scale(self._below(self.low) - margin)
-        self._span = self._scale(self._above(self.high) + margin) - self._start
+        self._start = self._scale(self.below(self.low) - margin)
+        self._span = self._scale(self.above(self.high) + margin) - self._start
         self._span[self._span == 0] = 1
         self.expands = any(parameter.limits for parameter in parameters)
         limits = np.array([p.limits or (p.low, p.high) for p in parameters], dtype=np.float64).T
         self._floor, self._ceiling = limits
         beyond = limits != [self.low, self.high]
         with np.errstate(over="ignore"):
-            outermost = self._position(np.array([self._below(limits[0]), self._above(limits[1])]))
+            outermost = self._position(np.array([self.below(limits[0]), self.above(limits[1])]))
         self.unit_limits = np.where(beyond, outermost, [[0.0], [1.0]])
 
     def __len__(self) -> int:
@@ -193,7 +193,7 @@ class Space:
     @property
     def resolution(self) -> Floats:
         """The least distance between two values on each side of the cube; 0 for a real."""
-        step = self._position(self._above(self.high)) - self._position(self._below(self.high))
+        step = self._position(self.above(self.high)) - self._position(self.below(self.high))
         return np.where(self._fixed, 1.0, step)
 
     def contains(self, params: Floats) -> Bools:
@@ -257,8 +257,8 @@ class Space:
         first += self.steps * (self._position(first) < low)
         last -= self.steps * (self._position(last) >= high)
         return (
-            np.where(self._on_grid, self._position(self._below(first)), low),
-            np.where(self._on_grid, self._position(self._above(last)), high),
+            np.where(self._on_grid, self._position(self.below(first)), low),
+            np.where(self._on_grid, self._position(self.above(last)), high),
         )
 
     @property
@@ -304,12 +304,13 @@ class Space:
         """
         return np.array([p.number(str(values[p.name])) for p in self], dtype=np.float64)
 
-    def _below(self, params: Floats) -> Floats:
+    def below(self, params: Floats) -> Floats:
         """Half a step down, but on a log scale no more than halfway to zero."""
         lowered: Floats = params - self.steps / 2
         return np.maximum(lowered, params / 2, out=lowered, where=self._log)
 
-    def _above(self, params: Floats) -> Floats:
+    def above(self, params: Floats) -> Floats:
+        """Half a step up."""
         raised: Floats = params + self.steps / 2
         return np.maximum(raised, 1e-300, out=raised, where=self._log)
 

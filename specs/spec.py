@@ -176,6 +176,15 @@ class Spec:
         references = (r for formula in self.result_formulas for r in formula.references)
         return metrics | {r.name: r.formula for r in references if r.formula}
 
+    @cached_property
+    def is_penalized(self) -> bool:
+        """Whether a `@penalty` reaches the goal or a constraint. If not, it changes nothing."""
+        reached = set(self.penalties)
+        for name, formula in self.derived.items():
+            if any(reference.name in reached for reference in formula.references):
+                reached.add(name)
+        return any(r.name in reached for f in (self.goal, *self.constraints) for r in f.references)
+
     def declares(self, name: str) -> bool:
         """Whether the spec or its table of cases gives this name a meaning."""
         own = (*self.space.names, *self.metric_names, *self.lets, *self.forecast_names)

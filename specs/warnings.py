@@ -112,7 +112,10 @@ def _penalties(spec: Spec) -> Iterator[str]:
             return [name]
         return sorted({lost for r in spec.derived[name].references for lost in unknown(r.name)})
 
-    for formula in (spec.goal, *spec.constraints) if spec.penalties else ():
+    if spec.penalties and not spec.is_penalized:
+        names = ", ".join(spec.penalties)
+        yield f"neither the goal nor a constraint uses {names}, so its @penalty changes nothing"
+    for formula in (spec.goal, *spec.constraints) if spec.is_penalized else ():
         for name in (lost for r in formula.references for lost in unknown(r.name)):
             yield (
                 f"a job that fails has no {name}, so it counts as a plain failure. "

@@ -161,8 +161,8 @@ class Model(Stateful):
             return losses, None
         # With a penalty, a failure is a result like any other, and nothing more is held against it.
         scored = ~np.isnan(values[:, self.goal.scored_columns]).any(axis=1)
-        is_plain = ~scored if self.spec.penalties else np.ones(len(values), dtype=bool)
-        taken_back = (before == State.FAILED) & (not self.spec.penalties)
+        is_plain = ~scored if self.spec.is_penalized else np.ones(len(values), dtype=bool)
+        taken_back = (before == State.FAILED) & (not self.spec.is_penalized)
         failed = np.where(succeeded, 0.0 - taken_back, 1.0 * is_plain)
         self.evidence.successes += int(succeeded.sum())
         evidence = np.column_stack([values, failed])
@@ -171,7 +171,7 @@ class Model(Stateful):
         costs = reference_seconds(outcomes, self.spec)
         results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
         of_successes = replace(results, costs=np.where(succeeded, costs, np.nan))
-        if self.spec.penalties:
+        if self.spec.is_penalized:
             of_successes = replace(
                 of_successes, values=np.where(succeeded[:, None], values, np.nan)
             )

@@ -67,7 +67,20 @@ class Revisions:
                 places = np.array([parameter.number(choice) for choice in before.choices])
                 column = places[column.astype(np.int64)]
             current[:, index] = column
-        return self._spec.canonical(current)
+        return self._at_rest(revision, params, current) if self._spec.conditions else current
+
+    def _at_rest(self, revision: Revision, params: Floats, current: Floats) -> Floats:
+        """Moves the values that only stood in for an absent parameter to today's resting ones.
+
+        A value that the program was given stays, even if the parameter would be inactive today.
+        """
+        space, old = self._spec.space, Space(revision.parameters)
+        stood_in = np.ones(current.shape, dtype=bool)
+        for column, before, resting in zip(params.T, old, old.resting, strict=True):
+            stood_in[:, space.names.index(before.name)] = (column == resting) & (
+                before.default is None
+            )
+        return np.where(stood_in, self._spec.canonical(current), current)
 
     def unreported(self, ids: Ints) -> Bools:
         """[jobs, metrics]: the reported ones that were declared only after the job was made."""

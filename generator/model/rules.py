@@ -1,4 +1,4 @@
-"""What every job must keep: the constraints on parameters, and a value for each `@let`."""
+"""What every job must keep: its constraints, a value for each `@let`, and time to run."""
 
 from dataclasses import replace
 
@@ -22,14 +22,13 @@ def job_rules(spec: Spec) -> list[Condition]:
     finite = [
         guarded(_is_finite(name, let), spec.may_lack, True) for name, let in spec.lets.items()
     ]
-    return [*hard, *printed, *finite]
+    limits = [_is_positive(spec.time_limit)] if spec.time_limit else []
+    return [*hard, *printed, *finite, *limits]
 
 
 def rule_text(spec: Spec, rule: Condition) -> str:
     """What a job must do to keep it, such as `keep @constraint a <= b`."""
-    if rule.text in spec.lets and not any(rule.text == c.text for c in spec.constraints):
-        return f"give @let {rule.text} a finite value"
-    return f"keep @constraint {rule.text}"
+    return f"give {rule.text}" if rule.text.startswith("@") else f"keep @constraint {rule.text}"
 
 
 def names_behind(spec: Spec, rule: Condition | Expression) -> set[str]:
@@ -59,4 +58,12 @@ def _as_printed(comparison: Comparison, rounded: set[str]) -> Comparison:
 
 def _is_finite(name: str, let: Expression) -> Comparison:
     is_finite = Expression(name, (Reference(name, None, let.place), np.isfinite), let.place)
-    return Comparison(is_finite, "==", Expression("1", (1.0,), let.place), name)
+    return Comparison(
+        is_finite, "==", Expression("1", (1.0,), let.place), f"@let {name} a finite value"
+    )
+
+
+def _is_positive(limit: Expression) -> Comparison:
+    return Comparison(
+        limit, ">", Expression("0", (0.0,), limit.place), "@time_limit a value above 0"
+    )

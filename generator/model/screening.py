@@ -58,9 +58,12 @@ def result_values(outcomes: Outcomes, goal: Goal, params: Floats, cases: Ints) -
     """
     spec, values = goal.spec, column_values(outcomes, goal)
     succeeded = outcomes.states == State.SUCCEEDED
-    penalized = (outcomes.states == State.FAILED) & bool(spec.penalties)
+    penalized = (outcomes.states == State.FAILED) & spec.is_penalized
     is_measured = np.isin(goal.columns, MEASURED)
     values[~(succeeded[:, None] | (penalized[:, None] & is_measured))] = np.nan
+    if spec.is_penalized:
+        # A crash may come with no time, and must not escape its penalty for that.
+        values[penalized[:, None] & is_measured & np.isnan(values)] = 0
     lookup, rows = goal.result_lookup(params, cases, values), len(values)
     for name in (*(n for n in goal.columns if n not in spec.derived), *spec.derived):
         column = values[:, goal.columns.index(name)]
@@ -68,7 +71,7 @@ def result_values(outcomes: Outcomes, goal: Goal, params: Floats, cases: Ints) -
             column[:] = spec.derived[name].evaluate(lookup, rows, with_log_of_zero)
         if name in spec.penalties:
             np.copyto(column, spec.penalties[name].evaluate(lookup, rows), where=penalized)
-    if spec.penalties:
+    if spec.is_penalized:
         values[penalized[:, None] & ~(np.abs(values) < _LARGEST_METRIC)] = np.nan
     return values
 

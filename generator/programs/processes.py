@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import signal
 import socket
@@ -19,6 +20,12 @@ from generator.programs.outputs import read_output
 from specs import InputError
 
 _SCRIPT = Path(__file__).with_name("supervisor.py")
+_LINES_SEARCHED = 200
+_ERROR = re.compile(
+    r"error\b|exception\b|fatal|invalid|illegal|incorrect|unrecogni|unknown|cannot"
+    r"|no such|not found",
+    re.IGNORECASE,
+)
 _LONGEST_MESSAGE = 200
 
 
@@ -31,10 +38,14 @@ class Ending(NamedTuple):
     disk_error: str  # why its disk could not be written to at some time while it ran, if so
 
     def cause(self, stderr: Path) -> str:
-        """For one that ended by itself: its status, and the last line of its standard error."""
+        """For one that ended by itself: its status, and a line of its standard error.
+
+        That is the last to speak of an error, since advice or a page of usage often follows it.
+        """
         code = self.code or 0
         cause = f"exit status {code}" if code >= 0 else f"killed: {signal.strsignal(-code)}"
         lines = (read_output(stderr) or "").strip().splitlines()
+        lines = [line for line in lines[-_LINES_SEARCHED:] if _ERROR.search(line)] or lines
         return f"{cause}: {lines[-1][:_LONGEST_MESSAGE]!r}" if lines else cause
 
 

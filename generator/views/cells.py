@@ -52,7 +52,7 @@ class _Side:
     """One parameter's range, halved again and again as in the tree."""
 
     def __init__(self, parameter: Parameter, values: Floats, height: int) -> None:
-        self._space, self._is_whole = Space([parameter]), parameter.kind != "real"
+        self._space = Space([parameter])
         unit = self._space.to_unit(values[:, None])[:, 0]
         unit[unit == 1] = np.nextafter(1, 0)
         # A range that has expanded reaches beyond the unit interval.
@@ -64,8 +64,7 @@ class _Side:
         places = np.outer(self.parts, (unit - self._origin) / self._size).astype(np.int64)
         self.places = np.minimum(places, self.parts[:, None] - 1)  # [levels, results]
         outermost = self._uncut_edges(np.full(2, height), np.array([unit.argmin(), unit.argmax()]))
-        margin = self._is_whole / 2
-        low, high = parameter.low - margin, parameter.high + margin
+        low, high = self._space.below(self._space.low)[0], self._space.above(self._space.high)[0]
         self._extent = min(low, outermost.min()), max(high, outermost.max())
 
     def edges(self, levels: Ints, rows: Ints) -> Floats:
@@ -76,9 +75,10 @@ class _Side:
         ends = (self.places[levels, rows][:, None] + [0, 1]) / self.parts[levels][:, None]
         unit = (self._origin + self._size * ends).reshape(-1, 1)
         values = self._space.from_unit(unit)
-        if self._is_whole:
-            values += (self._space.to_unit(values) < unit - 1e-12) - 0.5
-        return values.reshape(-1, 2)
+        is_short = self._space.to_unit(values) < unit - 1e-12
+        return np.where(is_short, self._space.above(values), self._space.below(values)).reshape(
+            -1, 2
+        )
 
     def widths(self, edges: Floats) -> Floats:
         return np.diff(self._space.to_unit(edges.reshape(-1, 1)).reshape(-1, 2))[:, 0]

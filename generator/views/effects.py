@@ -43,7 +43,7 @@ def fit_effects(sample: Sample) -> Effects | None:
     """None while the successes are too few, or all alike."""
     goal, space = sample.goal, sample.goal.spec.space
     usable = np.isfinite(sample.values[:, goal.scored_columns]).all(axis=1)
-    usable &= sample.succeeded | bool(goal.spec.penalties)
+    usable &= sample.succeeded | goal.spec.is_penalized
     params, values, numbers = sample.params[usable], sample.values[usable], sample.numbers[usable]
     variances = np.ones_like(values)
     if uses_spread(goal.spec.goal) and (first := _model(sample, params)):

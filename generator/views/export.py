@@ -128,7 +128,9 @@ def _verdicts(
 def _settings(spec: Spec, params: Floats) -> Iterator[list[Value | None]]:
     """Each job's values, with None for a parameter that the job did not have."""
     is_optional = [bool(spec.may_lack(name)) for name in spec.space.names]
-    for row, absent in zip(params, ~spec.active(params) & is_optional, strict=True):
+    # Before an edit of its `if`, a job may have been given a value.
+    is_absent = ~spec.active(params) & is_optional & (params == spec.canonical(params))
+    for row, absent in zip(params, is_absent, strict=True):
         values = spec.space.describe(row).values()
         yield [None if lacks else value for value, lacks in zip(values, absent, strict=True)]
 

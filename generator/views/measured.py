@@ -135,7 +135,7 @@ def _measure(goal: Goal, results: _Results) -> Measured:
     jobs, succeeded = len(results.cases), results.ended.states == State.SUCCEEDED
     values = result_values(results.ended, goal, np.tile(results.params, (jobs, 1)), results.cases)
     is_scored = ~np.isnan(values[:, goal.scored_columns]).any(axis=1)
-    penalized = is_scored & (results.ended.states == State.FAILED) & bool(goal.spec.penalties)
+    penalized = is_scored & (results.ended.states == State.FAILED) & goal.spec.is_penalized
     counts = jobs, int((~succeeded).sum()), int(penalized.sum())
     kept = penalized | (succeeded & is_scored)
     values, cases = values[kept], results.cases[kept]

@@ -3,6 +3,8 @@
 import logging
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -41,7 +43,8 @@ def check(
     from specs.warnings import spec_warnings
 
     spec = load_spec(spec_file)
-    study, files = StudyEngine(spec, "rnd"), InputFiles(spec)
+    with _without_warnings():
+        study, files = StudyEngine(spec, "rnd"), InputFiles(spec)
     jobs, warnings = _sample_jobs(study)
     for_jobs = with_job_forecasts(spec, files.names_used)
     command = next(invocations(for_jobs, files, jobs)).words if jobs else []
@@ -73,21 +76,31 @@ def check(
         print(samples.describe())
 
 
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The engine would speak of a policy that nobody chose, and repeat what `check` says."""
+    loggers = [logging.getLogger(f"generator.{name}") for name in ("engine", "policies.proposer")]
+    for logger in loggers:
+        logger.disabled = True
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.disabled = False
+
+
 def _sample_jobs(study: "StudyEngine") -> tuple["Jobs | None", list[str]]:
     """Makes a job for each case, which shows whether the constraints can be kept."""
     from generator.policies.proposer import InfeasibleError
 
     cases = len(study.spec.cases or ()) if study.model.goal.rules else 0
-    # The log would say what the warnings do.
-    logging.disable(logging.WARNING)
     try:
-        jobs = study.ask(min(max(cases, 1), _MOST_CASES))
+        with _without_warnings():
+            jobs = study.ask(min(max(cases, 1), _MOST_CASES))
     except InfeasibleError as error:
         if error.is_proven:
             raise
         return None, [f"{error}. If you know such a setting, give it as the default"]
-    finally:
-        logging.disable(logging.NOTSET)
     reasons = list(study.proposer.impossible_cases.values())
     warnings = [f"{reason}, so that case will be passed over" for reason in reasons[:_MOST_NAMED]]
     if len(reasons) > _MOST_NAMED:

@@ -59,9 +59,8 @@ def _parameter_option(
     spec: Spec, index: int, own: Cells, best: Floats | None
 ) -> tuple[str, dict[str, Any]]:
     parameter = spec.space.parameters[index]
-    margin = 0 if parameter.kind == "real" else 0.5
-    low = min(parameter.low - margin, own.edges.min())
-    high = max(parameter.high + margin, own.edges.max())
+    low = min(spec.space.below(spec.space.low)[index], own.edges.min())
+    high = max(spec.space.above(spec.space.high)[index], own.edges.max())
     axis = parameter_axis(parameter, low, high)
     slots: dict[str, Any] = {"index": index, "labels": list(axis.labels)}
     slots["best"] = None if best is None else float(best[index])

@@ -62,6 +62,26 @@ def test_an_edited_formula_judges_stored_results_again(study):
     assert kotree_json("best")["observed_goal"] == 16
 
 
+def test_a_value_that_a_job_was_given_outlives_a_narrower_if(study):
+    assert edit("if kind == deep", "if kind == deep and fast").code == 0
+    assert ["deep", 2, 0] in exported("kind", "depth", "fast")
+
+
+def test_a_report_draws_a_real_parameter_with_a_step():
+    Path("s.kotree").write_text(
+        "@parameter x real [0 1] step 0.25\n@parameter y real [0.1 1] step 0.3 log\n"
+        "@command echo m={x}\n@metric m\n@goal m"
+    )
+    kotree("run", "s.kotree", "--jobs", 20)
+    assert kotree("report", "--out", "r.html").code == 0
+
+
+def test_a_failure_quotes_the_error_and_not_the_advice_after_it():
+    Path("s.kotree").write_text("@parameter x real [0 1]\n@command sort --levl={x}\n@goal elapsed")
+    kotree("run", "s.kotree", "--jobs", 1)
+    assert "unrecognized option" in kotree_json("export")[0]["reason"]
+
+
 def test_a_new_branch_needs_no_former_value_but_a_wider_one_is_refused(study):
     new = "[plain deep wide]\n@parameter width real [0 1] if kind == wide"
     assert edit("[plain deep]", new).code == 0

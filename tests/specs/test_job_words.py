@@ -154,7 +154,8 @@ def test_a_format_that_must_misprint_is_refused(tmp_path, domain, reason):
         ("@parameter r real [1e-5 0.1] log\n@command p {r:.4f}", None, "starts at 0.0001"),
         ("@command p {x} -o run{x:.1f}", None, "wherever it is used"),
         ("@parameter y real [0 1] if x > 0.5", "y = {y}", "0.5 stands in for it"),
-        ("@metric n\n@penalty n = 1", None, "Add: @penalty m = VALUE"),
+        ("@metric n\n@penalty n = 1", None, "changes nothing"),
+        ("@metric n\n@penalty n = 1\n@constraint n < 1", None, "Add: @penalty m = VALUE"),
         ("@command p {x:.2f}", '${{x}} {{x}} {"x": {x:.2f}} {print $1} {y*2} {2}', None),
     ],
 )

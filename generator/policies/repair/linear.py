@@ -18,7 +18,7 @@ from specs.expression import Expression, Lookup, Reference
 _INSIDE, _ON_IT = 1e-13, 1e-16
 _FAR = 0.2
 _FOLDS_PER_WALL = 200
-_SOLVER_SECONDS = 5
+_SOLVER_SECONDS, _MOST_NODES, _STRICT_MARGIN = 5, 200, 1e-5
 _INFEASIBLE = 2  # a status of SciPy's
 
 
@@ -36,6 +36,23 @@ class _Wall(NamedTuple):
     sign: float
     slopes: Floats
     is_strict: bool
+
+
+class _Program(NamedTuple):
+    """The walls for a solver, whose unknowns count steps, or shares of a range, from `origin`."""
+
+    origin: Floats
+    units: Floats
+    on_grid: Bools
+    low: Floats
+    high: Floats
+    normals: Floats  # [walls, parameters]
+    room: Floats  # each wall's distance from the origin
+    is_strict: Bools
+
+    def point(self, unknowns: Floats, params: Floats) -> Floats:
+        """Parameters that are in no wall stay as in `params`."""
+        return np.where(self.normals.any(axis=0), self.origin + unknowns * self.units, params)
 
 
 class Solution(NamedTuple):
@@ -59,6 +76,9 @@ class Polytope:
         on_whole = (self._slopes == np.rint(self._slopes) * is_whole).all(axis=1)
         self._is_strict = np.array([wall.is_strict for wall in self.walls], dtype=bool)
         self._is_whole: Bools = on_whole
+        shifting = {p.name for p in space if p.choices or p.name in spec.conditions}
+        behind = (names_behind(spec, wall.comparison) for wall in self.walls)
+        self._is_fixed = np.array([not names & shifting for names in behind], dtype=bool)
 
     def fold(self, params: Floats, cases: Ints, box: Floats, rng: np.random.Generator) -> Floats:
         """Mirrors each point in the wall that it is furthest beyond, until it is inside.
@@ -87,42 +107,77 @@ class Polytope:
             params = params - _fold(distances, cosines, bounces) @ normals * sides
         return params.clip(low, high)
 
-    def solve(self, params: Floats, case: int, box: Floats) -> Solution:
-        """A point on the grids and well inside, by mixed-integer programming.
+    def is_outside(self, params: Floats, cases: Ints) -> Bools:
+        if not self.walls:
+            return np.zeros(len(params), dtype=bool)
+        return np.asarray((self._beyond(params, cases) > 1e-9).any(axis=1))
 
-        It leaves out walls that a choice or an inactive parameter could move.
-        """
-        space, (low, high) = self._spec.space, box
-        kept = np.array([self._is_fixed(wall) for wall in self.walls], dtype=bool)
-        if not kept.any():
+    def solve(self, params: Floats, case: int, box: Floats) -> Solution:
+        """A point on the grids and well inside, by mixed-integer programming."""
+        if not (program := self._program(params, case, box)):
             return Solution(None, False)
-        # The unknowns count steps, or shares of the range, from the lower bound.
-        units = np.where(space.steps > 0, space.steps, space.high - space.low) * self._moves
-        origin = np.where(self._moves, space.low, params)
-        room = -self._beyond(origin[None], np.array([case]))[0]
-        kept &= np.isfinite(room)
-        slopes, room = self._slopes[kept] * units, room[kept]
-        lengths = np.linalg.norm(slopes, axis=1)
-        is_strict = (self._is_strict & ~self._is_whole)[kept]
-        bounds = np.divide(
-            [low - origin, high - origin], units, np.zeros_like(box), where=units > 0
-        )
         # One more unknown is the distance to the nearest strict wall, which is maximised.
-        matrix = np.column_stack([slopes / lengths[:, None], is_strict])
         found = scipy.optimize.milp(
-            np.append(np.zeros(len(units)), -1),
-            constraints=scipy.optimize.LinearConstraint(matrix, ub=room / lengths),
-            integrality=np.append(space.steps > 0, False),
-            bounds=scipy.optimize.Bounds(
-                np.append(bounds[0] - 1e-9 * (space.steps > 0), 0),
-                np.append(bounds[1] + 1e-9 * (space.steps > 0), 1e-3),
+            np.append(np.zeros(len(params)), -1),
+            constraints=(
+                np.column_stack([program.normals, program.is_strict]),
+                -np.inf,
+                program.room,
             ),
+            integrality=np.append(program.on_grid, False),
+            bounds=scipy.optimize.Bounds(np.append(program.low, 0), np.append(program.high, 1e-3)),
             options={"time_limit": _SOLVER_SECONDS},
         )
         if found.x is None or (found.success and found.x[-1] <= 0):
             return Solution(None, found.success or found.status == _INFEASIBLE)
-        moved = np.where(self._slopes[kept].any(axis=0), origin + found.x[:-1] * units, params)
-        return Solution(moved.clip(low, high), False)
+        return Solution(program.point(found.x[:-1], params).clip(*box), False)
+
+    def nearest(
+        self, aim: Floats, case: int, box: Floats, rng: np.random.Generator
+    ) -> Floats | None:
+        """A point on the grids that is fairly near the aim, if the solver soon finds one.
+
+        Some parameters count for much more than others, so that far aims get different points.
+        """
+        if not (program := self._program(aim, case, box)) or not program.on_grid.any():
+            return None
+        size, one = len(aim), np.eye(len(aim))
+        target = np.divide(
+            aim - program.origin, program.units, np.zeros(size), where=program.units > 0
+        )
+        weights = rng.random(size) ** 8 / np.maximum(program.high - program.low, 1)
+        # The second half of the unknowns are the distances from the aim.
+        matrix = np.block([[program.normals, 0 * program.normals], [one, -one], [-one, -one]])
+        room = np.concatenate([program.room - _STRICT_MARGIN * program.is_strict, target, -target])
+        found = scipy.optimize.milp(
+            np.append(np.zeros(size), weights / weights.max() + 1e-6),
+            constraints=(matrix, -np.inf, room),
+            integrality=np.append(program.on_grid, np.zeros(size)),
+            bounds=scipy.optimize.Bounds(
+                np.append(program.low, np.zeros(size)),
+                np.append(program.high, np.full(size, np.inf)),
+            ),
+            options={"time_limit": _SOLVER_SECONDS, "node_limit": _MOST_NODES, "mip_rel_gap": 0.5},
+        )
+        return None if found.x is None else program.point(found.x[:size], aim).clip(*box)
+
+    def _program(self, params: Floats, case: int, box: Floats) -> _Program | None:
+        """Without the walls that a choice or an inactive parameter could move."""
+        if not self._is_fixed.any():
+            return None
+        space = self._spec.space
+        on_grid = (space.steps > 0) & self._moves
+        units = np.where(on_grid, space.steps, space.high - space.low) * self._moves
+        origin = np.where(self._moves, space.low, params)
+        room = -self._beyond(origin[None], np.array([case]))[0]
+        kept = self._is_fixed & np.isfinite(room)
+        slopes = self._slopes[kept] * units
+        lengths = np.linalg.norm(slopes, axis=1)
+        ends = np.divide(box - origin, units, np.zeros_like(box), where=units > 0)
+        low, high = np.where(on_grid, np.rint(ends), ends)
+        is_strict = (self._is_strict & ~self._is_whole)[kept]
+        normals = slopes / lengths[:, None]
+        return _Program(origin, units, on_grid, low, high, normals, room[kept] / lengths, is_strict)
 
     def _beyond(self, params: Floats, cases: Ints) -> Floats:
         """[rows, walls]: how far each point is outside each wall, in the formula's own terms."""
@@ -134,13 +189,6 @@ class Polytope:
             limits = np.round(sums - beyond, 9)
             limits = np.where(self._is_strict, np.ceil(limits) - 1, np.floor(limits))
             return np.where(self._is_whole & np.isfinite(beyond), sums - limits, beyond)
-
-    def _is_fixed(self, wall: _Wall) -> bool:
-        names = names_behind(self._spec, wall.comparison)
-        return not any(
-            p.name in names and (p.choices or p.name in self._spec.conditions)
-            for p in self._spec.space
-        )
 
     def _walls(self, comparison: Comparison) -> Iterator[_Wall]:
         left, right = self._linear(comparison.left), self._linear(comparison.right)

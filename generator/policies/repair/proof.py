@@ -13,7 +13,8 @@ from specs.arrays import Floats, Ints
 from specs.conditions import Condition, Junction
 from specs.expression import Expression, Reference
 
-_MOST_COMBINATIONS, _CHUNK = 2**21, 2**15
+_MOST_COMBINATIONS, _MOST_AT_A_STEP = 2**21, 2**16
+_CHUNK, _KEPT_OF_A_CHUNK = 2**15, 64
 _ANYTHING = (-math.inf, math.inf)
 # These take their extremes at the ends of their arguments' ranges, or at zero.
 _BOUNDED = (
@@ -24,32 +25,72 @@ _SLACK = 1e-9
 _Ranges = dict[str, tuple[float, float]]
 
 
-def by_enumeration(search: Search, params: Floats, case: int) -> tuple[Floats, list[Condition]]:
-    """Tries all combinations of each small group of parameters that rules tie together.
+def by_enumeration(
+    search: Search, params: Floats, case: int, count: int, rng: np.random.Generator
+) -> tuple[Floats, list[Condition]]:
+    """Lists the values of each group of parameters that rules tie together.
 
-    Gives the settings with those groups mended, and the rules of a group that cannot be.
+    Gives `count` copies of the settings with those groups mended, and the rules of a group that
+    certainly cannot be.
     """
-    params = params.copy()
+    mended = np.tile(params, (count, 1))
     for columns, rules in _groups(search):
         values = [search.values(index) for index in columns.tolist()]
         lists = [each for each in values if each is not None]
-        shape = tuple(map(len, lists))
-        if len(lists) < len(values) or math.prod(shape) > _MOST_COMBINATIONS:
+        if len(lists) < len(values):
             continue
-        for start in range(0, math.prod(shape), _CHUNK):
-            numbers = np.arange(start, min(start + _CHUNK, math.prod(shape)))
-            trials = np.tile(params, (len(numbers), 1))
-            for index, listed in zip(columns, lists, strict=True):
-                numbers, places = np.divmod(numbers, len(listed))
-                trials[:, index] = listed[places]
-            trials = search.settled(trials)
-            kept = ~search.violations(trials, np.full(len(trials), case), rules).any(axis=1)
-            if kept.any():
-                params = trials[kept.argmax()]
-                break
-        else:
-            return params, [search.rules[rule] for rule in rules.tolist()]
-    return params, []
+        found, is_complete = _combinations(
+            search, params, case, rules, dict(zip(columns.tolist(), lists, strict=True)), rng
+        )
+        if len(found):
+            mended[:, columns] = found[rng.integers(len(found), size=count)][:, columns]
+        elif is_complete:
+            return mended, [search.rules[rule] for rule in rules.tolist()]
+    return search.settled(mended), []
+
+
+def _combinations(
+    search: Search,
+    params: Floats,
+    case: int,
+    rules: Ints,
+    values: dict[int, Floats],
+    rng: np.random.Generator,
+) -> tuple[Floats, bool]:
+    """Adds one parameter at a time, and applies each rule once all its parameters are there.
+
+    Also says whether every combination was tried. If there are too many, it goes on with the
+    least, the greatest and some at random, since ordered values leave most room at the extremes.
+    """
+    is_small = math.prod(map(len, values.values())) <= _MOST_COMBINATIONS
+    rows, is_complete, waiting = params[None], True, search.touches[rules].copy()
+    if not values:
+        return rows[~search.violations(rows, np.array([case]), rules).any(axis=1)], True
+    for index, listed in values.items():
+        most = max((_MOST_COMBINATIONS if is_small else _MOST_AT_A_STEP) // max(len(listed), 1), 1)
+        if len(rows) > most:
+            order, third = np.argsort(rows[:, list(values)].sum(axis=1)), most // 3
+            chosen = [
+                order[:third],
+                order[len(order) - third :],
+                rng.choice(order, most - 2 * third),
+            ]
+            rows, is_complete = rows[np.unique(np.concatenate(chosen))], False
+        was_waiting, waiting[:, index] = waiting.any(axis=1), False
+        due = rules[was_waiting & ~waiting.any(axis=1)]
+        kept = [rows[:0]]
+        for start in range(0, len(rows) * len(listed), _CHUNK):
+            numbers = np.arange(start, min(start + _CHUNK, len(rows) * len(listed)))
+            trials = rows[numbers // len(listed)]
+            trials[:, index] = listed[numbers % len(listed)]
+            if len(due):
+                broken = search.violations(search.settled(trials), np.full(len(trials), case), due)
+                trials = trials[~broken.any(axis=1)]
+            kept.append(
+                trials if waiting.any() else trials[rng.permutation(len(trials))[:_KEPT_OF_A_CHUNK]]
+            )
+        rows = np.vstack(kept)
+    return rows, is_complete
 
 
 def out_of_reach(spec: Spec, search: Search, case: int) -> list[Condition]:

@@ -13,7 +13,7 @@ from generator.policies.repair.search import Search
 from specs.arrays import Bools, Floats, Ints
 from specs.conditions import Condition
 
-_SWEEPS = 8
+_FIRST_SWEEPS, _SWEEPS, _MOST_SOLVED = 3, 8, 50
 # To find a first setting, when none is known.
 _STARTS, _LONG_SWEEPS = 32, 60
 _MOST_KNOWN = 64
@@ -38,14 +38,27 @@ class Repair:
 
     def nearby(self, params: Floats, cases: Ints, rng: np.random.Generator) -> tuple[Floats, Bools]:
         """Settings near these, and which of them keep the rules."""
-        params = self._search.settled(self._polytope.fold(params, cases, self._box, rng))
-        return params, self._search.mend(params, cases, self._box, _SWEEPS, rng)
+        search, box = self._search, self._box
+        moved = search.settled(self._polytope.fold(params, cases, box, rng))
+        kept = search.mend(moved, cases, box, _FIRST_SWEEPS, rng)
+        # Moves of one parameter cannot keep several equalities of integers, and a solver can.
+        for row in np.flatnonzero(self._polytope.is_outside(moved, cases) & ~kept)[
+            :_MOST_SOLVED
+        ].tolist():
+            if (solved := self._polytope.nearest(params[row], cases[row], box, rng)) is None:
+                break
+            moved[row] = search.settled(solved[None])[0]
+        if not kept.all():
+            kept = search.mend(moved, cases, box, _SWEEPS - _FIRST_SWEEPS, rng)
+        return moved, kept
 
     def anywhere(self, aims: Floats, cases: Ints, rng: np.random.Generator) -> tuple[Floats, Bools]:
         """As `nearby`, but where that fails it starts from a setting that is known to do."""
         params, kept = self.nearby(aims, cases, rng)
         if kept.all():
             return params, kept
+        if not self.depends_on_cases:
+            self.find(int(cases[0]))  # for the settings that it adds to the known ones
         known = np.vstack([params[kept][:_MOST_KNOWN], self._known(aims[~kept])])
         rows = np.flatnonzero(~kept)
         by_kind: dict[tuple[str, ...], list[int]] = {}
@@ -68,9 +81,7 @@ class Repair:
         """Searches thoroughly, and only once for cases that the rules cannot tell apart."""
         kind = self._kinds(np.array([case]))[0]
         if kind not in self._findings:
-            finding = self._findings[kind] = self._find(case)
-            if not finding.broken:
-                self._found = np.vstack([finding.params, self._found])[:_MOST_KNOWN]
+            self._findings[kind] = self._find(case)
         return self._findings[kind]
 
     def why_not(self, case: int) -> str:
@@ -82,6 +93,7 @@ class Repair:
         if finding.is_proven:
             return f"no parameters{for_case} can {needs}"
         nearest = spec.space.describe(finding.params)
+        for_case += " in the ranges as they are written" * spec.space.expands
         return f"found no parameters{for_case} that {needs}; the nearest was {nearest}"
 
     @property
@@ -104,17 +116,18 @@ class Repair:
             walls = {id(wall.comparison): wall.comparison for wall in self._polytope.walls}
             return Finding(starts[0], list(walls.values()), True)
         first = starts[0] if solution.params is None else search.settled(solution.params[None])[0]
-        first, broken = by_enumeration(search, first, case)
+        listed, broken = by_enumeration(search, first, case, _STARTS, rng)
         if broken:
             return Finding(first, broken, True)
-        cases = np.full(_STARTS, case)
-        starts = search.settled(self._polytope.fold(starts, cases, box, rng))
-        starts[0] = first
+        starts = search.settled(self._polytope.fold(starts, np.full(_STARTS, case), box, rng))
+        starts = np.vstack([listed, starts])
+        cases = np.full(len(starts), case)
         for _ in range(_LONG_SWEEPS // _SWEEPS):
             if self._keep_rules(starts, case).any():
                 break
             search.mend(starts, cases, box, _SWEEPS, rng)
         violations = search.violations(starts, cases)
+        self._found = np.vstack([starts[~violations.any(axis=1)], self._found])[:_MOST_KNOWN]
         row = int(np.log1p(violations).sum(axis=1).argmin())
         return Finding(starts[row], [search.rules[r] for r in np.flatnonzero(violations[row])])
 

@@ -59,6 +59,16 @@ def test_a_failure_counts_as_its_penalty_in_formulas_too():
     assert study.best().goal == pytest.approx(2)
 
 
+@pytest.mark.parametrize(("goal", "expected"), [("m + cpu_time", (1000 + 12) / 2), ("cpu_time", 2)])
+def test_a_crash_with_no_time_neither_escapes_its_penalty_nor_counts_as_fast(goal, expected):
+    spec = parse_spec(f"@parameter x integer [3 3]\n@metric m\n@penalty m = 1000\n@goal {goal}")
+    study = Study(spec, "rnd")
+    jobs = study.ask(2)
+    study.fail(jobs.ids[:1])
+    study.tell(jobs.ids[1:], [10], cpu_time=2)
+    assert study.best().goal == pytest.approx(expected)
+
+
 PENALTY = "@penalty m = 10**x\n@goal mean(log10(m))"
 BRANCHES = """
 @parameter kind choice [plain deep]

@@ -10,6 +10,7 @@ from specs import parse_spec
 
 GOAL = "@metric m\n@goal m\n"
 SUM = " + ".join(f"x{i}" for i in range(30))
+WEIGHTED = " + ".join(f"{i + 3}*x{i}" for i in range(30))
 
 
 def spec_of(domain, constraints, count=30, more=""):
@@ -56,6 +57,14 @@ KINDS = {
     "forbidden pairs": (
         ("choice [a b c]", chain("{} != {}") + chain("not ({} == a and {} == b)")),
         lambda x: np.diff(x).all() and not ((x[:, :-1] == 0) & (x[:, 1:] == 1)).any(),
+    ),
+    "two equal sums of integers": (
+        ("integer [0 100]", [f"{SUM} == 60", f"{WEIGHTED} == 1001"]),
+        lambda x: (x.sum(axis=1) == 60).all() and (x @ np.arange(3, 33) == 1001).all(),
+    ),
+    "each twice the last": (
+        ("integer [1 8388608]", chain("{1} == 2*{0}")[:5], 6),
+        lambda x: (x[:, 1:] == 2 * x[:, :-1]).all(),
     ),
     "a product": (
         ("integer [1 1024]", ["x0*x1*x2*x3 == 720720"], 4),
@@ -117,6 +126,17 @@ def test_a_known_setting_leads_to_others_that_no_search_would_find():
     params = study.ask(20).params
     assert (np.floor(params[:, 0] * 1e9) == 123456789).all()
     assert len(np.unique(params[:, 1])) == 20
+
+
+def test_ordered_choices_with_hardly_any_room_are_found():
+    powers = " ".join(str(2**power) for power in range(32))
+    params = Study(spec_of(f"choice [{powers}]", chain("{} < {}")), "rnd").ask(10).params
+    assert (ascends(params), len(np.unique(params, axis=0)) > 5) == (True, True)
+
+
+def test_no_job_is_made_without_time_to_run():
+    jobs = Study(spec_of("real [0 1]", [], 1, "@time_limit x0 - 0.3"), "rnd").ask(50)
+    assert jobs.bound_flops == pytest.approx((jobs.params[:, 0] - 0.3) * 2.5e9)
 
 
 def test_a_format_cannot_break_a_constraint():
