@@ -16,6 +16,9 @@ TYPED = ""
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "\\n"))
 SIGNED_NUMBER = re.compile(rf"[-+]?(?:{NUMBER}|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
 TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum):?", re.IGNORECASE)
+# What a database's client draws around a table, and prints under it.
+BORDER = re.compile(r"\+[-=]{3}[-=+]*\+")
+ROW_COUNT = re.compile(r"\([0-9]+ rows?(?: affected)?\)|[0-9]+ rows? in set \(.*\)")
 
 
 class CellError(InputError):

@@ -13,7 +13,7 @@ from itertools import islice
 from specs.errors import InputError
 from specs.limits import COLUMNS, LINE_CHARACTERS
 from specs.tables.aligned import spans
-from specs.tables.cells import SIGNED_NUMBER, fold
+from specs.tables.cells import BORDER, ROW_COUNT, SIGNED_NUMBER, fold
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
@@ -64,19 +64,38 @@ def find_layout(
         separators, lines = [declared[1]], ["", *lines[1:]]
     if not any(line.strip(" \t,;|") for line in lines):
         raise InputError(f"{source} is empty")
-    layouts = []
+    if is_named:
+        lines = ["" if _is_drawn_around(line.strip()) else line for line in lines]
+    layouts, ragged = [], []
     for separator in separators:
         rows = [split_line(line, separator)[: COLUMNS + 1] for line in lines]
         header, fit = find_header(rows, expect)
         is_worded = is_named and not any(map(SIGNED_NUMBER.fullmatch, rows[header]))
         layouts.append((fit, is_worded, separator, header))
+        if is_named and _is_ragged(rows[header:], separator):
+            ragged.append((separator, header))
     fit, _, separator, header = max(layouts, key=lambda layout: layout[:2])
     # A separator must split most rows alike. Otherwise it is only text in a single column.
     # A header that is spread out with spaces is the exception, since its rows may have blanks.
     is_spread = is_named and separator == SPACES and "  " in lines[header].strip()
     if fit[1] <= 0.5 and not is_spread:
+        if ragged:
+            return ragged[0]
         return _NO_SEPARATOR, find_header([[line.strip(' "')] for line in lines], expect)[0]
     return separator, header
+
+
+def _is_drawn_around(line: str) -> bool:
+    return bool(BORDER.fullmatch(line) or ROW_COUNT.fullmatch(line))
+
+
+def _is_ragged(rows: list[list[str]], separator: str) -> bool:
+    """Whether the first row is a header whose rows leave out their empty last cells."""
+    names, widest = rows[0], max(map(len, rows[1:]), default=0)
+    if separator == SPACES or sum(map(bool, names)) < 2:
+        return False
+    # A name may well hold a comma, but hardly a tab.
+    return separator == "\t" or 1 < widest <= len(names)
 
 
 def find_header(rows: list[list[str]], expect: set[str]) -> tuple[int, tuple[int, float]]:

@@ -11,22 +11,27 @@ from collections.abc import Callable
 import numpy as np
 
 from specs.errors import InputError, quoted
-from specs.tables.cells import MISSING, TOTAL
+from specs.tables.cells import BORDER, MISSING, ROW_COUNT, TOTAL
 from specs.tables.layout import SPACES
 from specs.tables.table import Table
 
 _DASHES = re.compile(r"[:+]?[-=][-=:+ ]*")
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?[0-9][-+0-9.,:/ eETZ]*")
 _SENTENCE = re.compile(r"\S\s+\S+\s+\S|:(?:\s|$)")
-# A sum with this many digits is no accident.
-_TELLING_DIGITS = 3
+# A sum with this many digits is no accident. Beside cells that are no sums, it takes more.
+_TELLING_DIGITS, _TELLING_DIGITS_ALONE = 3, 5
 
 
 def without_margins(table: Table, line_text: Callable[[int], str]) -> Table:
     """`line_text` gives a line of the file by its number."""
+    if len(table) and _ends_in_count(table, line_text):
+        table = table.passing_over(np.arange(len(table)) == len(table) - 1, "a count of rows")
+    if len(table.columns) > 1 and table.separator == "|":
+        borders = [BORDER.fullmatch(line_text(line).strip()) for line in table.lines.tolist()]
+        table = table.passing_over(np.array(borders, dtype=bool), "a border")
+    if len(table) and _starts_with_rule(table, line_text):
+        table = table.passing_over(np.arange(len(table)) == 0, "a rule")
     if len(table.columns) > 1 and len(table):
-        if _starts_with_rule(table):
-            table = table.passing_over(np.arange(len(table)) == 0, "a rule")
         remarks = np.arange(len(table)) >= _first_remark(table, line_text)
         table = table.passing_over(remarks, "a closing remark")
     if _ends_in_total(table):
@@ -34,26 +39,48 @@ def without_margins(table: Table, line_text: Callable[[int], str]) -> Table:
     return table
 
 
+def _ends_in_count(table: Table, line_text: Callable[[int], str]) -> bool:
+    """In a single column, it takes a rule too to show that a database's client wrote the table."""
+    is_count = bool(ROW_COUNT.fullmatch(line_text(int(table.lines[-1])).strip()))
+    return is_count and (len(table.columns) > 1 or _starts_with_rule(table, line_text))
+
+
 def _is_rule(row: list[str]) -> bool:
     return all(_DASHES.fullmatch(cell) for cell in row if cell)
 
 
-def _starts_with_rule(table: Table) -> bool:
+def _starts_with_rule(table: Table, line_text: Callable[[int], str]) -> bool:
     """A dash or two may stand for a missing value, a sign or a strand."""
-    first = table.row(0)
-    if not _is_rule(first):
+    first, line = table.row(0), int(table.lines[0])
+    if not any(first) or not _is_rule(first):
         return False
-    is_drawn = table.separator in ("|", SPACES) and all(
+    has_bars = table.separator == "|"
+    if has_bars and line_text(line).lstrip().startswith("|"):  # Markdown, unless it has borders
+        return not BORDER.fullmatch(line_text(line - 1).strip())
+    is_underlined = all(
         len(cell) >= len(name) for cell, name in zip(first, table.columns, strict=True)
     )
-    if not is_drawn and max(map(len, first)) < 3:
+    if len(first) == 1:
+        is_alone = table.text(table.columns[0]).count(first[0]) == 1
+        return is_underlined and len(first[0]) >= 3 and is_alone
+    if is_underlined and (has_bars or table.separator == SPACES):
+        return True
+    longest = max(map(len, first))
+    if longest < 3 and not (has_bars and all(first)):
         return False
     # The same dashes among other cells are this table's way to write a value.
-    return is_drawn or all(
+    is_value = not all(
         _is_rule(table.row(row))
         for name, dashes in zip(table.columns, first, strict=True)
         for row, cell in enumerate(table.text(name))
         if dashes and cell == dashes
+    )
+    below = (table.text(name)[1:] for name in table.columns)
+    if is_value or longest > 1 or any(all(map(_NUMBER_OR_DATE.fullmatch, c)) for c in below):
+        return not is_value
+    raise InputError(
+        f"{table.source}, line {line}: these dashes could be a row or a rule; "
+        "write a rule with three dashes to a cell, or move a row down"
     )
 
 
@@ -116,21 +143,34 @@ def _ends_in_total(table: Table) -> bool:
     if labelled is None:
         return False
     *above, label = table.text(labelled)
-    sums = [terms for name in table.columns if (terms := summed_terms(table, name))]
+    sums = {name: terms for name in table.columns if (terms := summed_terms(table, name))}
     if not sums or any(map(TOTAL.fullmatch, above)):
         return False
-    telling = [terms for terms in sums if terms != [1, 2]]  # these merely number the rows
-    if sum(map(_digits, telling)) >= _TELLING_DIGITS or all(map(_NUMBER_OR_DATE.fullmatch, above)):
+    if all(map(_NUMBER_OR_DATE.fullmatch, above)):
         return True
-    is_first = labelled == next(name for name, cell in last.items() if cell)
-    if label[0].isupper() and not any(cell[:1].isupper() for cell in above):
-        return is_first or bool(telling)
-    if not (is_first and telling):
+    telling = [terms for terms in sums.values() if terms != [1, 2]]  # these merely number the rows
+    # "sum" is also an operation, and its settings may well be 128, 128 and 256.
+    may_be_operation = label.lower() == "sum"
+    digits = sum(1 if may_be_operation and _are_multiples(t) else _digits(t) for t in telling)
+    filled = [name for name, cell in last.items() if cell.lower() not in MISSING]
+    only_sums = set(filled) == {labelled, *sums}
+    if digits >= (_TELLING_DIGITS if only_sums else _TELLING_DIGITS_ALONE):
+        return True
+    is_first = labelled == filled[0]
+    stands_out = label[0].isupper() and not any(cell[:1].isupper() for cell in above)
+    if stands_out and ((is_first or telling) if only_sums else (is_first and telling)):
+        return True
+    if not (stands_out or (is_first and telling) or digits >= _TELLING_DIGITS):
         return False
     raise InputError(
         f"{table.source}, line {table.lines[-1]}: {quoted(label)} could be a row or the total of "
         "the others; put '# ' before a total, or move a row up"
     )
+
+
+def _are_multiples(terms: list[float]) -> bool:
+    least = min(map(abs, terms))
+    return all((term / least).is_integer() for term in terms) and least != 1
 
 
 def summed_terms(table: Table, name: str) -> list[float]:

@@ -82,7 +82,7 @@ class NumberReader:
         for cell in doubtful:
             mark = self._decimal_mark(cell[-4], shown)
             if mark is None:
-                raise CellError(cells.index(cell), _doubt(cell))
+                raise CellError(cells.index(cell), _doubt(cell, self._separator))
             spellings[cell] = spellings[cell].translate(_AS_PYTHON[mark])
         return spellings
 
@@ -107,7 +107,10 @@ class NumberReader:
         return usual if marks <= {usual} else None
 
 
-def _doubt(cell: str) -> str:
+def _doubt(cell: str, separator: str) -> str:
     mark = "point" if cell[-4] == "." else "comma"
     whole = cell[:-4] + cell[-3:]
-    return f"the {mark} in '{cell}' could mark decimals or thousands; write {cell}0 or {whole}"
+    doubt = f"the {mark} in '{cell}' could mark decimals or thousands; write {cell}0 or {whole}"
+    if mark == "point" and separator == ";":
+        return f"{doubt}, or if points mark decimals, save the file with commas between its cells"
+    return doubt

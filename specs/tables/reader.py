@@ -23,6 +23,7 @@ from specs.tables.table import Table, passed_over
 
 Rows = Iterator[tuple[int, list[str]]]  # each with the number of its first line
 
+_ONE_LINE = "if the header has two lines, make it one, as Optuna does without multi_index=True"
 _COMMENT = re.compile(r"#(?:\s|$)")
 _SEPARATOR_LINE = re.compile(r'"?sep=')
 # A quoted cell, or else a quotation mark that opens a cell and is closed in the middle of one.
@@ -152,9 +153,12 @@ class _Text:
             if len(row) != width or nameless:
                 row += [""] * (width - len(row))
                 if stray := next((i for i in (*nameless, *range(width, len(row))) if row[i]), None):
+                    above = self._sample_row(header - 1) if header else []
+                    is_named_above = any(above[stray : stray + 1])
+                    fix = _ONE_LINE if is_named_above else "quote cells that hold the separator"
                     raise InputError(
                         f"{self._source}, line {line}: cell {stray + 1} has no name in the header "
-                        f"(line {header_line}); quote cells that hold the separator"
+                        f"(line {header_line}); {fix}"
                     )
                 del row[width:]
             if row == names and not (width == 1 and line == self._last_line):
@@ -255,4 +259,6 @@ def _check_names(names: list[str], place: str) -> None:
         raise InputError(f"{place}: there are more than {limits.COLUMNS:,} columns, the limit")
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
-            raise InputError(f"{place}: two columns are named {quoted(name)}")
+            raise InputError(
+                f"{place}: two columns are named {quoted(name)}; rename one, or {_ONE_LINE}"
+            )

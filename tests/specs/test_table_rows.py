@@ -32,6 +32,10 @@ def rows(text, **options):
         "a,b\n---,---\n1,---\n---,2",
         "mark,n\n#,3\n#ff0000,4",
         "id\n007\nid",
+        "lr,reduction,batch,loss\n0.1,mean,64,0.52\n0.05,none,64,0.61\n0.02,sum,128,0.11",
+        "lr,reduction,loss\n0.125,mean,0.5\n0.25,mean,0.7\n0.375,sum,0.2",
+        "batch,reduction\n128,mean\n256,none\n384,sum",
+        "query\nall\n(2 rows)",
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\r\n"])
@@ -58,6 +62,9 @@ def test_sparse_rows_after_a_comment_or_a_cell_of_two_lines_are_kept():
         ("a,b\nx,10\ny,25\n\nSource: the lab book,\n", "line 5 (a closing remark)"),
         ("a,b\nx,10\ny,25\n\n,unchecked\n", None),
         ("a,b\nx,10\ny,25\nTotal,35\n", "line 4 (a total)"),
+        ("a,b,mean\nx,10,1\ny,25,2\nTotal,35,1.5\n", "line 4 (a total)"),
+        ("a,b,c\nx,10.5,1\ny,25,7\nsum,35.5,\n", "line 4 (a total)"),
+        ("a|b\nx|10\ny|25\n(2 rows)\n", "line 4 (a count of rows)"),
     ],
 )
 def test_what_is_passed_over_is_reported(text, note, caplog):
@@ -65,6 +72,46 @@ def test_what_is_passed_over_is_reported(text, note, caplog):
     table = read_table("t")
     assert (table.text("a")[:2], len(table)) == (["x", "y"], 2 if note else 3)
     assert caplog.messages == ([f"t: passed over {note}"] if note else [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| lr | loss |\n|-|-|\n| 1 | 2 |",
+        "| lr | loss |\n|--|--|\n| 1 | 2 |",
+        "| lr | loss |\n| - | - |\n| 1 | 2 |",
+        "| lr | loss |\n|:-|-:|\n| 1 | 2 |",
+        "lr | loss\n-- | --\n1 | 2",
+        "lr | loss\n-|-\n1 | 2",
+        " lr | loss \n----+------\n  1 |    2\n(1 row)\n",
+        "+----+------+\n| lr | loss |\n+----+------+\n|  1 |    2 |\n+----+------+\n"
+        "1 row in set (0.00 sec)",
+    ],
+)
+def test_markdown_and_the_clients_of_databases_add_no_row(text):
+    assert (parse_table(text, "t").columns, rows(text)) == (("lr", "loss"), ["1,2"])
+
+
+def test_only_the_first_dashes_between_bars_are_a_rule():
+    assert rows("| lr | loss |\n| - | - |\n| - | - |\n| 1 | 2 |") == ["-,-", "1,2"]
+
+
+def test_a_single_column_from_psql():
+    assert rows(" name \n------\n a\n b\n(2 rows)\n") == ["a", "b"]
+
+
+@pytest.mark.parametrize("separator", "\t;,|")
+@pytest.mark.parametrize("body", [["a,1,", "b,2,", "c,3,z"], ["a,,", "b,,", "c,,", "d,4,"]])
+def test_rows_may_leave_out_their_empty_last_cells(separator, body):
+    text = "\n".join(line.rstrip(",") for line in ["name,n,note", *body])
+    assert rows(text.replace(",", separator)) == body
+
+
+def test_doubt_between_semicolons_has_a_fix_for_the_whole_file():
+    text = "name;mass;charge\nwater;18.015;0.5\nurea;60.056;1.25\n"
+    with pytest.raises(InputError, match="save the file with commas between its cells"):
+        parse_table(text, "t").numbers("mass")
+    assert parse_table(text.replace(";", ","), "t").numbers("mass").tolist() == [18.015, 60.056]
 
 
 def test_many_lines_are_counted():
@@ -75,6 +122,10 @@ def test_many_lines_are_counted():
     ("text", "message"),
     [
         ("op,w\nmin,1\nmax,4\nsum,5\n", "line 4: 'sum' could be a row or the total"),
+        ("op,w\nmin,128\nmax,128\nsum,256\n", "line 4: 'sum' could be a row or the total"),
+        ("op,w,t\nmin,103,1\nmax,24,5\nsum,127,2\n", "line 4: 'sum' could be a row or the total"),
+        ("strand|sign\n-|-\nup|down\n", "line 2: these dashes could be a row or a rule"),
+        ("n,params,params\n,lr,opt\n0,1,a\n", "without multi_index=True"),
         ("name,flags\na,-x\nb,-y\n\nacetic acid,\n", "line 5: 'acetic acid' could be a row or a"),
         ("name,n\na,1\nb,2\n\nNotes\nAll runs were cold\n", "line 5: 'Notes' could be a row or a"),
         ('name,w\n"5 disk,1\n3" disk,2\nb,3\n', "line 2: a quotation mark is never closed"),
