@@ -16,6 +16,7 @@ from generator.store.writer import StudyWriter
 from generator.views import tools
 from generator.views.columns import match_columns, no_column, option, read_params, refuse_missing
 from generator.views.export import (
+    FORGOTTEN,
     TIMINGS,
     WITHDRAWN,
     case_columns,
@@ -23,8 +24,9 @@ from generator.views.export import (
     own_column,
     page_values,
 )
+from generator.views.scales import scale_of
 from specs import InputError, Spec, Table
-from specs.arrays import Batch, Floats, Ints
+from specs.arrays import Batch, Bools, Floats, Ints
 from specs.errors import quoted, suggest
 from specs.spec import MEASURED, NO_CASE
 from specs.tables import fold
@@ -35,6 +37,7 @@ _STATE = "state"
 _OUR_STATES = {state.name.lower(): state for state in State} | {
     State.OPEN.name.lower(): State.ABANDONED,
     WITHDRAWN: State.ABANDONED,
+    FORGOTTEN: State.ABANDONED,
 }
 
 
@@ -62,17 +65,27 @@ def read_results(spec: Spec, table: Table, given: Mapping[str, str] | None = Non
     tool = tools.tool_of(table)
     columns, notes = _columns(spec, table, tool, given or {})
 
-    states, reasons = _states(spec, table, tool, columns, notes)
+    states, reasons = _states(spec, table, tool, columns)
     passed: defaultdict[str, list[int]] = defaultdict(list)
     for line, reason in zip(table.lines.tolist(), reasons.tolist(), strict=True):
         if reason:
             passed[reason].append(line)
     table, states = table.where(reasons == ""), states[reasons == ""]
 
-    params = read_params(spec, table, columns)
-    metrics = _numbers(table, columns, spec.metric_names)
-    timings = _numbers(table, columns, [own_column(spec, name) for name in TIMINGS])
+    measured = [*spec.metric_names, *(own_column(spec, name) for name in TIMINGS)]
+    numbers = _numbers(table, columns, measured)
+    for index, name in enumerate(measured):
+        if column := columns.get(name):
+            scale = scale_of(spec, table, name, column, is_given=name in (given or {}))
+            if scale != 1:
+                with np.errstate(over="ignore"):
+                    numbers[:, index] *= scale
+                notes.append(f"{table.source}: read {name} as {quoted(column)} times {scale:g}")
+    metrics, timings = np.hsplit(numbers, [len(spec.metrics)])
     is_empty = np.isnan(metrics).all(axis=1) & bool(spec.reported_metrics)
+    if tool not in (tools.UNKNOWN, tools.SCIKIT_LEARN):
+        table = _with_nones(spec, table, columns, (states != State.FAILED) & ~is_empty)
+    params = read_params(spec, table, columns)
     # A trial may die before it has drawn its parameters.
     has_column = [name in columns for name in spec.space.names]
     unset = ((states == State.FAILED) | is_empty) & np.isnan(params[:, has_column]).any(axis=1)
@@ -109,6 +122,16 @@ def _numbers(table: Table, columns: Mapping[str, str], names: Collection[str]) -
         if column := columns.get(name):
             numbers[:, index] = table.numbers(column, allow_missing=True)
     return numbers
+
+
+def _with_nones(spec: Spec, table: Table, columns: Mapping[str, str], has_ended: Bools) -> Table:
+    """pandas writes None as an empty cell. A trial that reached its end drew all its parameters."""
+    filled = {}
+    for parameter in spec.space:
+        if "None" in parameter.choices and (column := columns.get(parameter.name)):
+            cells = np.array(table.text(column), dtype=object)
+            filled[column] = np.where(has_ended & (cells == ""), "None", cells)
+    return table.with_columns(filled)
 
 
 def _durations(table: Table, tool: tools.Tool, columns: Mapping[str, str]) -> Floats:
@@ -203,7 +226,7 @@ def without_known(stored: StudyReader, rows: Imported) -> Imported:
     for job, key in _stored_results(
         stored, seconds, only_imported=bool(np.isnan(rows.seeds).all())
     ):
-        if job.purpose == Purpose.IMPORT:
+        if job.purpose == Purpose.IMPORT and not job.forgotten:
             # One key stands for all that the table lacks, so that memory does not grow.
             imports[job.fleet][key if key in places else b""] += 1
         elif (key, job.seed) in own:
@@ -264,13 +287,15 @@ def import_results(store: StudyWriter, rows: Imported) -> Outcomes:
 
 
 def _states(
-    spec: Spec, table: Table, tool: tools.Tool, columns: Mapping[str, str], notes: list[str]
+    spec: Spec, table: Table, tool: tools.Tool, columns: Mapping[str, str]
 ) -> tuple[Ints, Cells]:
     """Each row's state, and for a row that has no outcome, the table's word for that."""
     name = own_column(spec, _STATE)
     known = tools.STATES | _OUR_STATES | ({"terminated": State.OPEN} if tool is tools.RAY else {})
+    progress = table.find(tool.progress) if tool.progress else None
+    by_progress = name in columns and columns[name] == progress
     if name in columns:
-        candidates = [columns[name]] if columns[name] else []
+        candidates = [columns[name]] if columns[name] and not by_progress else []
     else:
         of_cases = spec.cases.table.columns if spec.cases else ()
         found = filter(None, map(table.find, (name, "trial_status", "status")))
@@ -288,12 +313,9 @@ def _states(
         has_none = np.isin(states, [State.ABANDONED, State.SET_ASIDE])
         return states, np.where(has_none, np.array(words, dtype=object), "")
     reasons = np.full(len(table), "", dtype=object)
-    if tool is tools.RAY and name not in columns and (early := tools.stopped_early(table)).any():
-        reasons[early] = "stopped early"
-        notes.append(
-            f"{table.source} has no states, so trials that are not done or ran fewer iterations "
-            f"count as stopped early; to import them all, add {option(name, '')}"
-        )
+    # A spec that has a name for the progress expects it to vary.
+    if progress and (by_progress or (name not in columns and progress not in columns.values())):
+        reasons = tools.cut_short(table, progress, name, only_longest=by_progress)
     return np.full(len(table), State.OPEN), reasons
 
 

@@ -11,9 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from generator.batches import State
+from generator.views.columns import option
 from specs import InputError, Table
-from specs.arrays import Bools, Floats
+from specs.arrays import Floats
+from specs.tables.cells import Cells
 from specs.tables.records import as_columns, flattened
+from specs.tables.table import line_numbers
 
 _SUCCEEDED = "complete completed finished success successful done ok"
 _FAILED = "fail failure error errored crashed timeout timed_out"
@@ -27,6 +30,7 @@ STATES = (
 )
 _TIMEDELTA = re.compile(r"([0-9]{1,5}) days ([0-9]{2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
 _RAY_CONFIG = "config[/.].+"
+_EPOCHS = "config[/.](.+[/.])?((n|num|max|total)_)*(epochs?|iterations|iters?)"
 
 
 def _optuna_seconds(table: Table, column: str) -> Floats:
@@ -51,13 +55,20 @@ class Tool:
     maximizes: bool = False  # whether its objective is better when higher, whatever it measures
     duration: str = ""
     read_duration: Callable[[Table, str], Floats] = _numbers
+    progress: str = ""  # the column that says how far a trial got, where none gives its state
 
 
 OPTUNA = Tool(
     ("number|state", "params_.+"), "value|values_[0-9]+", False, "duration", _optuna_seconds
 )
-SCIKIT_LEARN = Tool(("param_.+", "(mean|rank)_test_.+"), "mean_test_score", maximizes=True)
-RAY = Tool(("trial_id|training_iteration", _RAY_CONFIG), duration="time_total_s")
+SCIKIT_LEARN = Tool(
+    ("param_.+", "(mean|rank)_test_.+"), "mean_test_score", maximizes=True, progress="n_resources"
+)
+RAY = Tool(
+    ("trial_id|training_iteration", _RAY_CONFIG),
+    duration="time_total_s",
+    progress="training_iteration",
+)
 WANDB = Tool(("Name", "Created", "Runtime"), duration="Runtime")
 DAKOTA = Tool(("%eval_id",), "obj_fn(_[0-9]+)?|response_fn_[0-9]+|least_sq_term_[0-9]+")
 UNKNOWN = Tool()
@@ -112,26 +123,36 @@ def _with_nones(table: Table) -> Table:
     return table.with_columns(columns)
 
 
-def stopped_early(table: Table) -> Bools:
-    """Ray Tune's trials that did not reach the last iteration. Its tables have no state.
+def cut_short(table: Table, progress: str, state: str, *, only_longest: bool) -> Cells:
+    """For each row, why it is not a trial's final result, or else nothing.
 
-    `done` says little: a scheduler sets it on the trials that it stops, and a function that runs
-    to its end may leave it unset.
+    A trial with less `progress` than another may have been pruned, or may have converged. Ray's
+    `done` is set either way, so the table or the user must say which. `state` is the name that
+    the user would give `--column` for that.
     """
-    stopped = np.zeros(len(table), dtype=bool)
-    if table.find("training_iteration"):
-        reached = table.numbers("training_iteration", allow_missing=True)
-        wanted = (_numbers(table, column) for column in matching(_RAY_CONFIG, table.columns))
-        # The number of epochs may itself be tuned.
-        tuned = (each for each in wanted if _is_reached(each, reached))
-        stopped = reached < next(tuned, np.nanmax(reached, initial=0))
-    if table.find("done"):
-        words = np.array([cell.lower() for cell in table.text("done")], dtype=object)
-        if (np.isin(words, ["true", "1"]) & ~stopped).any():
-            stopped |= np.isin(words, ["false", "0"])
-    return stopped
-
-
-def _is_reached(wanted: Floats, reached: Floats) -> bool:
-    """Whether trials ran for as long as this column says, or less."""
-    return not (reached > wanted).any() and len(set(reached[reached == wanted].tolist())) > 1
+    reached = table.numbers(progress, allow_missing=True)
+    reasons = np.full(len(table), "", dtype=object)
+    if table.find("trial_id"):
+        trials = np.unique(table.text("trial_id"), return_inverse=True)[1]
+        furthest = np.full(len(table), -np.inf)
+        np.fmax.at(furthest, trials, reached)
+        reasons[reached < furthest[trials]] = "interim"
+    reached = np.where(reasons == "", reached, np.nan)
+    is_known = ~np.isnan(reached)
+    is_short = reached < np.nanmax(reached, initial=0)
+    if only_longest or not is_short.any():
+        return np.where(is_short, "stopped early", reasons)
+    # The length of a trial may itself be tuned.
+    for column in matching(f"{_RAY_CONFIG}|param_.+", table.columns):
+        if (_numbers(table, column) == reached)[is_known].all():
+            return reasons
+    for column in matching(_EPOCHS, table.columns):
+        wanted = _numbers(table, column)
+        if (reached <= wanted)[is_known].all() and (reached == wanted).any():
+            return np.where(reached < wanted, "stopped early", reasons)
+    raise InputError(
+        f"{table.source}, {line_numbers(table.lines[is_short].tolist())}: {progress} is below its "
+        "highest, and the table does not say whether such trials were stopped early.\n"
+        f"To pass over them, add {option(state, progress)}; "
+        f"to import them, add {option(state, '')}"
+    )

@@ -23,11 +23,11 @@ AX = """,trial_index,arm_name,trial_status,generation_node,loss,lr
 3,3,3_0,COMPLETED,Sobol,0.25,0.4
 4,4,4_0,ABANDONED,Sobol,,0.5
 """
-RAY = """,loss,lr,done,training_iteration,trial_id,time_total_s,config/lr,logdir
-0,0.5,0.00001,False,8,a1_00000,63.5,0.1,a1_00000
-1,0.01,0.00002,True,2,a1_00001,3,0.2,a1_00001
-2,,,,,a1_00002,,0.3,a1_00002
-3,0.25,0.00004,False,8,a1_00003,86400,0.4,a1_00003
+RAY = """,loss,lr,done,training_iteration,trial_id,time_total_s,config/lr,config/epochs,logdir
+0,0.5,0.00001,False,8,a1_00000,63.5,0.1,8,a1_00000
+1,0.01,0.00002,True,2,a1_00001,3,0.2,8,a1_00001
+2,,,,,a1_00002,,0.3,8,a1_00002
+3,0.25,0.00004,False,8,a1_00003,86400,0.4,8,a1_00003
 """
 WANDB = """"Name","State","Notes","Created","Runtime","lr","loss"
 "a","finished","-","2026-01-31T18:30:00.000Z","63.5","0.1","0.5"
@@ -133,6 +133,9 @@ def test_any_column_may_be_named():
         (AX, "loss", "takes NAME=HEADING"),
         ("rate,loss\n0.1,0.5", "", "--column lr=HEADING"),
         ("lr,loss\n,0.5\n0.1,0.5", "", "line 2, column lr: it is empty"),
+        ("number,value,params,state\n,,lr,\n0,1,0.1,COMPLETE", "", "without multi_index=True"),
+        ("lr,loss,Time (m)\n0.1,1,9", "elapsed=Time (m)", "elapsed is in seconds, but the column"),
+        ("lr,loss,time_min\n0.1,1,9", "elapsed=time_min", "elapsed is in seconds, but the column"),
         ("config/lr,loss,done,trial_id\n", "", "holds no results"),
         ("lr,loss,state\n0.1,0.5,PRUNED", "", "holds no results; line 2: pruned"),
     ],
@@ -156,7 +159,8 @@ def test_a_row_without_metrics_points_at_try(caplog):
 @pytest.mark.parametrize(
     ("rows", "options", "rates"),
     [
-        (["True,2,9", "True,8,9", "False,8,9"], [], [0.2]),
+        (["True,2,9", "True,8,9", "False,8,9"], ["--column=state=training_iteration"], [0.2, 0.3]),
+        (["True,8,9", "False,8,9"], [], [0.1, 0.2]),
         (["False,2,2", "False,8,8", "True,1,8"], [], [0.1, 0.2]),
         (["True,2,9", "True,8,9"], ["--column", "state="], [0.1, 0.2]),
     ],
@@ -165,6 +169,109 @@ def test_ray_trials_count_if_they_ran_to_their_end(rows, options, rates):
     header = "config/lr,loss,done,training_iteration,config/epochs\n"
     run(header + "".join(f"0.{n},1,{row}\n" for n, row in enumerate(rows, start=1)), *options)
     assert stored("lr") == [(rate,) for rate in rates]
+
+
+@pytest.mark.parametrize(
+    ("header", "progress"),
+    [
+        ("config/lr,loss,training_iteration,config/batch_size", "training_iteration"),
+        ("param_lr,mean_test_loss,n_resources,param_batch_size", "n_resources"),
+    ],
+)
+def test_shorter_trials_are_refused_if_nothing_says_why_they_ended(header, progress):
+    table = f"{header}\n0.1,9,1,32\n0.2,7,8,8\n0.3,6,16,16\n0.4,2,16,32\n"
+    refused = run(table).err
+    assert f"lines 2-3: {progress} is below" in refused
+    assert f"add --column state={progress};" in refused
+    assert run(table, "--column", f"state={progress}").code == 0
+    assert stored("lr") == [(0.3,), (0.4,)]
+
+
+@pytest.mark.parametrize(
+    ("table", "more", "losses"),
+    [
+        ("config/lr,loss,training_iteration,config/rounds\n0.1,9,1,1\n0.2,7,8,8", "", [9, 7]),
+        ("config/lr,loss,training_iteration\n1,9,1\n1,7,8", "@metric training_iteration", [9, 7]),
+        ("config/lr,loss,training_iteration,trial_id\n1,9,1,a\n1,7,2,a\n1,5,2,b", "", [7, 5]),
+    ],
+)
+def test_ray_trials_whose_lengths_are_explained(table, more, losses):
+    assert run(table, spec=SPEC + more).code == 0
+    assert stored("loss") == [(loss,) for loss in losses]
+
+
+@pytest.mark.parametrize(
+    ("metric", "goal", "score", "expected"),
+    [
+        ("mse", "minimize mse", -2, 2),
+        ("cost", "minimize cost", -2, 2),
+        ("mse", "minimize mse + lr", -2, 2),
+        ("mse", "minimize mse", 2, 2),
+        ("neg_mse", "minimize -neg_mse", -2, -2),
+        ("r2", "maximize r2", -2, -2),
+    ],
+)
+@pytest.mark.parametrize("is_given", [False, True])
+def test_scikit_learns_losses_get_their_sign_back(metric, goal, score, expected, is_given):
+    spec = f"@parameter lr real [0 1]\n@metric {metric}\n@goal {goal}"
+    column = "mean_test_score" if is_given else f"mean_test_{metric}"
+    options = [f"--column={metric}={column}"] * is_given
+    assert run(f"param_lr,{column}\n0.1,{score}\n", *options, spec=spec).code == 0
+    assert stored(metric) == [(expected,)]
+
+
+def test_a_negative_score_that_could_be_a_loss_is_refused():
+    spec = "@parameter lr real [0 1]\n@metric fit\n@goal fit + lr"
+    table = "param_lr,mean_test_fit\n0.1,-2\n"
+    assert "otherwise add --column fit=mean_test_fit" in run(table, spec=spec).err
+    assert run(table, "--column=fit=mean_test_fit", spec=spec).code == 0
+    assert stored("fit") == [(-2,)]
+
+
+def test_optuna_writes_none_as_an_empty_cell():
+    table = "number,value,params_lr,params_opt,state\n0,1,0.1,,COMPLETE\n1,,0.2,,FAIL\n"
+    assert run(table, spec=SPEC + "@parameter opt choice [sgd None]").code == 0
+    assert stored("opt", "state") == [("None", "succeeded")]
+
+
+@pytest.mark.parametrize(
+    ("heading", "seconds"),
+    [
+        ("Time (ms)", 0.95),
+        ("wallTimeMs", 0.95),
+        ("t [\u00b5s]", 0.00095),
+        ("Time (min)", 57_000),
+        ("CPU hours", 3_420_000),
+        ("min_time_s", 950),
+        ("Time (wall)", 950),
+    ],
+)
+def test_a_heading_gives_a_times_unit(heading, seconds):
+    spec = SPEC.replace("@metric loss", "@metric loss in seconds")
+    options = [f"--column={name}={heading}" for name in ("elapsed", "loss")]
+    assert run(f"lr,{heading}\n0.1,950\n", *options, spec=spec).code == 0
+    assert stored("elapsed", "loss") == [pytest.approx((seconds, seconds))]
+
+
+def test_an_export_with_forgotten_tried_and_default_jobs():
+    Path("s").write_text(
+        "@parameter x real [0 1] default 0.5\n@metric m\n@command echo m={x}\n@goal m"
+    )
+    Path("t").write_text("x,m\n0.1,1\n0.2,\n")
+    for command in (
+        "run s --jobs 1",
+        "try s x=0.25",
+        "import t",
+        "forget --failed",
+        "export e.csv",
+    ):
+        assert kotree(*command.split()).code == 0
+    states = [("default", "succeeded"), ("try", "succeeded"), ("import", "succeeded")]
+    assert stored("purpose", "state") == [*states, ("import", "forgotten")]
+    assert "already has" in kotree("import", "e.csv").err
+    copied = kotree("import", "e.csv", "--spec", "s", "--db", "new.db").out
+    assert copied == "Imported 3 results and 0 failures; 1 row had no outcome (1 forgotten).\n"
+    assert kotree("import", "t").out.startswith("Imported 0 results and 1 failure; 1 row had been")
 
 
 def test_flags_inactive_parameters_and_derived_metrics():
