@@ -48,6 +48,8 @@ OUTPUTS = {
     "redrawn lines": ("\n", "loss=0.5\r"),
     "returns": ("\n", "\r"),
     "backspaces": ("\n", "loss\b"),
+    "moves along": ("\n", "loss=1\x1b[999Gx\x1b[3D\x1b7\n\x1b8\r\x1b[5C"),
+    "units": ("", "loss (ms):\n  n loss\n    (ms)\n  1 2\n"),
     "moves up": ("", "loss=1 and so on\n\x1b[Ax\r"),
 }
 

@@ -18,6 +18,7 @@ from generator.programs.markers import read_marked
 from generator.programs.outputs import UnreadableError, read_output
 from generator.programs.quantities import quantity
 from generator.programs.truncation import check_complete
+from generator.programs.units import Label
 
 
 class Rule(NamedTuple):
@@ -139,7 +140,7 @@ def _by_place(values: list[str]) -> dict[str, float]:
     found = {}
     for place, written in enumerate(values):
         with suppress(UnreadableError):
-            found[_place_name(place)] = quantity(written, None).value
+            found[_place_name(place)] = quantity(written, None, Label(("",))).value
     return found
 
 

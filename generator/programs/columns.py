@@ -5,28 +5,40 @@ import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
 
 from generator.programs.headings import (
     LONGEST_LINE,
     Table,
+    check_no_table,
     could_head,
     is_flush,
     is_mostly_numbers,
     is_remark,
     kind,
+    label_of,
     spans,
     split,
     tables_with,
 )
 from generator.programs.outputs import Reading, UnreadableError, quoted
-from generator.programs.quantities import NumberError, Quantity, conversion_for, quantity
+from generator.programs.quantities import NumberError, Quantity, quantity
 from generator.programs.truncation import check_complete
+from generator.programs.units import conversion_for, printed_unit
 
 _PLAIN = r"[-+]?[0-9]++\.?+[0-9]*+(?:[eE][-+]?[0-9]++)?+"
 _PLAIN_CELL = re.compile(_PLAIN)
 _TOTAL = re.compile(r"\W*+(?:totals?|sum|mean|average|avg)[\s:|,;]", re.IGNORECASE)
+# Google Benchmark's, which follow each benchmark's repetitions.
+_REPETITIONS = re.compile(r"\S+_(?:median|stddev|cv)\s")
+# Elsewhere than at the foot of a table, these may be the names of ordinary rows.
+_STATISTIC = re.compile(
+    r"\W*+(?:median|geomean|std?\.? ?(?:dev|err)?\.?|sd|sem|var(?:iance)?|min(?:imum)?|max(?:imum)?"
+    r"|overall|standard (?:deviation|error)|\w++ (?:avg|average|total))[\s:|,;]",
+    re.IGNORECASE,
+)
 _MOST_LINES_BETWEEN_ROWS = 200
 
 
@@ -41,6 +53,7 @@ def number_under(
 ) -> Reading:
     """`which` is first, mean, min or max, or empty for the last."""
     lines = text.split("\n")
+    label = lru_cache(maxsize=1)(partial(label_of, lines))
 
     def value(cell: _Cell) -> Quantity:
         row = lines[cell.line]
@@ -49,21 +62,23 @@ def number_under(
                 f"the row {quoted(row.strip())} is cut off, or is unlike the rest"
             )
         if not unit and _PLAIN_CELL.fullmatch(cell.text):
-            return Quantity(float(cell.text), "", 0)
+            return Quantity(float(cell.text), printed_unit(label(cell.table)), 0)
         if _is_blank(cell):
             raise UnreadableError(f'the row {quoted(row.strip())} has no value under "{heading}"')
         try:
-            return quantity(cell.text, unit, cell.table.heading, integer=integer)
+            return quantity(cell.text, unit, label(cell.table), integer=integer)
         except NumberError as error:
             raise UnreadableError(f'"{heading}" holds {quoted(cell.text)}, {error}') from None
 
     if which == "first":
         cells = _cells(lines, next(tables_with(lines, heading)), len(lines))
         first = next(cells)
+        check_no_table(lines, heading, 0, first.table.heading_line)
         cell = next((cell for cell in chain([first], cells) if not _is_blank(cell)), first)
         return _reading(lines, cell, value(cell))
     last_table = next(tables_with(lines, heading, backwards=True))
     (cell,) = deque(_cells(lines, last_table, len(lines)), maxlen=1)
+    check_no_table(lines, heading, cell.line + 1, len(lines))
     if not which:
         return _reading(lines, cell, value(cell))
     values, units, chosen, extreme = [], set(), cell, math.nan
@@ -109,14 +124,29 @@ def _reading(lines: list[str], cell: _Cell, found: Quantity) -> Reading:
 
 
 def _all_cells(lines: list[str], heading: str) -> Iterator[_Cell]:
-    """Of every table with the heading, but for blanks and totals."""
+    """Of every table with the heading, but for blanks, totals and other statistics."""
     tables = list(tables_with(lines, heading))
     ends = [table.heading_line for table in tables[1:]] + [len(lines)]
+    check_no_table(lines, heading, 0, tables[0].heading_line)
     for table, end in zip(tables, ends, strict=True):
-        for cell in _cells(lines, table, end) if table.first_row < end else ():
-            is_total = cell.line > table.first_row and _TOTAL.match(lines[cell.line])
-            if not is_total and not _is_blank(cell):
-                yield cell
+        if table.first_row >= end:
+            continue
+        foot: list[_Cell] = []
+        for cell in _cells(lines, table, end):
+            row = lines[cell.line] if cell.line > table.first_row else ""
+            if _is_blank(cell) or _TOTAL.match(row) or _REPETITIONS.match(row):
+                continue
+            if _STATISTIC.match(row) or _is_accuracy(lines, cell.line):
+                foot.append(cell)
+            else:
+                yield from (*foot, cell)
+                foot.clear()
+        check_no_table(lines, heading, cell.line + 1, end)
+
+
+def _is_accuracy(lines: list[str], number: int) -> bool:
+    """Whether it is the first of the summary rows in scikit-learn's classification report."""
+    return "accuracy" in lines[number] and "macro avg" in "".join(lines[number + 1 : number + 2])
 
 
 def _cells(lines: list[str], table: Table, end: int) -> Iterator[_Cell]:
@@ -161,6 +191,7 @@ class _Shape:
         self._has_colon = cells[0].endswith(":")
         self._spans = spans(row) if "  " in row and not table.separator else []  # if it is padded
         self._ends = [end for _, end in self._spans]
+        self._number_ends = set(self._ends[1:])
         self._limits = [*(start for start, _ in self._spans[1:]), LONGEST_LINE]
         self.plain = _plain_row(table.separator, table.column, len(cells))
 
@@ -186,6 +217,8 @@ class _Shape:
         count = len(self._kinds)
         if "n" not in kinds:
             return cells[0] if count == 1 and re.fullmatch(r" +\*+", row) else None
+        if self._is_named(row, kinds):
+            return next((row[a:b] for a, b in spans(row) if b == self._ends[self._column]), "")
         placed = self._placed_cell(row)
         # Labels may hold spaces, so that counting cells would lead to another column.
         if self._has_labels and (placed or self._is_sentence(row, cells, is_next)):
@@ -202,6 +235,13 @@ class _Shape:
             if len(odd) <= (is_numbered or bool(self._separator)) and not is_moved:
                 return cells[self._column]
         return placed
+
+    def _is_named(self, row: str, kinds: str) -> bool:
+        """Whether a row has a name where the first has a number, and is otherwise flush with it."""
+        if self._kinds[0] != "n" or not self._column or not re.fullmatch("tnn+", kinds):
+            return False
+        is_under = {end for _, end in spans(row)[1:]} <= self._number_ends
+        return is_under and "  " in row and not _TOTAL.match(row)
 
     def _is_sentence(self, row: str, cells: list[str], is_next: bool) -> bool:
         """Whether a line with a label is one such as `Elapsed: 3.2`, which may follow a table."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from generator.programs.json_values import DamagedJsonError, json_fields
 from generator.programs.outputs import Reading, UnreadableError, quoted, split_params
 from generator.programs.quantities import NumberError, quantity, quantity_at
+from generator.programs.units import Label, label_at
 
 _OUT = re.compile(r"<out(?P<attributes>\s[^<>]*+)?>(?P<values>[^<>]*+)</out\s*+>")
 _OUT_START = re.compile(r"<out(?:\s*+>|\s++params\b)")
@@ -17,7 +18,7 @@ _LONGEST_OUT = 100_000
 _PAIR = re.compile(r"(?<![\w.-])(\w++)[^\S\n]*+=[^\S\n]*+((?:[^\s;=,]++|,[0-9]){0,100})")
 _QUOTED = re.compile(r"""'[^'\n]{1,100}'|"[^"\n]{1,100}["]""")
 _LINE_END = re.compile(r"[^\S\n]*+(?:[#\n]|\Z)")
-_WORD = re.compile(r"(?!nan|inf)[^\W\d]", re.IGNORECASE)
+_WORD = re.compile(r"['\"<(\[{]*+(?!nan|inf)[^\W\d]", re.IGNORECASE)
 
 
 class Field(NamedTuple):
@@ -28,6 +29,7 @@ class Field(NamedTuple):
     since: int  # where the form that holds it starts
     until: int
     fault: str = ""  # why it cannot be used
+    names: tuple[str, ...] = ()  # of a value in JSON, as in a `Label`
     is_open: bool = False  # whether the text after it may belong to it, as a unit does
 
 
@@ -81,13 +83,13 @@ def field_reading(text: str, name: str, field: Field, unit: str | None, integer:
     written = field.written
     try:
         if field.is_open:
-            found = quantity_at(text, field.start, unit, name)
+            found = quantity_at(text, field.start, unit, label_at(text, field.start))
             end = found.end
             # A progress bar closes its bracket after the last value.
             if text[end : field.until].strip(")]}.|"):
                 raise NumberError("not a number")
         else:
-            found = quantity(written, unit, name, integer=integer)
+            found = quantity(written, unit, Label(field.names or (name,)), integer=integer)
             end = field.until
     except NumberError as error:
         if field.is_open and "plain" in str(error):

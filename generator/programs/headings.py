@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from generator.programs.outputs import UnreadableError, quoted
+from generator.programs.units import Label, titles_over
 
 # Borders separate cells as spaces do.
 BORDERS = "|\u2502\u2503\u2551"
@@ -29,6 +30,7 @@ _REMARK = re.compile(
 _OWN_VALUE = re.compile(r"\s*+(?:=|[-+]?[0-9]++\.[0-9]++(?!%))")
 _XVG_LEGEND = re.compile(r'@\s*+s([0-9]{1,4})\s++legend\s++"(.*)"')
 _MOST_LINES_BEFORE_ROWS = 6
+_MOST_LINES_OF_TITLE = 3
 _MOST_XVG_SETTINGS = 200
 _MOST_MENTIONS = 100_000
 
@@ -44,11 +46,7 @@ class Table(NamedTuple):
 def tables_with(lines: list[str], heading: str, *, backwards: bool = False) -> Iterator[Table]:
     """Raises if there is none, or if the last has no rows."""
     words = heading.split()
-    mention = re.compile(
-        rf"(?<![^\s,;\"#{BORDERS}])"
-        + r"\s+".join(map(re.escape, words))
-        + rf"(?![^\s,;\"(\[{BORDERS}])"
-    )
+    mention = _mention(heading)
     mentions = [
         number
         for number, line in enumerate(lines)
@@ -72,6 +70,66 @@ def tables_with(lines: list[str], heading: str, *, backwards: bool = False) -> I
     if not is_found:
         line = quoted(lines[mentions[-1]].strip())
         raise UnreadableError(f'no column of numbers is under "{heading}" in {line}; use match')
+
+
+def check_no_table(lines: list[str], heading: str, start: int, end: int) -> None:
+    """Raises if these lines, in which no column was found, seem to hold one all the same."""
+    mention, words = _mention(heading), heading.split()
+    for number in range(start, end):
+        line = lines[number]
+        if words[0] not in line or len(line) > LONGEST_LINE or not _is_among(line, mention):
+            continue
+        below = lines[number + 1 : min(number + 4, end)]
+        row = next((row[:LONGEST_LINE] for row in below if re.search(r"\w", row)), "")
+        if is_mostly_numbers(re.findall(rf'[^\s,;"{BORDERS}]+', row)):
+            raise UnreadableError(
+                f'it is not clear which cell of {quoted(row.strip())} is under "{heading}"; '
+                "use match"
+            )
+
+
+def _is_among(line: str, mention: re.Pattern[str]) -> bool:
+    """Whether a line is several headings, of which the wanted one may be one."""
+    if is_remark(line) or line.rstrip().endswith((":", ".", "=")) or "n" in map(kind, split(line)):
+        return False
+    phrases = _PHRASE.findall(line)
+    names = phrases if len(phrases) > 1 else re.split("[,;]", line)
+    names = [name.strip() for name in names]
+    is_whole = any(map(mention.fullmatch, [*names, *(_UNIT_OF_HEADING.sub("", n) for n in names)]))
+    return is_whole if len(names) > 1 else not is_whole and bool(mention.search(line))
+
+
+def label_of(lines: list[str], table: Table) -> Label:
+    """A column's heading, with what stands under it in a line of units, and the table's title."""
+    top, row = table.heading_line, lines[table.first_row]
+    name, unplaced = table.heading, []
+    for line in lines[top + 1 : table.first_row][:_MOST_LINES_BEFORE_ROWS]:
+        if is_remark(line) or line.startswith("@") or not re.search(r"[^\W\d]", line):
+            continue
+        if cell := _cell_over(line, row, table):
+            name += f" ({cell.strip('()[]')})"
+        else:
+            unplaced.append(line)
+    titles = titles_over(lines[max(top - _MOST_LINES_OF_TITLE, 0) : top], lines[top])
+    return Label((name, *titles.names), "\n".join([*unplaced, row, titles.nearby]))
+
+
+def _cell_over(line: str, row: str, table: Table) -> str:
+    cells = split(line, table.separator)
+    if len(cells) == len(split(row, table.separator)):
+        return cells[table.column]
+    if table.separator:
+        return ""
+    left, right = spans(row)[table.column]
+    return " ".join(w[0] for w in _WORD.finditer(line) if w.start() < right and left < w.end())
+
+
+def _mention(heading: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"(?<![^\s,;\"#{BORDERS}])"
+        + r"\s+".join(map(re.escape, heading.split()))
+        + rf"(?![^\s,;\"(\[{BORDERS}])"
+    )
 
 
 def _is_same_start(headings: str, line: str) -> bool:

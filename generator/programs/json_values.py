@@ -22,6 +22,7 @@ class JsonValue(NamedTuple):
     since: int  # where the outermost object starts
     until: int
     fault: str = ""  # why it cannot be used
+    names: tuple[str, ...] = ()  # those that may give its unit, the nearest first
 
 
 class DamagedJsonError(UnreadableError):
@@ -61,17 +62,17 @@ def value_at_key(text: str, path: str) -> JsonValue:
     last = _last(text, starts, last_mention, lambda found: _at(found, steps), len)
     if not last:
         raise UnreadableError(f"no JSON has {path}{key_hint(text, name)}")
-    (value,), since, until = last
+    (value, *names), since, until = last
     if value is _TWICE:
         raise UnreadableError(f"{path} is in one JSON object twice; use match")
     if isinstance(value, dict | list):
         step = "[0]" if isinstance(value, list) else ".NAME"
         raise UnreadableError(f"{path} holds several values; name one, as in key {path}{step}")
-    return _placed(text, name, value, since, until)
+    return _placed(text, name, value, since, until)._replace(names=tuple(names))
 
 
 def _at(found: Any, steps: Sequence[str | int]) -> list[Any]:
-    """The value at a path, or nothing. A key may itself hold dots, as flattened ones do."""
+    """The value at a path and its names, or nothing. A key may hold dots, as flattened ones do."""
     if not steps or found is _TWICE:
         return [found]
     if isinstance(index := steps[0], int):
@@ -82,8 +83,15 @@ def _at(found: Any, steps: Sequence[str | int]) -> list[Any]:
             break
         key = ".".join(map(str, steps[:count]))
         if key in found and (value := _at(found[key], steps[count:])):
-            return value
+            return [*value, *_names(found, key)]
     return []
+
+
+def _names(found: dict[str, Any], key: str) -> list[str]:
+    """A key, and the unit that stands beside it, as in `"time_unit": "ms"`."""
+    units = (v for k, v in found.items() if k.lower().endswith(("unit", "units")))
+    unit = " ".join(f"in {unit}" for unit in units if isinstance(unit, str))
+    return [*reversed(key.split(".")), unit]
 
 
 def json_fields(text: str, metrics: Sequence[str], others: Sequence[str]) -> dict[str, JsonValue]:
@@ -101,7 +109,7 @@ def json_fields(text: str, metrics: Sequence[str], others: Sequence[str]) -> dic
         return {}
     places, since, until = last
     fields = {}
-    for name, ((path, value), *more) in places.items():
+    for name, ((path, value, holder), *more) in places.items():
         if value is _TWICE:
             fault = f"{name} is in one JSON object twice; use match"
         elif more:
@@ -109,24 +117,25 @@ def json_fields(text: str, metrics: Sequence[str], others: Sequence[str]) -> dic
             fault += f"choose one, as in: from SOURCE key {quoted(path)}"
         else:
             fault = ""
-        fields[name] = _placed(text, name, value, since, until)._replace(fault=fault)
+        near = (*_names(holder, name), path.removesuffix(name))
+        fields[name] = _placed(text, name, value, since, until)._replace(fault=fault, names=near)
     return fields
 
 
-def _shallowest(found: Any, names: set[str]) -> dict[str, list[tuple[str, Any]]]:
-    """For each name, its paths and values at the least depth that has it."""
+def _shallowest(found: Any, names: set[str]) -> dict[str, list[tuple[str, Any, Any]]]:
+    """For each name, its paths, values and objects at the least depth that has it."""
     if isinstance(found, list):
         tops = [(f"[{index}].", item) for index, item in enumerate(found) if isinstance(item, dict)]
     else:
         tops = [("", found)]
     inner = [(f"{p}{k}.", v) for p, top in tops for k, v in top.items() if isinstance(v, dict)]
-    places: dict[str, list[tuple[str, Any]]] = {}
+    places: dict[str, list[tuple[str, Any, Any]]] = {}
     for level in (tops, inner):
         wanted = names - places.keys()
         for path, part in level:
             for name, value in part.items():
                 if name in wanted and not isinstance(value, dict | list):
-                    places.setdefault(name, []).append((path + name, value))
+                    places.setdefault(name, []).append((path + name, value, part))
     return places
 
 

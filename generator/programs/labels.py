@@ -4,7 +4,8 @@ import re
 from collections import deque
 
 from generator.programs.outputs import Reading, UnreadableError, quoted
-from generator.programs.quantities import NumberError, quantity_at
+from generator.programs.quantities import SPREAD, NumberError, quantity_at
+from generator.programs.units import label_at
 
 _BETWEEN = re.compile(r"[\s:=]{0,200}+")
 _NUMBER = re.compile(r"(?<![\w.^/-])[-+]?\.?[0-9]")
@@ -23,9 +24,11 @@ def number_after(text: str, label: str, first: bool, unit: str | None = None) ->
     try:
         if label[-1].isalnum() and _REST_OF_NAME.match(text, end):
             raise NumberError("the rest of a longer name")
-        found = quantity_at(text, start, unit, lead[-20:] + label)
+        found = quantity_at(text, start, unit, label_at(text, start))
         if "\n" in between[0]:
-            rest = text[found.end : found.end + 1000].partition("\n")[0].strip()
+            spread = SPREAD.match(text, found.end)
+            beyond = spread.end() if spread else found.end
+            rest = text[beyond : beyond + 1000].partition("\n")[0].strip()
             is_label = not lead.strip() or re.search("[:=]", label[-2:] + between[0])
             if _NUMBER.search(rest) or (rest.strip(".") and not is_label):
                 raise NumberError("a row of a table; use column")

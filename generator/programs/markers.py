@@ -5,6 +5,7 @@ from generator.programs.labels import number_after
 from generator.programs.outputs import PartialText, Reading, UnreadableError, quoted
 from generator.programs.quantities import NumberError, quantity
 from generator.programs.truncation import check_complete
+from generator.programs.units import Label
 
 
 def read_marked(
@@ -43,7 +44,7 @@ def read_marked(
 def _number_at_key(text: str, path: str, unit: str | None, integer: bool) -> Reading:
     value = value_at_key(text, path)
     try:
-        found = quantity(value.written, unit, path, integer=integer)
+        found = quantity(value.written, unit, Label(value.names or (path,)), integer=integer)
     except NumberError as error:
         raise UnreadableError(f"{path} is {quoted(value.written)}, {error}") from None
     return Reading(found.value, found.unit, value.start, value.until, value.since)

@@ -14,15 +14,8 @@ import threading
 from contextlib import suppress
 
 from generator.programs.outputs import Reading, UnreadableError, quoted
-from generator.programs.quantities import (
-    NumberError,
-    Quantity,
-    quantity,
-    quantity_at,
-    unit_at,
-    unit_name,
-    worked_out,
-)
+from generator.programs.quantities import NumberError, Quantity, quantity, quantity_at, worked_out
+from generator.programs.units import Label, label_at, unit_at, unit_name
 
 # CPU seconds, so that a busy computer sets no result aside.
 TIME_LIMIT = 5.0
@@ -40,7 +33,9 @@ while sys.stdin.buffer.peek(1):
     sys.stdout.buffer.flush()
 """
 _DIGITS_BEFORE = re.compile(r"(?:[0-9]\.?|[0-9.][eE][-+]?|(?<![\w-])[-\u2212]|(?<![\w.])\.)\Z")
-_DIGITS_AFTER = re.compile(r"\.[0-9]|\.?[eEdD][-+]?[0-9]|,[0-9]{3}(?![0-9])")
+_DIGITS_AFTER = re.compile(
+    r"\.[0-9]|(?:\.|\([0-9]++\))?[eEdD][-+]?[0-9]| [eED][-+][0-9]|,[0-9]{3}(?![0-9])"
+)
 
 
 class _Searcher:
@@ -116,22 +111,24 @@ def number_matching(
         ):
             whole = re.split(r"\s", before)[-1] + written + re.split(r"\s", after)[0]
             raise NumberError(f"only a part of {quoted(whole)}; try (\\S+)")
-        found = _quantity(written, before, after, unit, integer=integer)
+        found = _quantity(written, label_at(text, start), after, unit, integer=integer)
     except NumberError as error:
         raise UnreadableError(f"the pattern finds {quoted(written)}, {error}") from None
     return Reading(found.value, found.unit, start, end, since)
 
 
 def _quantity(
-    written: str, before: str, after: str, unit: str | None, *, integer: bool
+    written: str, label: Label, after: str, unit: str | None, *, integer: bool
 ) -> Quantity:
     """A unit counts, whether it is in the group or follows it."""
     if not unit and (value := worked_out(written)) is not None:
         return Quantity(value, "", 0)
     following = unit_at(after, 0) if written[-1].isdigit() else None
     if unit and following:
-        digits = quantity(written, None, integer=integer).value if ":" not in written else None
+        digits = (
+            quantity(written, None, label, integer=integer).value if ":" not in written else None
+        )
         if digits is not None:
-            return quantity_at(f"{digits!r}{after}", 0, unit)
-    found = quantity(written, unit, before, integer=integer)
+            return quantity_at(f"{digits!r}{after}", 0, unit, label)
+    found = quantity(written, unit, label, integer=integer)
     return found._replace(unit=unit_name(following)) if following and not unit else found

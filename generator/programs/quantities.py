@@ -5,40 +5,16 @@ import re
 from typing import NamedTuple
 
 from generator.programs.outputs import UnreadableError
+from generator.programs.units import (
+    Label,
+    possible_units,
+    printed_unit,
+    size_of,
+    unit_at,
+    unit_name,
+)
 from specs.text import NUMBER, to_float
 
-_SECONDS = {
-    name: size
-    for size, names in {
-        604800.0: "week weeks wk",
-        86400.0: "d day days",
-        3600.0: "h hr hrs hour hours",
-        60.0: "m min mins minute minutes",
-        1.0: "s sec secs second seconds",
-        1e-3: "ms msec msecs millis millisec millisecond milliseconds",
-        1e-6: "us \u00b5s \u03bcs usec usecs \u00b5sec microsec microsecond microseconds",
-        1e-9: "ns nsec nsecs nanosec nanosecond nanoseconds",
-        1e-12: "ps picosecond picoseconds",
-        1e-15: "fs femtosecond femtoseconds",
-    }.items()
-    for name in names.split()
-}
-_BYTES = {"b": 1.0, "byte": 1.0, "bytes": 1.0} | {
-    name: float(base**power)
-    for power, word in enumerate(("kilo", "mega", "giga", "tera", "peta"), start=1)
-    for p in word[0]
-    for base, names in {
-        1000: (f"{p}b", f"{p}byte", f"{p}bytes", f"{word}byte", f"{word}bytes"),
-        1024: (p, f"{p}i", f"{p}ib", f"{p}ibyte", f"{p}ibytes"),  # bare, as du and Slurm print
-    }.items()
-    for name in names
-}
-_SIZES = {"seconds": _SECONDS, "bytes": _BYTES}
-# Units that are not converted, but whose change from one result to the next must be noticed.
-_OTHER_UNIT = re.compile(
-    r"%|[fpnu\u00b5\u03bcmckKMGTP]?(?:Hz|Wh?|J|V|eV|Pa|bar|cal|bps|bits?|(?i:flops?|ops))"
-    r"|[pnu\u00b5\u03bcck]m|mm|[mk][gA]|Eh|Ha|Ry|(?i:hartree|cycle|tick|month|year)s?"
-)
 _FACTORS = {"k": 1e3, "M": 1e6, "G": 1e9}
 
 # Windows' C library writes 1.#INF, 1.#QNAN and nan(ind). Fortran drops the E from an exponent of
@@ -51,13 +27,10 @@ VALUE = (
     rf"|(?P<digits>{NUMBER})))"
 )
 _VALUE = re.compile(VALUE)
-# A word before `=` is the next value's name.
-_UNIT = re.compile(
-    r"(?P<gap>[^\S\n]{0,9}+)(?P<bracket>[(\[])?+(?P<name>%|[^\W\d_]{1,16}+)"
-    r"(?P<per>/[^\W\d_]{1,16}+)?+(?(bracket)[)\]])(?![^\S\n]{0,9}+=|_|-[^\W\d]|:[^\S\n]*+[-0-9])"
-)
-_LABEL_UNIT = re.compile(
-    r"(?:[(\[](?:in )?([^\W\d_]+)(?:/\w+)?[)\]]|[_ ]([mun]s|[kmg]i?b))[\s:=\"]*\Z", re.IGNORECASE
+# 1.234(5)e-3 and 1.234 E-03
+_TAIL = re.compile(
+    r"(?:\([0-9]{1,9}\)(?:[eE](?P<near>[-+]?[0-9]{1,3}))?)?"
+    r"(?: [eED](?P<far>[-+][0-9]{1,3})(?!\.?[0-9]))?"
 )
 _DAYS = re.compile(r"[0-9]++(?=d[0-9.]++[hms:])")  # 2d3h has no exponent of Fortran's
 _NEXT_PART = re.compile(r",?[^\S\n]{0,9}+(?:and )?(?=[0-9])")
@@ -69,7 +42,11 @@ _GROUPED = re.compile(
     r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,'\u2019_ \u00a0\u2009\u202f])[0-9]{3}"
     r"(?P<more>(?:(?P=mark)[0-9]{3})*+(?:\.[0-9]++)?+)(?![0-9]|,[0-9])"
 )
-_SPREAD = re.compile(r" *+(?:\u00b1|\+/?-) *+[0-9.]++(?:[eE][-+]?[0-9]++)?\Z")
+SPREAD = re.compile(r" *+(?:\u00b1|\+/?-) *+[0-9.]++(?:[eE][-+]?[0-9]++)?")
+# A word after a number may be its unit, unless it names the next number.
+_WORD_AFTER = re.compile(r"(?P<gap> ?)(?P<word>[^\W\d_]{1,20}+)(?P<next>[\w ]{0,30}[:=]| ++[0-9])?")
+_KINDS_OF_TIME = ("user", "system", "sys", "elapsed", "real", "total", "wall", "wallclock", "cpu")
+_BARE_PART = re.compile(r" [0-5]?[0-9](?:\.[0-9]++)?+(?! *+[\w%]|[.:/][0-9])")  # of 1 min 30
 _FRACTION = re.compile(rf"([-+]?(?>{NUMBER})) ?/ ?((?>{NUMBER}))")
 _WHOLE = "use match, with all of it in the group"
 # Beginnings that would pass for a number, and what to do about each.
@@ -80,15 +57,18 @@ _MISLEADING = {
     _WHOLE: r"""
         (?:[0-9]++|[1-9][0-9]{0,2}\.[0-9]{3}) ,[0-9]            # 1,234
       | [0-9]++ ['\u2019_\u00a0\u2009\u202f] [0-9]{3}           # 1'234
-      | [1-9][0-9]{0,2} (?:\ [0-9]{3})++ (?:[.,][0-9]++)?+ (?![0-9]|[eE][-+]?[0-9]|\ ++[-+]?[0-9])
+      | (?![0-9]{2,3}\ [1-9][0-9]{2}\.[0-9])                    # 42 100.5 is two numbers
+        [1-9][0-9]{0,2} (?:\ [0-9]{3})++ (?:[.,][0-9]++)?+ (?![0-9]|[eE][-+]?[0-9]|\ ++[-+]?[0-9])
       | [0-9.]++ \ ?/\ ? [0-9]                                  # 3/4
     """,
-    f"add `in bytes`, or {_WHOLE}": r"[0-9.]++ (?: [kMGT](?![^\W\d]|/mol) | \ k\ *+(?:\n|\Z) )",
+    f"add `in bytes`, or {_WHOLE}": r"[0-9.]++ [kMGT](?![^\W\d]|/mol)",
     "use match": r"""
         0[xX][0-9a-fA-F] | [0-9]{4}-[0-9]{2}-[0-9]{2}           # 0x1f and a date
       | [0-9]*+\.[0-9]++ (?: \.[0-9] | [-+][0-9]{3}(?![0-9.]) ) # 1.2.3 and 0.1-100
       | [0-9.]++ [eE] (?: [-+]?\s*+\Z | [-+](?![0-9]) | \u2212 | \n\ ?[-+][0-9] )
-      | [0-9.]++ \ ?[x*\u00d7]\ ?10(?:\^|\*\*|[\u207b\u00b9\u00b2\u00b3\u2074-\u2079])
+      | [0-9.]++ (?: \([0-9]++\) | \ ?(?:\u00b1|\+/?-)\ ?[0-9.]++ )?+ \ ?[x*\u00d7]\ ?
+        (?: 10(?:\^|\*\*|[\u207b\u00b9\u00b2\u00b3\u2074-\u2079]) | 1[eE][-+]?[0-9] )
+      | [0-9]++ ['\u2019\u2032] \ ?[0-9]                        # 2'30"
       | [0-9.]++ \ (?:[mb]illion|thousand) | [0-9]++\.[0-9]++B(?![\w/]) | [0-9]++[wy][0-9]
       | [0-9]++ (?: \^ | \*\*[0-9] )                            # 2^10
       | [0-9.]++ [-+][0-9.]++[ij]\b                             # a complex number
@@ -98,7 +78,13 @@ _MISLEADING = {
 _MISLEADS = re.compile(
     "[-+]?(?:" + "|".join(f"({pattern}\n)" for pattern in _MISLEADING.values()) + ")", re.VERBOSE
 )
-_TEMPERATURE = re.compile(r"(?i:temp|kelvin)|\bT")
+# Letters that multiply a number, unless a word of its label makes them kelvins, moles or gauss.
+_UNIT_IF_NAMED = {
+    "K": re.compile("(?i:temp(?:erature)?s?|kelvin)|T(?:[cgm]|eff|avg|max|min)?"),
+    "M": re.compile("(?i:conc(?:entration)?|molar(?:ity)?|ionic|salt)"),
+    "G": re.compile("(?i:field|gauss)"),
+}
+_BILLIONS = re.compile("(?i:param(?:eter)?s?|tokens?|weights)")
 
 
 class Quantity(NamedTuple):
@@ -111,7 +97,7 @@ class NumberError(UnreadableError):
     """What a text is instead of a number, in words that follow a quotation of it."""
 
 
-def quantity_at(text: str, start: int, wanted: str | None, label: str = "") -> Quantity:
+def quantity_at(text: str, start: int, wanted: str | None, label: Label) -> Quantity:
     """The number that starts there, in the `wanted` unit if there is one.
 
     The `label`, as in `Time (ms):`, may give the unit of a number that has none.
@@ -123,29 +109,29 @@ def quantity_at(text: str, start: int, wanted: str | None, label: str = "") -> Q
     if _is_wrapped(text, number.end()):
         raise NumberError("which may go on in the next line; read it from elsewhere, or use @score")
     if wanted == "seconds" and (clock := _CLOCK.match(text, start)):
-        return _clock(text, clock)
-    value, unit = _float(number), unit_at(text, number.end())
-    is_scaled_size = wanted == "bytes" and unit and _size(unit, wanted)
+        return _clock(text, clock, label)
+    value, end = _with_tail(text, number)
+    unit = unit_at(text, end)
+    is_scaled_size = wanted == "bytes" and unit and size_of(unit["name"], wanted)
     if not (number["power"] or is_scaled_size) and (kind := _MISLEADS.match(text, start)):
         fix = list(_MISLEADING)[(kind.lastindex or 1) - 1]
         raise NumberError(f"not a plain number; {'use match' if wanted else fix}")
     if wanted:
-        return _converted(text, Quantity(value, "", number.end()), wanted, label)
+        return _converted(text, Quantity(value, "", end), wanted, label)
     if not unit:
-        return Quantity(value, "", number.end())
-    if (
-        unit["name"] == "K"
-        and not unit["gap"]
-        and not unit["bracket"]
-        and not _TEMPERATURE.search(label)
-    ):
-        raise NumberError("where K may mean 1,000; use match, with only digits in the group")
-    if _size(unit, "seconds") and _duration(text, value, unit).end > unit.end():
+        return Quantity(value, printed_unit(label), end)
+    if _may_multiply(text, unit, label):
+        factor = {"K": 1e3, "B": 1e9, **_FACTORS}[unit["name"]]
+        group = "all of it" if unit["name"] in _FACTORS else "only digits"
+        raise NumberError(
+            f"where {unit['name']} may mean {factor:,.0f}; use match, with {group} in the group"
+        )
+    if size_of(unit["name"], "seconds") and _duration(text, value, unit).end > unit.end():
         raise NumberError("not a plain number; add `in seconds`")
     return Quantity(value, unit_name(unit), unit.end())
 
 
-def quantity(text: str, wanted: str | None, label: str = "", *, integer: bool = False) -> Quantity:
+def quantity(text: str, wanted: str | None, label: Label, *, integer: bool = False) -> Quantity:
     """A text that is known to be one number, so that `1,234,567` cannot be a list."""
     plain = text.strip().replace("\u2212", "-")
     if grouped := _GROUPED.match(plain):
@@ -153,7 +139,7 @@ def quantity(text: str, wanted: str | None, label: str = "", *, integer: bool = 
             raise NumberError("where the comma may be a decimal mark; if not, declare it integer")
         plain = grouped[0].replace(grouped["mark"], "") + plain[grouped.end() :]
     found = quantity_at(plain, 0, wanted, label)
-    if found.end < len(plain) and not _SPREAD.match(plain, found.end):
+    if found.end < len(plain) and not SPREAD.fullmatch(plain, found.end):
         raise NumberError("not a number")
     return found._replace(end=len(text))
 
@@ -168,41 +154,30 @@ def worked_out(text: str) -> float | None:
     return None
 
 
-def unit_at(text: str, position: int) -> re.Match[str] | None:
-    """The unit that follows a number. Any other word is not one, since it may differ freely."""
-    unit = _UNIT.match(text, position)
-    if not unit:
-        return None
+def _with_tail(text: str, number: re.Match[str]) -> tuple[float, int]:
+    """A number's value and end, with an exponent that stands apart from its digits."""
+    tail = _TAIL.match(text, number.end())
+    if not tail or not re.fullmatch(r"[0-9]*+\.[0-9]++", number["digits"] or ""):
+        return _float(number), number.end()
+    return float(f"{number[0]}e{tail['near'] or tail['far'] or 0}"), tail.end()
+
+
+def _may_multiply(text: str, unit: re.Match[str], label: Label) -> bool:
+    """Whether a letter after a number may be a factor, as in `12.5K` and `1.2 M`."""
     name = unit["name"]
-    is_known = name.lower() in _SECONDS or name.lower() in _BYTES or _OTHER_UNIT.fullmatch(name)
-    return unit if is_known or (unit["per"] or "")[1:].lower() in _SECONDS else None
+    names_the_next = unit["gap"] and re.compile(" ++[-0-9]").match(text, unit.end())
+    if unit["bracket"] or names_the_next or (name == "K" and unit["gap"]):
+        return False
+    if name in _UNIT_IF_NAMED:
+        return not any(map(_UNIT_IF_NAMED[name].fullmatch, label.words()))
+    return name == "k" or (name == "B" and any(map(_BILLIONS.fullmatch, label.words())))
 
 
-def unit_name(unit: re.Match[str] | None) -> str:
-    """One spelling for `1 second` and `2 seconds`."""
-    if not unit:
-        return ""
-    name = unit["name"]
-    return (name.removesuffix("s") if len(name) > 3 or name == "hrs" else name) + (
-        unit["per"] or ""
-    )
-
-
-def conversion_for(*units: str) -> str:
-    """For a message: how to read numbers that come in several units."""
-    for wanted, sizes in _SIZES.items():
-        if all(not unit or unit.partition("/")[0].lower() in sizes for unit in units):
-            return f"add `in {wanted}`"
-    return "have the program print one unit, or convert them with @score"
-
-
-def _converted(text: str, number: Quantity, wanted: str, label: str) -> Quantity:
+def _converted(text: str, number: Quantity, wanted: str, label: Label) -> Quantity:
     unit = unit_at(text, number.end)
     if not unit:
-        named = _LABEL_UNIT.search(label[-40:])
-        scale = _SIZES[wanted].get((named[1] or named[2]).lower(), 1.0) if named else 1.0
-        return _without_unit(text, number._replace(value=_scaled(number.value, scale)))
-    if not (size := _size(unit, wanted)):
+        return _in_unit_of_label(text, number, wanted, label)
+    if not (size := size_of(unit["name"], wanted)):
         raise NumberError(f"which is not in {wanted}")
     if wanted == "bytes":
         return Quantity(number.value * size, "", unit.end())
@@ -212,23 +187,33 @@ def _converted(text: str, number: Quantity, wanted: str, label: str) -> Quantity
     return duration
 
 
+def _in_unit_of_label(text: str, number: Quantity, wanted: str, label: Label) -> Quantity:
+    unit, *others = possible_units(label, wanted)
+    size = size_of(unit, wanted) or 1.0
+    as_printed = f"leave out `in {wanted}`, or use @score"
+    for other in others:
+        if size_of(other, wanted) != size:
+            raise NumberError(f"which may be in {other}; {as_printed}")
+    word = _WORD_AFTER.match(text, number.end)
+    is_unknown = word and not (word["next"] or word["word"].lower() in _KINDS_OF_TIME)
+    if is_unknown and not unit and not others:
+        raise NumberError(f"whose unit is unknown; {as_printed}")
+    return _without_unit(text, number._replace(value=_scaled(number.value, size)))
+
+
 def _without_unit(text: str, number: Quantity) -> Quantity:
     """Refuses letters that touch the number, but for those of GNU time."""
-    if word := re.compile(r"[^\W\d_]+").match(text, number.end, number.end + 20):
-        if word[0] not in ("user", "system", "elapsed"):
-            raise NumberError("whose unit is unknown; use match")
-        return number._replace(end=word.end())
-    return number
-
-
-def _size(unit: re.Match[str], wanted: str) -> float | None:
-    name = unit["name"]
-    return None if name == "M" and wanted == "seconds" else _SIZES[wanted].get(name.lower())
+    word = _WORD_AFTER.match(text, number.end)
+    if not word or word["gap"]:
+        return number
+    if word["word"] not in _KINDS_OF_TIME:
+        raise NumberError("whose unit is unknown; use match")
+    return number._replace(end=word.end("word"))
 
 
 def _duration(text: str, value: float, unit: re.Match[str]) -> Quantity:
     """The sum of parts in ever smaller units, or NaN if it ends in a part that cannot be read."""
-    size = _size(unit, "seconds") or 1.0
+    size = size_of(unit["name"], "seconds") or 1.0
     total, end = _scaled(abs(value), size), unit.end()
     while not unit["per"] and (gap := _NEXT_PART.match(text, end)):
         if size >= 3600 and (clock := _CLOCK.match(text, gap.end())):
@@ -239,10 +224,11 @@ def _duration(text: str, value: float, unit: re.Match[str]) -> Quantity:
         number = _VALUE.match(text, gap.end())
         assert number
         following = unit_at(text, number.end())
-        smaller = _size(following, "seconds") if following and not following["per"] else None
-        if not following or smaller is None or smaller >= size:
+        smaller = size_of(following["name"], "seconds") if following else None
+        if not following or following["per"] or smaller is None or smaller >= size:
             has_comma = size >= 60 and re.compile(",[0-9]").match(text, number.end())
-            if not gap[0] or has_comma:  # 1h30 and 0m 1,5s
+            is_bare = size >= 60 and unit[0] != " m" and _BARE_PART.match(text, end)
+            if not gap[0] or has_comma or is_bare:  # 1h30, 0m 1,5s and 1 min 30
                 total, end = math.nan, number.end()
             break
         unit, size = following, smaller
@@ -255,11 +241,13 @@ def _scaled(value: float, size: float) -> float:
     return value * size if size >= 1 else value / round(1 / size)
 
 
-def _clock(text: str, clock: re.Match[str]) -> Quantity:
-    """Two fields are minutes and seconds, unless `h` follows."""
+def _clock(text: str, clock: re.Match[str], label: Label) -> Quantity:
+    """Two fields are minutes and seconds, unless `h` follows or the label says `h:mm`."""
     unit = unit_at(text, clock.end())
-    if not unit or not (size := _size(unit, "seconds")):
-        return _without_unit(text, Quantity(_clock_seconds(clock), "", clock.end()))
+    if not unit or not (size := size_of(unit["name"], "seconds")):
+        has_hours = not clock["hours"] and re.search(r"(?i)h:mm(?![:\w])", label.names[0])
+        seconds = _clock_seconds(clock) * (60 if has_hours else 1)
+        return _without_unit(text, Quantity(seconds, "", clock.end()))
     scale = 60 if size == 3600 and not clock["hours"] else 1
     return Quantity(_clock_seconds(clock) * scale, "", unit.end())
 

@@ -10,9 +10,9 @@ from generator.programs.forms import field_reading, standard_fields
 from generator.programs.json_values import key_hint
 from generator.programs.markers import read_marked
 from generator.programs.outputs import PartialText, Reading, UnreadableError, quoted
-from generator.programs.quantities import conversion_for
 from generator.programs.terminal import as_shown
 from generator.programs.truncation import check_complete
+from generator.programs.units import conversion_for
 from specs import Spec
 from specs.spec import MEASURED, Metric
 

@@ -8,14 +8,17 @@ import io
 import re
 
 RETURN = "\x1b[G"  # means the same as \r
+_CURSOR = r"(?:\[[0-9;]{0,9}+[A-HJKfsu]|[78])"
 # Colours and modes, titles and links, character sets, and the bell.
 _INVISIBLE = re.compile(
-    r"\x1b(?:\[[0-?]{0,64}+[ -/]?+(?![A-CE-HJKf])[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)"
-    r"|[()][0-B]|[78=>])|\x07"
+    rf"\x1b(?!{_CURSOR})(?:\[[0-?]{{0,64}}+[ -/]?+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)"
+    r"|[()][0-B]|[=>])|\x07"
 )
-_MOVE = re.compile(r"(\r++|\x08++|\x1b\[[0-9;]{0,9}+[A-CE-HJKf])")
+_MOVE = re.compile(rf"(\r++|\x08++|\x1b{_CURSOR})")
 _NOT_LETTERS = re.compile(r"[\W\d]+")
 _SCREEN_ROWS = 100
+_SCREEN_COLUMNS = 1000
+_MOST_PADDING = 2**20  # spaces in all, since a few bytes can ask for a thousand
 
 
 def as_shown(text: str) -> str:
@@ -42,6 +45,8 @@ class _Screen:
         self._row = 0
         self._draft = io.StringIO()  # what was written since the cursor was last at the margin
         self._backspaces = 0
+        self._saved: tuple[int, int] | None = None  # a row and a column
+        self._padding = 0
 
     def text(self) -> str:
         self._return()
@@ -58,20 +63,46 @@ class _Screen:
 
     def move(self, code: str) -> None:
         action, argument = code[-1], code[2:-1]
-        if action in "\rG":
+        if action == "\r":
             self._return()
+        elif action == "G":
+            self._to_column(_count(argument) - 1)
+        elif action in "CD":
+            self._to_column(self._column() + _count(argument) * (1 if action == "C" else -1))
+        elif action in "7s":
+            self._saved = self._row, self._column()
+        elif action in "8u":
+            row, column = self._saved or (self._row, self._column())
+            if row != self._row:
+                self._to_row(row)
+            self._to_column(column)
         elif action == "\x08":
             self._backspaces += len(code)
         elif action in "KJ":
             self._erase(whole_line=argument == "2" and action == "K", below=action == "J")
-        elif action == "C":
-            self.write(" ")
         elif action in "AF":
             self._return()
-            top = max(len(self._rows) - _SCREEN_ROWS, 0)
-            self._row = max(self._row - _count(argument), top)
+            self._to_row(self._row - _count(argument))
         else:
             self._down(min(_count(argument), max(len(self._rows) - 1 - self._row, 1)))
+
+    def _column(self) -> int:
+        return max(self._draft.tell() - self._backspaces, 0)
+
+    def _to_row(self, row: int) -> None:
+        self._return()
+        self._row = min(max(row, len(self._rows) - _SCREEN_ROWS, 0), len(self._rows) - 1)
+
+    def _to_column(self, column: int) -> None:
+        if column <= 0:
+            self._return()
+            return
+        if not self._draft.tell() and len(self._rows[self._row]) <= _SCREEN_COLUMNS:
+            self._draft.write(self._rows[self._row])
+        if (gap := column - self._draft.tell()) > 0:
+            spaces = min(gap, _SCREEN_COLUMNS) if self._padding < _MOST_PADDING else 1
+            self._padding += self._draft.write(" " * spaces)
+        self._backspaces = max(-gap, 0)
 
     def _erase(self, *, whole_line: bool, below: bool) -> None:
         self._take_back()

@@ -49,7 +49,14 @@ def _is_short(lines: list[str], last: str, column: int) -> bool:
     # Only a fixed format prints a zero last. Any other drops a digit from one number in ten.
     if any(len(number["digits"]) > 1 and number["digits"][-1] == "0" for number in earlier):
         return lacking > 0
+    if all(_is_round(number["digits"]) and number["all"][1:].isdigit() for number in earlier):
+        return False
     return lacking > 1 and len(earlier) > 1 and len(earlier[0]["digits"]) > 1
+
+
+def _is_round(decimals: str) -> bool:
+    """Whether they end of themselves, as those of 0.0002 and of 3/8 do, and were not rounded."""
+    return len(decimals.lstrip("0")) < 2 or int(decimals) % 5 ** len(decimals) == 0
 
 
 def _outline(line: str) -> str:

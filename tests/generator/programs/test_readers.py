@@ -51,6 +51,7 @@ def check(how, output, expected):
         ("Step loss\n 400 diverged\n", "use column"),
         ("loss 0.4312000-107\n", 4.312e-108),
         ("loss 0,25\n", "LC_ALL=C"),
+        ("loss=\x1b[20G100\x1b[20G200\r\x1b[19C0.25\x1b[2D\n", 0.25),
         ("loss 45%\n", 45),
         ("loss 1.2 s\n", 1.2),
         ("loss 2s 3ms/step\n", 2),
@@ -59,6 +60,20 @@ def check(how, output, expected):
         ("loss 12kJ/mol\n", 12),
         ("Temperature loss 300K\n", 300),
         ("loss 12.5K\n", "may mean 1,000"),
+        *[(f"{word} loss: 12.5K\n", "may mean 1,000") for word in ("Total", "TPS", "Attempt")],
+        *[(f"loss {n}\n", "may mean 1,000;") for n in ("12.5 k ops/s", "12.5 k/s", "12 k")],
+        ("loss 1.2 M\n", "may mean 1,000,000;"),
+        ("params loss 7B\n", "may mean 1,000,000,000"),
+        *[(f"loss 300{unit}\n", 300) for unit in (" K", " m", " B", "B", " k 5", " k-points")],
+        ("salt loss 0.15 M\n", 0.15),
+        ("Tc loss 92K\n", 92),
+        *[(f"loss {n}\n", 1.234e-3) for n in ("1.234(5)e-3", "1.234 E-03", "0.001234(5)")],
+        ("loss 0.5 E-76.4\n", 0.5),
+        *[(f"loss {n}\n", "use match") for n in ("1.2(5) x 10^3", "1.2 * 1e-3", "2'30\"")],
+        ("loss 250 120.50 s\n", 250),
+        ("loss: 42 100.5\n", 42),
+        *[(f"loss {n}\n", "use match") for n in ("42 100", "42 050.5", "42 100 200.5")],
+        ("loss:\n  -76.4 +/- 0.1\n", -76.4),
         *[(f"loss {n}\n", "use match") for n in ("1,234,567", "1 234.5", "3/4", "3 / 4", "12.5k")],
         *[
             (f"loss {n}\n", "use match")
@@ -95,6 +110,14 @@ def test_after(output, expected):
         ("2 hours and 5 minutes", "seconds", 7500),
         ("12.5", "seconds", 12.5),
         ("nan", "seconds", math.nan),
+        ("3 millisecs", "seconds", 0.003),
+        ("1.25(5) ms", "seconds", 0.00125),
+        ("12 wallclock secs", "seconds", 12),
+        ("12 for 3 steps", "seconds", 12),
+        ("2 min, 10 samples", "seconds", 120),
+        ("2.5 CPU hours", "seconds", "may be in hours"),
+        ("3 Minuten", "seconds", "unit is unknown"),
+        ("1 min 30", "seconds", "not a duration"),
         ("1h30", "seconds", "not a duration"),
         ("0m1,234s", "seconds", "not a duration"),
         ("1,5 s", "seconds", "not a plain number"),
@@ -103,6 +126,8 @@ def test_after(output, expected):
         ("1.5 GiB", "bytes", 1.5 * 2**30),
         ("3MB", "bytes", 3e6),
         ("4.0K", "bytes", 4096),
+        ("1003083.78k", "bytes", 1003083780),
+        ("12 pages", "bytes", "unit is unknown"),
         ("2M", "bytes", 2**21),
         ("512 bytes", "bytes", 512),
         ("3 Mbit", "bytes", "not in bytes"),
@@ -113,10 +138,76 @@ def test_units(printed, unit, expected):
     check(f"in {unit}", f"loss={printed}\n", expected)
 
 
-def test_a_label_may_give_the_unit():
-    assert read('after "Time (ms):" in seconds', "Time (ms): 950\n") == 0.95
-    assert read('column "Time" in seconds', "n  Time [ms]\n1  950\n") == 0.95
-    assert read("key peak_kib in bytes", '{"peak_kib": 2}') == 2048
+LABELLED = [
+    ('after "avg"', "  clat (UNIT): min=490, max=5616, avg=950, stdev=21.4\n"),
+    ('after "min"', "Latency (UNIT):\n     max:  990\n     min:  950\n"),
+    ('after "p99"', "lat_UNIT:\n  read:\n    p50: 1\n    p99: 950\n"),
+    ('match "Time in .*: (.+)"', "Time in UNIT: 950\n"),
+    ('match "(950)"', "Time (wall, UNIT):\n950\n"),
+    ("", "waits (UNIT): n=3 loss=950\n"),
+    ("", '{"loss": 950, "unit": "UNIT"}'),
+    ("key runs[0].real_time", '{"runs": [{"real_time": 950, "time_unit": "UNIT"}]}'),
+    ('column "Time"', "n  Time [UNIT]\n1  950\n"),
+    ('column "time" max', "n     time      size\n     (UNIT)     (MB)\n1     950       12\n"),
+    ('column "time"', "n,time\n,UNIT\n1,950\n"),
+]
+
+
+@pytest.mark.parametrize(("how", "output"), LABELLED)
+def test_a_label_may_give_the_unit(how, output):
+    check(f"{how} in seconds".strip(), output.replace("UNIT", "usec"), 950e-6)
+    units = {}
+    assert read(how, output.replace("UNIT", "nsec"), units=units) == 950
+    with pytest.raises(UnreadableError, match="in 'usec', and earlier in 'nsec'; add `in seconds`"):
+        read(how, output.replace("UNIT", "usec"), units=units)
+
+
+@pytest.mark.parametrize(
+    ("how", "output", "expected"),
+    [
+        ('after "Time (ms):"', "Time (ms): 950\n", 0.95),
+        ('after "Time (min)"', "Time (min) 2\n", 120),
+        ('after "Time (h:mm)"', "Time (h:mm) 1:30\n", 5400),
+        ("key read.clat_ns.min", '{"read": {"clat_ns": {"min": 950}}}', 950e-9),
+        ("key stats.min", '{"setup_ms": 1, "stats": {"min": 2}}', 2),
+        *[
+            (f"key {name}", f'{{"{name}": 950}}', 0.95)
+            for name in ("time_msec", "elapsedMs", "timeMilliSeconds", "ms_per_step", "t_mSec")
+        ],
+        ('column "time/ms"', "n  time/ms\n1  950\n", 0.95),
+        ('after "min time"', "min time: 2\n", 2),
+        ('after "time per day"', "time per day: 2\n", 2),
+        ('after "total"', "Latency (ms):\n  avg: 3\n\nRun:\n  total: 2\n", 2),
+        ('after "total"', "Latency (ms):\n  avg: 3\n  total: 2 s\n", 2),
+        ("key time_min", '{"time_min": 2}', "may be in min"),
+        ("key fs_time", '{"fs_time": 2}', "may be in fs"),
+        ('after "solve"', "Timings in ms\n-----\nsetup 3\nsolve 950\n", "may be in ms"),
+        ('after "steps"', "Time (ms) for 10 steps: 950\n", "may be in ms"),
+        ('after "10 ns"', "Time for 10 ns: 950\n", "may be in ns"),
+        ('match "= .*?/(.*?)/"', "rtt min/avg/max = 1/2/3 ms\n", "leave out `in seconds`"),
+        ('column "Score"', "Name  Score  Units\nfoo   1.250  ms/op\n", "may be in ms"),
+    ],
+)
+def test_a_time_is_in_the_unit_of_its_label_or_is_set_aside(how, output, expected):
+    check(f"{how} in seconds", output, expected)
+
+
+@pytest.mark.parametrize("name", ["peak_kib", "peakKiB", "rss_KiB.max"])
+def test_a_size_is_in_the_unit_of_its_label(name):
+    assert read(f"key {name} in bytes", f'{{"{name}": 2}}') == 2048
+
+
+def test_other_text_around_a_number_may_change():
+    units = {}
+    for output in (
+        "loss=1\n",
+        "[00:03<00:00, 11.2it/s, loss=1]\n",
+        "[00:03<00:00, 1.2s/it, loss=1]\n",
+        "[W] took 3 ms, loss=1\n",
+        "took 2 min: loss=1\n",
+        "Retrying in a few seconds\n  loss=1\n",
+    ):
+        assert read("", output, units=units) == 1
 
 
 @pytest.mark.parametrize(
@@ -125,7 +216,7 @@ def test_a_label_may_give_the_unit():
         ('after "loss"', "950ms", "3 ms", "1.2s", "add `in seconds`"),
         ('after "loss"', "1 second", "2 seconds", "1 minute", "add `in seconds`"),
         ('after "loss"', "3 MB", "0", "1.1 GB", "add `in bytes`"),
-        ('after "loss"', "5 iterations", "1 step", "1.2 M", "with no unit"),
+        ('after "loss"', "5 iterations", "1 step", "1.2 K", "with no unit"),
         ("", "3it/s", "4 it/s", "2s/it", "@score"),
         ('match "([0-9.]+)"', "3 mV", "4 mV", "2 V", "@score"),
     ],
@@ -160,6 +251,7 @@ def test_a_converted_unit_may_change_and_one_that_was_set_aside_is_not_kept():
         ('loss=0.5\n<out>1</out>\n{"loss": 0.25}\n', 0.25),
         ('{"loss": 0.5}\n<out>0.25</out>\n', 0.25),
         ('{"loss": 0.25, "note": "loss=9"}\nloss=mse\n', 0.25),
+        ("{\"loss\": 0.25}\nNamespace(loss='mse')\n", 0.25),
         ('{"val": {"loss": 0.9}, "train": {"loss": 0.1}}', "key 'val.loss'"),
         ('[{"loss": 0.9}, {"loss": 0.1}]', "key '[0].loss'"),
         ('{"loss": 0.9, "loss": 0.1}', "twice"),
@@ -178,6 +270,11 @@ def test_the_standard_forms(output, expected):
         "loss=0.9\r\x1b[Kloss=0.5\r\x1b[Kloss=0.25\n",
         "\x1b[1mloss\x1b[0m=\x1b[38;5;2m0.25\x1b(B\x1b[m\r\n",
         "loss=0.912345\rloss=0.25\n",
+        "loss=100\x1b[3D200\x1b[3D0.25\n",
+        "loss=\x1b7100\x1b8200\x1b80.25\n",
+        "loss=\x1b[s100\nother\n\x1b[u0.25\n",
+        "loss=100\x1b[6G200\r\x1b[6G0.25\n",
+        "loss=100\x1b[1000Dloss=0.25\n",
         "loss=0.9123\b\b\b\b25\n",
         "loss=9\r      \rloss=0.25\nloss=8\r\x1b[2K\n",
         "a\nloss=9\nb\n\x1b[2A\x1b[2Kloss=0.25\n",
@@ -304,6 +401,15 @@ VINA = """mode |   affinity | dist from best mode
    2       -11.29     0.9857      1.681
 Writing output ... done.
 """
+REPORT = """              precision    recall  f1-score   support
+
+           0       0.50      1.00      0.67         1
+           1       0.75      0.80      0.77         4
+
+    accuracy                           0.60         5
+   macro avg       0.50      0.56      0.49         5
+weighted avg       0.70      0.60      0.61         5
+"""
 XVG = '# gmx\n@ s0 legend "Potential"\n@ s1 legend "Kinetic En."\n 0.0 -1 5\n 0.1 -2 7\n'
 
 
@@ -329,6 +435,24 @@ XVG = '# gmx\n@ s0 legend "Potential"\n@ s1 legend "Kinetic En."\n 0.0 -1 5\n 0.
         ('"affinity" first', VINA, -13.23),
         ('"rmsd u.b."', VINA, 1.681),
         ('"Kinetic En." mean', XVG, 6),
+        ('"recall"', REPORT, 0.6),
+        ('"recall" min', REPORT, 0.8),
+        ('"f1-score" mean', REPORT, 0.72),
+        (
+            '"f1-score" min',
+            REPORT.replace("   0   ", " cat   ").replace("  1    ", "dog    "),
+            0.67,
+        ),
+        ('"t" min', "   n    t   e\n   1  2.5   7\nauto  1.5   8\n", 1.5),
+        ('"t" min', "name t\nfoo 1.0\nbar 2.0\nMedian 1.5\nStddev 0.5\n", 1),
+        ('"t" min', "name t\nfoo 1.0\nmax 0.5\nbar 2.0\n", 0.5),
+        ('"t" min', "name t\na 1.0\na 2.0\na_stddev 0.7\nb 3.0\n", 1),
+        *[
+            (f'"b" {which}', "a b c\n1 2 3\n\na b c d\n4 5\n", "not clear which cell of '4 5'")
+            for which in ("", "mean")
+        ],
+        ('"b" first', "a b c d\n4 5\n\na b c\n1 2 3\n", "not clear which cell"),
+        ('"b"', "a b\n1 2\nthe b is fine\ndone\n", 2),
         ('"v_p"', "# Time-averaged data\n# TimeStep v_p\n50 -0.2\n100 0.3\n", 0.3),
         ('"d"', "#! FIELDS time d\n#! SET min 0\n 0.0 1.5\n 1.0 2.5\n", 2.5),
         ('"b, c"', 'a,"b, c",id\n1,2,3fa\n4,5,af3\n', 5),
@@ -379,6 +503,8 @@ def test_column(how, output, expected):
         ("loss=0.5\n" + "x" * 4087, "full disk"),
         ("loss=0.5100\nloss=0.2000", 0.2),
         ("loss=0.91\nloss=0.51\nloss=0.2", 0.2),
+        ("loss=0.125\nloss=0.375\nloss=0.5", 0.5),
+        ("loss=0.0001\nloss=0.0002\nloss=0.01", 0.01),
         ("loss=0.5100\nloss=0.2\n", 0.2),
         ("loss=0.2\ndone", 0.2),
     ],
