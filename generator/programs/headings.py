@@ -81,7 +81,9 @@ def check_no_table(lines: list[str], heading: str, start: int, end: int) -> None
             continue
         below = lines[number + 1 : min(number + 4, end)]
         row = next((row[:LONGEST_LINE] for row in below if re.search(r"\w", row)), "")
-        if is_mostly_numbers(re.findall(rf'[^\s,;"{BORDERS}]+', row)):
+        cells = re.findall(rf'[^\s,;"{BORDERS}]+', row)
+        is_padded = "  " in line.strip() and "  " in row.strip() and not re.search("[:=]", row)
+        if is_mostly_numbers(cells) or (is_padded and "n" in map(kind, cells)):
             raise UnreadableError(
                 f'it is not clear which cell of {quoted(row.strip())} is under "{heading}"; '
                 "use match"

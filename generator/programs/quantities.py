@@ -27,10 +27,10 @@ VALUE = (
     rf"|(?P<digits>{NUMBER})))"
 )
 _VALUE = re.compile(VALUE)
-# 1.234(5)e-3 and 1.234 E-03
+# 1.234(5)e-3, 1.234 E-03, and 1.234E 03 of old Fortran.
 _TAIL = re.compile(
-    r"(?:\([0-9]{1,9}\)(?:[eE](?P<near>[-+]?[0-9]{1,3}))?)?"
-    r"(?: [eED](?P<far>[-+][0-9]{1,3})(?!\.?[0-9]))?"
+    r"(?:\([0-9.]{1,9}\))?"
+    r"(?:(?:(?<=\))[eEdD]| [eED](?=[-+])|[ED] (?=[0-9]{2}))([-+]?[0-9]{1,3}+)(?!\.?[0-9]))?"
 )
 _DAYS = re.compile(r"[0-9]++(?=d[0-9.]++[hms:])")  # 2d3h has no exponent of Fortran's
 _NEXT_PART = re.compile(r",?[^\S\n]{0,9}+(?:and )?(?=[0-9])")
@@ -45,6 +45,7 @@ _GROUPED = re.compile(
 SPREAD = re.compile(r" *+(?:\u00b1|\+/?-) *+[0-9.]++(?:[eE][-+]?[0-9]++)?")
 # A word after a number may be its unit, unless it names the next number.
 _WORD_AFTER = re.compile(r"(?P<gap> ?)(?P<word>[^\W\d_]{1,20}+)(?P<next>[\w ]{0,30}[:=]| ++[0-9])?")
+_FACTOR_IN_LABEL = re.compile(r"[(\[] ?[x*\u00d7]? ?1(?:0\^|0\*\*|[eE][-+]?[0-9]|000)")
 _KINDS_OF_TIME = ("user", "system", "sys", "elapsed", "real", "total", "wall", "wallclock", "cpu")
 _BARE_PART = re.compile(r" [0-5]?[0-9](?:\.[0-9]++)?+(?! *+[\w%]|[.:/][0-9])")  # of 1 min 30
 _FRACTION = re.compile(rf"([-+]?(?>{NUMBER})) ?/ ?((?>{NUMBER}))")
@@ -69,7 +70,8 @@ _MISLEADING = {
       | [0-9.]++ (?: \([0-9]++\) | \ ?(?:\u00b1|\+/?-)\ ?[0-9.]++ )?+ \ ?[x*\u00d7]\ ?
         (?: 10(?:\^|\*\*|[\u207b\u00b9\u00b2\u00b3\u2074-\u2079]) | 1[eE][-+]?[0-9] )
       | [0-9]++ ['\u2019\u2032] \ ?[0-9]                        # 2'30"
-      | [0-9.]++ \ (?:[mb]illion|thousand) | [0-9]++\.[0-9]++B(?![\w/]) | [0-9]++[wy][0-9]
+      | [0-9.]++ \ ?(?:[mb]illion|thousand|Mio\b|bn\b)
+      | [0-9]++\.[0-9]++B(?![\w/]) | [0-9]++[wy][0-9]
       | [0-9]++ (?: \^ | \*\*[0-9] )                            # 2^10
       | [0-9.]++ [-+][0-9.]++[ij]\b                             # a complex number
     """,
@@ -111,6 +113,8 @@ def quantity_at(text: str, start: int, wanted: str | None, label: Label) -> Quan
     if wanted == "seconds" and (clock := _CLOCK.match(text, start)):
         return _clock(text, clock, label)
     value, end = _with_tail(text, number)
+    if (spread := SPREAD.match(text, end)) and unit_at(text, spread.end()):  # 3 +/- 1 ms
+        end = spread.end()
     unit = unit_at(text, end)
     is_scaled_size = wanted == "bytes" and unit and size_of(unit["name"], wanted)
     if not (number["power"] or is_scaled_size) and (kind := _MISLEADS.match(text, start)):
@@ -157,9 +161,11 @@ def worked_out(text: str) -> float | None:
 def _with_tail(text: str, number: re.Match[str]) -> tuple[float, int]:
     """A number's value and end, with an exponent that stands apart from its digits."""
     tail = _TAIL.match(text, number.end())
-    if not tail or not re.fullmatch(r"[0-9]*+\.[0-9]++", number["digits"] or ""):
+    assert tail
+    plain = r"[0-9]*+\.[0-9]++" + "|[1-9]" * bool(tail[1])
+    if not re.fullmatch(plain, number["digits"] or ""):
         return _float(number), number.end()
-    return float(f"{number[0]}e{tail['near'] or tail['far'] or 0}"), tail.end()
+    return float(f"{number[0]}e{tail[1] or 0}"), tail.end()
 
 
 def _may_multiply(text: str, unit: re.Match[str], label: Label) -> bool:
@@ -194,6 +200,10 @@ def _in_unit_of_label(text: str, number: Quantity, wanted: str, label: Label) ->
     for other in others:
         if size_of(other, wanted) != size:
             raise NumberError(f"which may be in {other}; {as_printed}")
+    if not unit and printed_unit(Label(label.names[:1])):
+        raise NumberError(f"which its label says is not in {wanted}; {as_printed}")
+    if _FACTOR_IN_LABEL.search(label.names[0][-40:]):
+        raise NumberError(f"whose label holds a factor; {as_printed}")
     word = _WORD_AFTER.match(text, number.end)
     is_unknown = word and not (word["next"] or word["word"].lower() in _KINDS_OF_TIME)
     if is_unknown and not unit and not others:

@@ -46,6 +46,7 @@ class _Screen:
         self._draft = io.StringIO()  # what was written since the cursor was last at the margin
         self._backspaces = 0
         self._saved: tuple[int, int] | None = None  # a row and a column
+        self._addressed = ("", -1)  # the last row that was named, and which of ours it is
         self._padding = 0
 
     def text(self) -> str:
@@ -55,8 +56,10 @@ class _Screen:
     def write(self, text: str) -> None:
         line, *others = text.split("\n")
         if line:
+            rest = self._rest(len(line))
             self._take_back()
-            self._draft.write(line)
+            self._draft.write(line + rest)
+            self._backspaces = len(rest)
         for line in others:
             self._down(1)
             self._draft.write(line)
@@ -83,8 +86,21 @@ class _Screen:
         elif action in "AF":
             self._return()
             self._to_row(self._row - _count(argument))
+        elif action in "Hf":
+            self._address(*argument.partition(";")[::2])
         else:
-            self._down(min(_count(argument), max(len(self._rows) - 1 - self._row, 1)))
+            self._skip(_count(argument))
+
+    def _address(self, row: str, column: str) -> None:
+        """Where the screen's top is cannot be known, so only a move within a line is followed."""
+        if self._addressed == (row, self._row) and _count(column) > 1:
+            self._to_column(_count(column) - 1)
+        else:
+            self._skip(1)
+        self._addressed = row, self._row
+
+    def _skip(self, rows: int) -> None:
+        self._down(min(rows, max(len(self._rows) - 1 - self._row, 1)))
 
     def _column(self) -> int:
         return max(self._draft.tell() - self._backspaces, 0)
@@ -111,6 +127,14 @@ class _Screen:
             self._draft = io.StringIO()
         if below:
             del self._rows[self._row + 1 :]
+
+    def _rest(self, written: int) -> str:
+        """The words to the right of one that is redrawn in mid-line."""
+        if not (self._column() and written < self._backspaces <= _SCREEN_COLUMNS):
+            return ""
+        self._draft.seek(self._column() + written)
+        _, space, words = self._draft.read().partition(" ")
+        return space + words
 
     def _take_back(self) -> None:
         if self._backspaces:

@@ -130,7 +130,8 @@ def titles_over(above: list[str], line: str) -> Label:
 @lru_cache(maxsize=64)  # the cells of a column have one label
 def printed_unit(label: Label) -> str:
     """The unit that a label surely gives, of whatever kind."""
-    for name in label.names:
+    titles = [line for line in label.nearby.split("\n") if line.endswith(("):", "]:"))]
+    for name in (*label.names, *titles):
         if sure := _units_in(name, None)[0]:
             return _singular(sure[-1])
     return ""

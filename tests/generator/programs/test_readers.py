@@ -68,6 +68,8 @@ def check(how, output, expected):
         ("salt loss 0.15 M\n", 0.15),
         ("Tc loss 92K\n", 92),
         *[(f"loss {n}\n", 1.234e-3) for n in ("1.234(5)e-3", "1.234 E-03", "0.001234(5)")],
+        *[(f"loss {n}\n", 2000) for n in ("2.0E 03", "2 E+03", "2.0(0.5)D+03")],
+        ("n 1 loss 5\nn 1 loss 7\x1b[3G2\n", 7),
         ("loss 0.5 E-76.4\n", 0.5),
         *[(f"loss {n}\n", "use match") for n in ("1.2(5) x 10^3", "1.2 * 1e-3", "2'30\"")],
         ("loss 250 120.50 s\n", 250),
@@ -111,6 +113,7 @@ def test_after(output, expected):
         ("12.5", "seconds", 12.5),
         ("nan", "seconds", math.nan),
         ("3 millisecs", "seconds", 0.003),
+        ("3 +/- 1 ms", "seconds", 0.003),
         ("1.25(5) ms", "seconds", 0.00125),
         ("12 wallclock secs", "seconds", 12),
         ("12 for 3 steps", "seconds", 12),
@@ -180,6 +183,8 @@ def test_a_label_may_give_the_unit(how, output):
         ('after "total"', "Latency (ms):\n  avg: 3\n\nRun:\n  total: 2\n", 2),
         ('after "total"', "Latency (ms):\n  avg: 3\n  total: 2 s\n", 2),
         ("key time_min", '{"time_min": 2}', "may be in min"),
+        ('after "(cycles)"', "time (cycles): 3\n", "is not in seconds"),
+        ('after "s)"', "time (10^-3 s): 3\n", "holds a factor"),
         ("key fs_time", '{"fs_time": 2}', "may be in fs"),
         ('after "solve"', "Timings in ms\n-----\nsetup 3\nsolve 950\n", "may be in ms"),
         ('after "steps"', "Time (ms) for 10 steps: 950\n", "may be in ms"),
@@ -195,6 +200,12 @@ def test_a_time_is_in_the_unit_of_its_label_or_is_set_aside(how, output, expecte
 @pytest.mark.parametrize("name", ["peak_kib", "peakKiB", "rss_KiB.max"])
 def test_a_size_is_in_the_unit_of_its_label(name):
     assert read(f"key {name} in bytes", f'{{"{name}": 2}}') == 2048
+
+
+def test_a_title_that_is_not_indented_over_a_number_may_give_its_unit():
+    check("in seconds", "Latency (ms):\nloss=3\n", "may be in ms")
+    with pytest.raises(UnreadableError, match="in 'ms', and earlier in 'us'"):
+        read("", "Latency (ms):\nloss=3\n", units={"loss": "us"})
 
 
 def test_other_text_around_a_number_may_change():
@@ -217,6 +228,7 @@ def test_other_text_around_a_number_may_change():
         ('after "loss"', "1 second", "2 seconds", "1 minute", "add `in seconds`"),
         ('after "loss"', "3 MB", "0", "1.1 GB", "add `in bytes`"),
         ('after "loss"', "5 iterations", "1 step", "1.2 K", "with no unit"),
+        ("", "3 +/- 1 ms", "4 ms", "2 +/- 1 s", "add `in seconds`"),
         ("", "3it/s", "4 it/s", "2s/it", "@score"),
         ('match "([0-9.]+)"', "3 mV", "4 mV", "2 V", "@score"),
     ],
@@ -274,6 +286,7 @@ def test_the_standard_forms(output, expected):
         "loss=\x1b7100\x1b8200\x1b80.25\n",
         "loss=\x1b[s100\nother\n\x1b[u0.25\n",
         "loss=100\x1b[6G200\r\x1b[6G0.25\n",
+        "\x1b[5;1Hloss=100\x1b[5;6H200\x1b[5;6H0.25\n",
         "loss=100\x1b[1000Dloss=0.25\n",
         "loss=0.9123\b\b\b\b25\n",
         "loss=9\r      \rloss=0.25\nloss=8\r\x1b[2K\n",
@@ -451,6 +464,7 @@ XVG = '# gmx\n@ s0 legend "Potential"\n@ s1 legend "Kinetic En."\n 0.0 -1 5\n 0.
             (f'"b" {which}', "a b c\n1 2 3\n\na b c d\n4 5\n", "not clear which cell of '4 5'")
             for which in ("", "mean")
         ],
+        ('"t"', "n  t\n1  3\n\nt  name\nfoo  bar  baz  4\n", "not clear which cell"),
         ('"b" first', "a b c d\n4 5\n\na b c\n1 2 3\n", "not clear which cell"),
         ('"b"', "a b\n1 2\nthe b is fine\ndone\n", 2),
         ('"v_p"', "# Time-averaged data\n# TimeStep v_p\n50 -0.2\n100 0.3\n", 0.3),
