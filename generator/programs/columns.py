@@ -238,7 +238,8 @@ class _Shape:
 
     def _is_named(self, row: str, kinds: str) -> bool:
         """Whether a row has a name where the first has a number, and is otherwise flush with it."""
-        if self._kinds[0] != "n" or not self._column or not re.fullmatch("tnn+", kinds):
+        is_numbered = self._spans and self._kinds[0] == "n"
+        if not is_numbered or not self._column or not re.fullmatch("tnn+", kinds):
             return False
         is_under = {end for _, end in spans(row)[1:]} <= self._number_ends
         return is_under and "  " in row and not _TOTAL.match(row)
