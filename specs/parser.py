@@ -84,7 +84,12 @@ def load_spec(path: Path | str) -> Spec:
         >>> load_spec("solver.kotree").application
         'solver'
     """
-    spec = parse_spec(read_text(Path(path), limits.SETTINGS_BYTES), path=Path(path))
+    return load_with_cases(Path(path), None)
+
+
+def load_with_cases(path: Path, cases: str | None) -> Spec:
+    """As `load_spec`, with `cases` as `parse_spec` takes them."""
+    spec = parse_spec(read_text(path, limits.SETTINGS_BYTES), path=path, cases=cases)
     formats = rounding_fields([*spec.command, *InputFiles(spec).templates])
     check_formats(spec.space, formats)
     return with_forecast_files(replace(spec, formats=formats))

@@ -67,11 +67,11 @@ def daemon(
         from generator import Study
         from generator.loop.plan import Caps, Plan
         from generator.policies import DEFAULT_POLICY
+        from generator.store.continuing import spec_to_continue
         from generator.store.writer import StudyWriter
-        from specs import load_spec
 
         ending = flags.read_stop(until_goal, cpu_hours, until, patience)
-        spec, project = load_spec(spec_file), Project(project_dir)
+        spec, project = spec_to_continue(spec_file, db, study), Project(project_dir)
         options = Options(
             assimilate == flags.Assimilate.WATCH, name_prefix, batch, priority, archive
         )

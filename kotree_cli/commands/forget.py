@@ -32,9 +32,10 @@ def forget(
 ) -> None:
     """Take results out of the model, so that their jobs can run again. Nothing is deleted."""
     from generator.store import forgetting
+    from generator.store.continuing import spec_to_continue
     from generator.store.reader import StudyReader
     from generator.store.writer import StudyWriter
-    from specs import InputError, load_spec
+    from specs import InputError
 
     if failed + before_edit + (version is not None) != 1:
         raise InputError("say what to forget, with one of --failed, --before-edit and --version")
@@ -43,7 +44,7 @@ def forget(
     else:
         label = forgetting.FAILED if failed else forgetting.BEFORE_EDIT
     with (
-        StudyWriter.claim(db, load_spec(spec_file), study, create=False)
+        StudyWriter.claim(db, spec_to_continue(spec_file, db, study), study, create=False)
         if spec_file
         else StudyReader.open(db, study)
     ) as stored:

@@ -31,14 +31,15 @@ def import_results(
 ) -> None:
     """Learn results that were computed elsewhere."""
     from generator import State
+    from generator.store.continuing import spec_to_continue
     from generator.store.reader import StudyReader
     from generator.store.writer import StudyWriter
     from generator.views import importing
     from generator.views.columns import headings_for
-    from specs import InputError, load_spec, read_table
+    from specs import InputError, read_table
 
     if spec_file:
-        spec = load_spec(spec_file)
+        spec = spec_to_continue(spec_file, db, study)
     else:
         with StudyReader.open(db, study) as stored:
             spec, study = stored.spec, stored.name

@@ -55,12 +55,12 @@ def run(
         from generator.fleets.local import LocalFleet
         from generator.loop.plan import Plan
         from generator.loop.service import Service
+        from generator.store.continuing import spec_to_continue
         from generator.store.writer import StudyWriter
-        from specs import load_spec
         from specs.inputs import InputFiles
         from specs.warnings import spec_warnings
 
-        spec = load_spec(spec_file)
+        spec = spec_to_continue(spec_file, db, study)
         for warning in spec_warnings(spec, InputFiles(spec)):
             _log.warning("%s", warning)
         workers = workers or flags.core_count()

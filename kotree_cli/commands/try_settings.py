@@ -52,11 +52,12 @@ def try_settings(
         from generator.loop.plan import Plan
         from generator.loop.service import Service
         from generator.store import requests
+        from generator.store.continuing import spec_to_continue
         from generator.store.reader import StudyReader
         from generator.store.writer import StudyWriter, is_running
-        from specs import InputError, load_spec
+        from specs import InputError
 
-        spec = load_spec(spec_file)
+        spec = spec_to_continue(spec_file, db, study)
         study = study or spec.application
         base = _best_row(spec, db, study) if best else None
         read = partial(_settings, spec, flags.named(values), settings_file, base, case, repeat)
