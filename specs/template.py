@@ -70,7 +70,7 @@ class Template:
 
     @property
     def is_one_field(self) -> bool:
-        return len(self.parts) == 3 and self.parts[0] == self.parts[2] == ""
+        return len(self.fields) == 1 and self.parts == ("", self.fields[0], "")
 
     def fill(self, values: Mapping[str, Value], *, positional: bool = False) -> str:
         return "".join(

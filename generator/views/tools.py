@@ -150,6 +150,11 @@ def cut_short(table: Table, progress: str, state: str, *, only_longest: bool) ->
         wanted = _numbers(table, column)
         if (reached <= wanted)[is_known].all() and (reached == wanted).any():
             return np.where(reached < wanted, "stopped early", reasons)
+    if table.find("done"):
+        # Where Ray marks the trials that ended, a short one without the mark had not.
+        is_done = np.array([cell.lower() in ("true", "1") for cell in table.text("done")])
+        if is_done.any() and not is_done[is_short].any():
+            return np.where(is_short, "unfinished", reasons)
     raise InputError(
         f"{table.source}, {line_numbers(table.lines[is_short].tolist())}: {progress} is below its "
         "highest, and the table does not say whether such trials were stopped early.\n"

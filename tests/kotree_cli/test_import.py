@@ -161,6 +161,7 @@ def test_a_row_without_metrics_points_at_try(caplog):
     [
         (["True,2,9", "True,8,9", "False,8,9"], ["--column=state=training_iteration"], [0.2, 0.3]),
         (["True,8,9", "False,8,9"], [], [0.1, 0.2]),
+        (["True,8,9", "False,3,9"], [], [0.1]),
         (["False,2,2", "False,8,8", "True,1,8"], [], [0.1, 0.2]),
         (["True,2,9", "True,8,9"], ["--column", "state="], [0.1, 0.2]),
     ],

@@ -68,6 +68,7 @@ def test_a_step_gives_exactly_the_values_on_its_grid(domain, first, step, count)
         ("p --rate {rate}", "p --rate 0.125", "p --rate 0.25"),
         ("p -v {luby}", "p -v -no-luby", "p -v"),
         ("p -v {fast} -f{fast:d}", "p -v --mode fast -f1", "p -v -f0"),
+        ("p {{base}}", "p {base}", "p {base}"),
         ("p -d {depth}", "p -d 9", "p"),
     ],
 )
