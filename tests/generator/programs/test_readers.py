@@ -458,7 +458,7 @@ XVG = '# gmx\n@ s0 legend "Potential"\n@ s1 legend "Kinetic En."\n 0.0 -1 5\n 0.
         ),
         ('"t" min', "   n    t   e\n   1  2.5   7\nauto  1.5   8\n", 1.5),
         ('"t" min', "name t\nfoo 1.0\nbar 2.0\nMedian 1.5\nStddev 0.5\n", 1),
-        ('"t"', "n,t,e\n1,2,3\n  all,4,5\n", 2),
+        ('"t"', "n,t,e\n1,2,3\n  all,4,5\n", "unlike the rest"),
         ('"t" min', "name t\nfoo 1.0\nmax 0.5\nbar 2.0\n", 0.5),
         ('"t" min', "name t\na 1.0\na 2.0\na_stddev 0.7\nb 3.0\n", 1),
         *[
