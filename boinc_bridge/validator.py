@@ -11,6 +11,7 @@ from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.project import Project
 from boinc_bridge.replicas import Rule
 from boinc_bridge.templates import OutputTemplate
+from generator.programs.scoring import SCORE
 from specs import InputError, Spec
 from specs.files import replacing
 from specs.spec import MEASURED, Tolerance
@@ -101,7 +102,7 @@ def rules_of(spec: Spec, open_names: list[str]) -> list[Rule]:
         if marker := metric.marker:
             spellings = STDOUT_NAMES if marker.source == "stdout" else (marker.source,)
             places = [open_names.index(name) for name in spellings if name in open_names]
-            if not places or (spec.score and marker.source == "score"):
+            if not places or (spec.score and marker.source == SCORE):
                 continue
             rule = rule._replace(file=places[0], after=marker.text, first=marker.first)
             rule = rule._replace(kind=marker.kind, summary=marker.summary)

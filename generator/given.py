@@ -61,13 +61,8 @@ def default_settings(goal: Goal) -> Settings:
     spec = goal.spec
     if spec.space.defaults is None:
         return Settings.none(spec.space)
-    settings = Settings.on_cases(as_run(spec, spec.space.defaults[None]), sample_cases(spec))
+    settings = Settings.on_cases(spec.as_run(spec.space.defaults[None]), sample_cases(spec))
     return without_illegal(goal, settings, "the default setting")
-
-
-def as_run(spec: Spec, params: Floats) -> Floats:
-    """The values that the program would be given."""
-    return spec.canonical(spec.as_printed(params))
 
 
 def without_illegal(goal: Goal, settings: Settings, what: str) -> Settings:
@@ -171,7 +166,7 @@ def runnable(spec: Spec, params: Floats, base: Floats | None = None) -> Floats:
             f"steps of {parameter.step:.12g} from {parameter.low:.12g}; the nearest is "
             f"{nearest[row, index]:.12g}"
         )
-    return as_run(spec, nearest)
+    return spec.as_run(nearest)
 
 
 def check_count(jobs: int) -> None:
@@ -187,4 +182,4 @@ def _fault(goal: Goal, settings: Settings) -> str:
     """What makes the first of these illegal."""
     lookup = goal.spec.lookup(settings.params[:1], settings.cases[:1])
     broken = (rule for rule in goal.rules if rule.violation(lookup, 1)[0] > 0)
-    return f"does not {rule_text(goal.spec, next(broken))}"
+    return f"does not {rule_text(next(broken))}"

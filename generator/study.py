@@ -94,8 +94,8 @@ class Study:
                 be found.
 
         Returns:
-            `n` jobs. There are fewer when some cannot keep the constraints, or when a finite space
-                is used up and repeats gave identical results.
+            `n` jobs. There are fewer when a finite space is used up and repeats gave identical
+                results.
 
         Raises:
             InputError: `n` is out of range, or no parameters could be found that keep the

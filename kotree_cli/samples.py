@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from generator.programs.outputs import PartialText, UnreadableError, read_output
-from generator.programs.results import Found, as_on_screen, find_metrics
+from generator.programs.results import RESULT_SOURCES, Found, as_on_screen, find_metrics
+from generator.programs.scoring import SCORE
 from kotree_cli import text
 from specs import InputError, Spec
 from specs.errors import suggest
 from specs.spec import MEASURED
 
-_STANDARD_SOURCES = ("out", "stdout", "stderr")
 _SHOWN_CHARACTERS = 120
 
 
@@ -58,7 +58,7 @@ class Samples:
 
     def _assign(self, arguments: Sequence[str]) -> tuple[dict[str, Path], Path | None]:
         known = [metric.marker.source for metric in self._spec.metrics if metric.marker]
-        known += ["score"] * bool(self._spec.score) + list(_STANDARD_SOURCES)
+        known += [SCORE] * bool(self._spec.score) + list(RESULT_SOURCES)
         files: dict[str, Path] = {}
         bare = []
         for argument in arguments:
@@ -101,7 +101,7 @@ class Samples:
     def _sources(self) -> list[str]:
         """Where metrics with no `from` are looked for, in the order of a real job."""
         marked = {metric.marker.source for metric in self._spec.metrics if metric.marker}
-        order = ["score"] * bool(self._spec.score) + list(_STANDARD_SOURCES)
+        order = [SCORE] * bool(self._spec.score) + list(RESULT_SOURCES)
         others = [name for name in self._files if name not in {*order, *marked}]
         sources = [name for name in (*order[:-1], *others, order[-1]) if name in self._files]
         if self._for_the_rest:

@@ -247,9 +247,13 @@ class Spec:
             return values
         return printed_in_range(parameter, values, self.formats[parameter.name])
 
+    def as_run(self, params: Floats) -> Floats:
+        """The settings that jobs would run with: as printed, and at rest where inactive."""
+        return self.canonical(self.as_printed(params))
+
     def settings(self, unit: Floats) -> Floats:
         """The settings that jobs at these points of the unit cube would run with."""
-        return self.canonical(self.as_printed(self.space.from_unit(unit)))
+        return self.as_run(self.space.from_unit(unit))
 
     @property
     def resolution(self) -> Floats:

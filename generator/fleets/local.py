@@ -24,13 +24,12 @@ from generator.programs.folders import fill, find_program, hint_at_input, locate
 from generator.programs.job_files import JOB_FILE, Invocation, invocation
 from generator.programs.outputs import UnreadableError, read_output
 from generator.programs.processes import Ending, Supervisor
-from generator.programs.results import ParsedResult, parse_result
+from generator.programs.results import RESULT_SOURCES, ParsedResult, parse_result
 from generator.programs.scoring import SCORE, Scorer
 from specs import InputError, Spec
 from specs.arrays import Ints
 from specs.inputs import InputFiles
 
-RESULT_SOURCES = ("out", "stdout", "stderr")
 _STREAMS = ("stdout", "stderr")
 _SHELLS_OWN_STATUS = 126  # and those above it: not executable, not found, or a signal
 _log = logging.getLogger(__name__)

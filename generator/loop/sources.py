@@ -290,7 +290,7 @@ class Sweep(_Listed):
     def take(self, room: Room) -> NewJobs | None:
         if not self.has_begun and self._search.to_make == 0 and not room.open_jobs:
             best = self._engine.spec.space.row(self._engine.best().params)
-            self._queue.add(self._begin(given.as_run(self._engine.spec, best[None])))
+            self._queue.add(self._begin(self._engine.spec.as_run(best[None])))
         settings = self._queue.take(room.wanted)
         return NewJobs(self._make(settings)) if settings else None
 

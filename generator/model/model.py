@@ -159,11 +159,13 @@ class Model(Stateful):
         losses = np.full(len(outcomes), np.nan)
         if not news.any():
             return losses, None
-        # With a penalty, a failure is a result like any other, and nothing more is held against it.
-        scored = ~np.isnan(values[:, self.goal.scored_columns]).any(axis=1)
-        is_plain = ~scored if self.spec.is_penalized else np.ones(len(values), dtype=bool)
-        taken_back = (before == State.FAILED) & (not self.spec.is_penalized)
-        failed = np.where(succeeded, 0.0 - taken_back, 1.0 * is_plain)
+        if self.spec.is_penalized:
+            # A failure with a score is a result like any other; nothing more is held against it.
+            unscored = np.isnan(values[:, self.goal.scored_columns]).any(axis=1)
+            failed = np.where(succeeded, 0.0, unscored)
+        else:
+            taken_back = before == State.FAILED
+            failed = np.where(succeeded, 0.0 - taken_back, 1.0)
         self.evidence.successes += int(succeeded.sum())
         evidence = np.column_stack([values, failed])
         telling = slice(None) if news.all() else news

@@ -26,7 +26,7 @@ def job_rules(spec: Spec) -> list[Condition]:
     return [*hard, *printed, *finite, *limits]
 
 
-def rule_text(spec: Spec, rule: Condition) -> str:
+def rule_text(rule: Condition) -> str:
     """What a job must do to keep it, such as `keep @constraint a <= b`."""
     return f"give {rule.text}" if rule.text.startswith("@") else f"keep @constraint {rule.text}"
 

@@ -84,7 +84,6 @@ class Proposer:
         if len(illegal := np.flatnonzero(faults >= _ILLEGAL)):
             params[illegal], cases[illegal] = self._repaired(params[illegal], cases[illegal], rng)
             faults[illegal] = self._faults(params[illegal], cases[illegal], max_flops)
-        if len(illegal):
             # Under tight constraints, few neighbours are legal until they are repaired.
             rows = np.union1d(illegal, np.flatnonzero(faults == _REPEAT))
             self._improve(
@@ -100,8 +99,7 @@ class Proposer:
             if not len(unseen):
                 break
             unseen_faults = self._faults(unseen, unseen_cases, max_flops)
-            settled = self._spec.canonical(self._spec.as_printed(unseen))
-            unfit = (unseen_faults >= _ILLEGAL) | (settled != unseen).any(axis=1)
+            unfit = (unseen_faults >= _ILLEGAL) | (self._spec.as_run(unseen) != unseen).any(axis=1)
             order = np.argsort(np.where(unfit, np.inf, unseen_faults), kind="stable")
             taken = order[: min(len(repeats), (~unfit).sum())]
             rows, repeats = repeats[: len(taken)], repeats[len(taken) :]

@@ -21,6 +21,8 @@ Outputs = Callable[[str], str | None]
 # The bytes of the same.
 Sizes = Callable[[str], int | None]
 
+# Where a metric with no `from` is looked for, in this order.
+RESULT_SOURCES = ("out", "stdout", "stderr")
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "not enough space on the disk")
 
 

@@ -215,7 +215,7 @@ class StudyReader:
         with self.database.transaction() as connection:
             query = sa.select(revisions.c.first_job).where(revisions.c.study_id == self.id)
             starts = sorted(set(connection.scalars(query)))
-        values = {p.name: p.value(x) for p, x in zip(self.spec.space, params, strict=True)}
+        values = self.spec.space.describe(params)
         matches = []
         groups = self.revisions.groups(np.array(starts))
         for (revision, _), end in zip(groups, [*starts[1:], 2**62], strict=True):

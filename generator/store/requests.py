@@ -117,7 +117,7 @@ def _keys(stored: StudyReader, settings: Settings) -> list[tuple[str, int]]:
     """The columns `setting` and `case_row`."""
     space = stored.spec.space
     return [
-        (json.dumps({p.name: p.value(x) for p, x in zip(space, row, strict=True)}), case)
+        (json.dumps(space.describe(row)), case)
         for row, case in zip(settings.params.tolist(), settings.cases.tolist(), strict=True)
     ]
 

@@ -79,12 +79,12 @@ def no_column(table: Table, name: str, taken: Collection[str] = ()) -> str:
 
 
 def read_params(spec: Spec, table: Table, columns: Mapping[str, str]) -> Floats:
-    """NaN stands for an active parameter that the table does not give."""
+    """NaN stands for a value that the table does not give."""
     params = np.full((len(table), len(spec.space)), np.nan)
     for index, parameter in enumerate(spec.space):
         if column := columns.get(parameter.name):
             params[:, index] = table.values_of(parameter, column, allow_missing=True)
-    return spec.canonical(params)
+    return params
 
 
 def refuse_missing(

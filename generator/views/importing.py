@@ -85,7 +85,7 @@ def read_results(spec: Spec, table: Table, given: Mapping[str, str] | None = Non
     is_empty = np.isnan(metrics).all(axis=1) & bool(spec.reported_metrics)
     if tool not in (tools.UNKNOWN, tools.SCIKIT_LEARN):
         table = _with_nones(spec, table, columns, (states != State.FAILED) & ~is_empty)
-    params = read_params(spec, table, columns)
+    params = spec.canonical(read_params(spec, table, columns))
     # A trial may die before it has drawn its parameters.
     has_column = [name in columns for name in spec.space.names]
     unset = ((states == State.FAILED) | is_empty) & np.isnan(params[:, has_column]).any(axis=1)

@@ -140,10 +140,8 @@ def _settings(
 
 def _read_table(spec: "Spec", file: Path, named: dict[str, str]) -> "tuple[Floats, Ints | None]":
     """The parameters, with NaN where it gives none, and each row's case if it gives those."""
-    import numpy as np
-
     from generator import given
-    from generator.views.columns import headings_for, match_columns, no_column
+    from generator.views.columns import headings_for, match_columns, no_column, read_params
     from generator.views.export import case_columns, own_column
     from specs import InputError, read_table
 
@@ -157,10 +155,7 @@ def _read_table(spec: "Spec", file: Path, named: dict[str, str]) -> "tuple[Float
     for name in lacking:
         if name not in named:
             _log.warning("%s", no_column(table, name, columns.values()))
-    params = np.full((len(table), len(spec.space)), np.nan)
-    for index, parameter in enumerate(spec.space):
-        if column := columns.get(parameter.name):
-            params[:, index] = table.values_of(parameter, column, allow_missing=True)
+    params = read_params(spec, table, columns)
     if spec.cases:
         key = given.case_key(spec.cases)
         by_key = key and table.find(case_columns(spec)[key])

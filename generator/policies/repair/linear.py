@@ -73,9 +73,8 @@ class Polytope:
         self.walls = [wall for comparison in comparisons for wall in self._walls(comparison)]
         self._slopes = np.reshape([wall.slopes for wall in self.walls], (-1, len(space)))
         is_whole = np.array([p.kind == "integer" for p in space])
-        on_whole = (self._slopes == np.rint(self._slopes) * is_whole).all(axis=1)
+        self._is_whole: Bools = (self._slopes == np.rint(self._slopes) * is_whole).all(axis=1)
         self._is_strict = np.array([wall.is_strict for wall in self.walls], dtype=bool)
-        self._is_whole: Bools = on_whole
         shifting = {p.name for p in space if p.choices or p.name in spec.conditions}
         behind = (names_behind(spec, wall.comparison) for wall in self.walls)
         self._is_fixed = np.array([not names & shifting for names in behind], dtype=bool)

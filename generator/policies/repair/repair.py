@@ -32,7 +32,6 @@ class Repair:
         self._model, self._spec = model, model.spec
         self._polytope = Polytope(model.spec, model.goal.rules)
         self._search = Search(model.spec, model.goal.rules)
-        self._columns = self._search.columns
         self._findings: dict[tuple[str, ...], Finding] = {}
         self._found = np.empty((0, len(model.spec.space)))
 
@@ -42,9 +41,8 @@ class Repair:
         moved = search.settled(self._polytope.fold(params, cases, box, rng))
         kept = search.mend(moved, cases, box, _FIRST_SWEEPS, rng)
         # Moves of one parameter cannot keep several equalities of integers, and a solver can.
-        for row in np.flatnonzero(self._polytope.is_outside(moved, cases) & ~kept)[
-            :_MOST_SOLVED
-        ].tolist():
+        outside = np.flatnonzero(self._polytope.is_outside(moved, cases) & ~kept)
+        for row in outside[:_MOST_SOLVED].tolist():
             if (solved := self._polytope.nearest(params[row], cases[row], box, rng)) is None:
                 break
             moved[row] = search.settled(solved[None])[0]
@@ -87,9 +85,9 @@ class Repair:
     def why_not(self, case: int) -> str:
         """In words, for a case that `find` has found no setting for."""
         finding, spec = self.find(case), self._spec
-        needs = " and ".join(rule_text(spec, rule) for rule in finding.broken[:3])
+        needs = " and ".join(rule_text(rule) for rule in finding.broken[:3])
         needs += f" and {len(finding.broken) - 3} more" * (len(finding.broken) > 3)
-        for_case = f" for case {case + 1}" if self._columns else ""
+        for_case = f" for case {case + 1}" if self.depends_on_cases else ""
         if finding.is_proven:
             return f"no parameters{for_case} can {needs}"
         nearest = spec.space.describe(finding.params)
@@ -98,7 +96,7 @@ class Repair:
 
     @property
     def depends_on_cases(self) -> bool:
-        return bool(self._columns)
+        return bool(self._search.columns)
 
     @property
     def _box(self) -> Floats:
@@ -160,8 +158,8 @@ class Repair:
 
     def _kinds(self, cases: Ints) -> list[tuple[str, ...]]:
         """Each case's cells in the columns that the rules use."""
-        if not self._spec.cases or not self._columns:
+        if not self._spec.cases or not self._search.columns:
             return [()] * len(cases)
         return list(
-            zip(*(self._spec.cases.text(name, cases) for name in self._columns), strict=True)
+            zip(*(self._spec.cases.text(name, cases) for name in self._search.columns), strict=True)
         )

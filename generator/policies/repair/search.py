@@ -32,10 +32,8 @@ class Search:
 
     def values(self, index: int) -> Floats | None:
         """All that the parameter may take, if they are few enough to list."""
-        listed, line = self._listed[index], self._lines[index]
-        if listed is None and line.size <= _MOST_LISTED and not line.expands:
-            return line.from_grid(np.arange(line.size)[:, None])[:, 0]
-        return listed
+        listed = self._listed[index]
+        return _every_value(self._lines[index]) if listed is None else listed
 
     def violations(self, params: Floats, cases: Ints, rules: Ints | None = None) -> Floats:
         """[rows, rules]"""
@@ -44,7 +42,7 @@ class Search:
         return np.column_stack([rule.violation(lookup, len(params)) for rule in chosen])
 
     def settled(self, params: Floats) -> Floats:
-        return self._spec.canonical(self._spec.as_printed(self._spec.space.snapped(params)))
+        return self._spec.as_run(self._spec.space.snapped(params))
 
     def mend(
         self, params: Floats, cases: Ints, box: Floats, sweeps: int, rng: np.random.Generator
@@ -209,14 +207,20 @@ class Search:
             for rule, names in zip(self.rules, self.names, strict=True)
             if names == {*line.names}
         ]
-        if not own or line.size > _MOST_LISTED or line.expands:
+        if not own or (values := _every_value(line)) is None:
             return None
-        values = line.from_grid(np.arange(line.size)[:, None])[:, 0]
         # A view in which every column is this one, since the rules look at no other.
         params = np.broadcast_to(values[:, None], (len(values), len(spec.space)))
         lookup = spec.lookup(params, np.full(len(values), NO_CASE))
         kept: Floats = values[np.all([rule.holds(lookup, len(values)) for rule in own], axis=0)]
         return np.unique(spec.column_as_printed(index, kept))
+
+
+def _every_value(line: Space) -> Floats | None:
+    """None if there are too many to list."""
+    if line.size > _MOST_LISTED or line.expands:
+        return None
+    return line.from_grid(np.arange(line.size)[:, None])[:, 0]
 
 
 def _chunks(rows: Ints) -> list[Ints]:
