@@ -51,6 +51,15 @@ def number(value: object) -> str:
     return str(value)
 
 
+def digits_for(value: float, interval: tuple[float, float] | None, least: int = 4) -> int:
+    """How many significant digits show an estimate to a tenth of its interval's width."""
+    width = interval[1] - interval[0] if interval else 0
+    size = max(abs(end) for end in (value, *(interval or ())))
+    if not 0 < width < math.inf:
+        return least
+    return min(max(math.floor(math.log10(size)) - math.floor(math.log10(width)) + 2, least), 17)
+
+
 def duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:

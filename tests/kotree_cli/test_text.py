@@ -14,3 +14,9 @@ def test_cells_are_shown_whole_and_as_they_are():
 
 def test_a_wide_character_takes_two_columns():
     assert aligned([("能量", 1), ("e", 2)]) == "  能量  1\n  e     2"
+
+
+def test_an_estimate_gets_as_many_digits_as_its_interval_needs():
+    assert text.digits_for(0.999971, (0.999962, 0.99998)) == 6
+    assert text.digits_for(1109.0, (900.0, 1300.0)) == 4
+    assert text.digits_for(2.5, (2.5, 2.5), least=6) == text.digits_for(2.5, None, least=6) == 6
