@@ -1,4 +1,4 @@
-from kotree_cli.text import aligned, tabulated
+from kotree_cli.text import aligned, digits_for, tabulated
 
 
 def test_cells_are_shown_whole_and_as_they_are():
@@ -17,6 +17,6 @@ def test_a_wide_character_takes_two_columns():
 
 
 def test_an_estimate_gets_as_many_digits_as_its_interval_needs():
-    assert text.digits_for(0.999971, (0.999962, 0.99998)) == 6
-    assert text.digits_for(1109.0, (900.0, 1300.0)) == 4
-    assert text.digits_for(2.5, (2.5, 2.5), least=6) == text.digits_for(2.5, None, least=6) == 6
+    assert digits_for(0.999971, (0.999962, 0.99998)) == 6
+    assert digits_for(1109.0, (900.0, 1300.0)) == 4
+    assert digits_for(2.5, (2.5, 2.5), least=6) == digits_for(2.5, None, least=6) == 6
