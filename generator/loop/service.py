@@ -100,6 +100,9 @@ class Service:
                 elif not isinstance(error, FleetError):
                     health.die(str(error), self.store)
                     raise
+                elif self._loop:
+                    # The tick may have learned results before the fleet failed it.
+                    self.store.finish(self._loop.engine, snapshot=False)
                 health.fail(str(error), self.store)
             wait()
         if self._loop:

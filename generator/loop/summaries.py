@@ -29,7 +29,7 @@ class SummaryWriter:
         self._copies = last.copies if last else Copies()
         # After a restart, the fleet tells of its last day again.
         self._counted_until = last.time if last else -math.inf
-        self._written_at = -math.inf
+        self._written_at, self._in_flight = -math.inf, 0
 
     def count_copies(self, records: Records) -> None:
         spec, returned, timeouts = self._engine.spec, records.returned, records.timeouts
@@ -44,14 +44,15 @@ class SummaryWriter:
 
     def write_if_due(self, now: float, in_flight: int, *, done: bool) -> None:
         store, has_news = self._store, self._store.summary_is_behind(self._engine)
-        between = _IDLE_SECONDS if not has_news else 0 if done else _BUSY_SECONDS
+        has_changed = has_news or in_flight != self._in_flight
+        between = _IDLE_SECONDS if not has_changed else 0 if done else _BUSY_SECONDS
         if abs(now - self._written_at) < between:
             return
         with store.database.transaction(write=True) as connection:
             ticks.add(connection, store.id, self._sample(now, in_flight))
             if has_news:
                 store.save_summary(connection, self._engine)
-        self._number, self._written_at = self._number + 1, now
+        self._number, self._written_at, self._in_flight = self._number + 1, now, in_flight
 
     def _sample(self, now: float, in_flight: int) -> TickSample:
         model, queue = self._engine.model, self._supply.queue

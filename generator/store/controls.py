@@ -1,5 +1,6 @@
 """What a running loop and the people around it tell each other, through the study's row."""
 
+import time
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -18,6 +19,10 @@ class Controls(NamedTuple):
     trouble: str | None
     heartbeat_due: float | None
     assessment: dict[str, Any] | None
+
+    def seconds_overdue(self) -> float:
+        """How long ago the daemon should have reported again, or 0."""
+        return max(time.time() - self.heartbeat_due, 0) if self.heartbeat_due else 0
 
 
 def read(stored: StudyReader) -> Controls:

@@ -5,9 +5,11 @@ import hashlib
 import os
 import re
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import sqlalchemy as sa
 
@@ -20,6 +22,12 @@ _IS_OLDER = "kotree: older revision"
 _SQLITE_WAIT_SECONDS = 60
 # Without the last two, a server that vanishes from the network is waited for for hours.
 _POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 60, "tcp_user_timeout": 120_000}
+# PostgreSQL lists the two halves of an advisory lock's key as classid and objid.
+_IS_LOCKED = sa.text(
+    "SELECT count(*) > 0 FROM pg_locks JOIN pg_database ON pg_database.oid = database "
+    "WHERE datname = current_database() AND locktype = 'advisory' AND granted "
+    "AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = :key"
+)
 
 
 class StoreError(InputError):
@@ -102,16 +110,27 @@ class Database:
         if not self._file:
             with self.transaction() as connection:
                 return bool(connection.scalar(sa.func.pg_try_advisory_lock(_lock_key(name))))
-        path = Path(f"{self._file}.{_lock_key(name):x}.lock")
+        path = self._lock_file(name)
         try:
-            fcntl.flock(
-                self._resources.enter_context(path.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
-            )
-        except BlockingIOError:
-            return False
+            return _take_lock(self._resources.enter_context(path.open("a")))
         except OSError as error:
             raise StoreError(f"cannot lock {path}: {error.strerror}") from error
-        return True
+
+    def is_locked(self, name: str) -> bool:
+        """Whether that lock is held. Asking needs no right to write, and denies it to nobody."""
+        if not self._file:
+            with self.transaction() as connection:
+                return bool(connection.scalar(_IS_LOCKED, {"key": _lock_key(name)}))
+        try:
+            with self._lock_file(name).open() as file:
+                return not _flock(file, fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+        except OSError:
+            return not self._is_archived  # for all that we may know
+
+    def _lock_file(self, name: str) -> Path:
+        return Path(f"{self._file}.{_lock_key(name):x}.lock")
 
     def _is_in_place(self) -> bool:
         """SQLite would go on writing to a file that is gone."""
@@ -210,6 +229,25 @@ def _revision(connection: sa.Connection) -> str | None:
 
 def _lock_key(name: str) -> int:
     return int(hashlib.sha256(f"kotree {name}".encode()).hexdigest()[:15], 16)
+
+
+def _take_lock(file: IO[str]) -> bool:
+    """Waits for those who only ask whether it is held, and share it for that moment."""
+    deadline = time.monotonic() + _SQLITE_WAIT_SECONDS
+    while not _flock(file, fcntl.LOCK_EX):
+        if time.monotonic() > deadline or not _flock(file, fcntl.LOCK_SH):
+            return False
+        fcntl.flock(file, fcntl.LOCK_UN)
+        time.sleep(0.01)
+    return True
+
+
+def _flock(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

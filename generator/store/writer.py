@@ -331,7 +331,7 @@ def is_running(address: str, name: str) -> bool:
     """Whether another process holds the study's lock."""
     try:
         with closing(Database(address, create=False)) as database:
-            return not database.lock(name)
+            return database.is_locked(name)
     except InputError:
         return False  # there is no database yet, or else `claim` will say what is wrong with it
 

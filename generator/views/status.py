@@ -1,7 +1,7 @@
 """How a stored study stands: its counts, its problems, and how well its jobs were sized."""
 
 import logging
-import time
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,7 +24,7 @@ _REASONS_SHOWN = 5
 _LATEST_OUTCOMES, _FEW = 500, 5
 _TOLERATED_SET_ASIDE = 0.2
 _FEWEST_LENGTHS = 10
-# Up to this size, a study whose summary is a tick behind is replayed, which is quick.
+# Up to this many outcomes, a replay is quick.
 _SMALL_STUDY = 5000
 _log = logging.getLogger(__name__)
 
@@ -133,9 +133,10 @@ def _of_daemon(orders: controls.Controls) -> Iterator[str]:
         yield f"it paused itself, since {orders.alarm}"
     if orders.trouble:
         yield f"its daemon cannot work: {orders.trouble}"
-    late = time.time() - orders.heartbeat_due if orders.heartbeat_due else 0
-    if late > 0 and not orders.paused:
-        yield f"its daemon is not running, or is stuck: it is {late / 60:,.0f} minutes overdue"
+    if (late := orders.seconds_overdue()) and not orders.paused:
+        minutes = math.ceil(late / 60)
+        overdue = f"{minutes:,} minute{'s' * (minutes > 1)} overdue"
+        yield f"its daemon is not running, or is stuck: it is {overdue}"
 
 
 def _of_results(stored: StudyReader) -> Iterator[str]:
@@ -198,14 +199,28 @@ class StudyState:
     latest: TickSample | None
     problems: list[str]
     spec_changes: list[str]
+    is_running: bool  # a process holds its lock
+    is_overdue: bool  # its daemon has not reported when it said that it would
+    open_jobs: int
+    last_result: float | None  # Unix time, or seconds into an emulation
+    doubted_hosts: list[int]
+
+    @property
+    def is_small(self) -> bool:
+        return self.outcomes <= _SMALL_STUDY
+
+    @property
+    def fresh_summary(self) -> StudySummary | None:
+        """The saved one if it is whole, or if a running loop will add what it lacks in a moment."""
+        saved, is_ticking = self.saved_summary, self.is_running and not self.is_overdue
+        return saved if saved and (saved.progress.outcomes >= self.outcomes or is_ticking) else None
 
     def summary(self, stored: StudyReader) -> StudySummary:
-        """The saved one, which may lack the last moments, or else one from the model."""
-        saved = self.saved_summary
-        if saved and (saved.progress.outcomes >= self.outcomes or self.outcomes > _SMALL_STUDY):
-            return saved
-        if self.outcomes > _SMALL_STUDY:
-            _log.info("the spec or the results that count have changed, so they are learned again")
+        """The saved one while it is fresh, or else one from the model."""
+        if fresh := self.fresh_summary:
+            return fresh
+        if not self.is_small:
+            _log.info("the summary of '%s' is out of date, so results are replayed", stored.name)
         study = stored.load()
         return StudySummary.of(study, stored.progress)
 
@@ -217,12 +232,34 @@ class RuledHost(NamedTuple):
 
 
 def read_state(stored: StudyReader) -> StudyState:
+    # First, so that a run which ends meanwhile is not taken for one that was killed.
+    is_running = stored.database.is_locked(stored.name)
+    count_open = sa.select(sa.func.count()).where(
+        jobs.c.study_id == stored.id, jobs.c.state == State.OPEN
+    )
+    received = sa.select(outcomes.c.received).where(
+        outcomes.c.study_id == stored.id, outcomes.c.state != State.ABANDONED
+    )
     with stored.database.transaction() as connection:
         changes = spec_history.latest_changes(connection, stored.id)
-    summary, latest = stored.saved_summary(), ticks.latest(stored)
-    orders, problems = controls.read(stored), read_problems(stored)
-    outcomes, held = stored.outcome_count(), count_held(stored)
-    return StudyState(outcomes, held, summary, orders, latest, problems, changes)
+        open_jobs = connection.execute(count_open).scalar_one()
+        last_result = connection.scalar(received.order_by(outcomes.c.number.desc()).limit(1))
+    summary, orders = stored.saved_summary(), controls.read(stored)
+    rulings = trust.read_rulings(stored)
+    return StudyState(
+        outcomes=stored.outcome_count(),
+        held=count_held(stored),
+        saved_summary=summary,
+        orders=orders,
+        latest=ticks.latest(stored),
+        problems=read_problems(stored),
+        spec_changes=changes,
+        is_running=is_running,
+        is_overdue=orders.seconds_overdue() > 0,
+        open_jobs=open_jobs,
+        last_result=last_result,
+        doubted_hosts=sorted(host for host in rulings if rulings[host] == trust.Ruling.DOUBTED),
+    )
 
 
 def read_ruled_hosts(stored: StudyReader) -> list[RuledHost]:
