@@ -33,7 +33,8 @@ def report(
     files = ReportFiles(out, figures, image_format)
     with StudyReader.open(db, name or study, read_only=True) as stored:
         files.prepare(files_of_study(stored.spec, stored.database.url.database or "", out))
-        page = study_page(stored, read_state(stored))
+        state = read_state(stored)
+        page = study_page(stored, state, state.summary(stored))
     images = files.write(page, say_on=None if json else sys.stdout)
     if json:
         text.print_json({"report": str(out.absolute()), "figures": list(map(str, images))})

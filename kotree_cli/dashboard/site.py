@@ -12,17 +12,22 @@ from werkzeug.exceptions import HTTPException
 from generator.store.reader import StudyReader, study_names
 from generator.views.status import read_state
 from kotree_cli.dashboard.cache import CachedPage
+from kotree_cli.dashboard.summaries import Summaries
 from kotree_cli.pages import Page, content_policy, render_page
 from kotree_cli.reports.index import index_page
+from kotree_cli.reports.standing import activity
 from kotree_cli.reports.study import study_page
 from specs import KotreeError
 from specs.errors import quoted
+
+_LATE = "the server is still waiting for the database, or working through its results"
 
 
 def create_site(address: str, host_names: Collection[str] = ()) -> Flask:
     site = Flask(__name__, static_folder=None)
     allowed = {"localhost", *(name.lower() for name in host_names)}
-    index = CachedPage(lambda _: (index_page(address), None))
+    summaries = Summaries(address)
+    index = CachedPage(lambda _: (index_page(address, summaries.if_ready), None))
     studies: dict[str, CachedPage] = {}
 
     @site.before_request
@@ -39,7 +44,8 @@ def create_site(address: str, host_names: Collection[str] = ()) -> Flask:
         name = request.args.get("name", "")
         if name not in studies and name not in study_names(address, read_only=True):
             abort(404, f"there is no study {quoted(name)}")
-        cached = studies.setdefault(name, CachedPage(partial(_build_study, address, name)))
+        build = partial(_build_study, address, name, summaries)
+        cached = studies.setdefault(name, CachedPage(build, partial(_standing, address, name)))
         return _answer(cached, {"name": name}, home="./")
 
     @site.errorhandler(KotreeError)
@@ -71,21 +77,37 @@ def _is_ours(header: str, allowed: Collection[str]) -> bool:
     return False
 
 
-def _build_study(address: str, name: str, known: object) -> tuple[Page, object] | None:
+def _standing(address: str, name: str) -> object:
+    """What a viewer must learn of at once, however long the study's page takes to build."""
+    with StudyReader.open(address, name, read_only=True) as stored:
+        state = read_state(stored)
+        return stored.epoch, activity(state), bool(state.problems)
+
+
+def _build_study(
+    address: str, name: str, summaries: Summaries, known: object
+) -> tuple[Page, object] | None:
     with StudyReader.open(address, name, read_only=True) as stored:
         state = read_state(stored)
         # As text, in which NaN equals NaN.
         version = repr((stored.token, stored.spec.text, state))
-        return None if version == known else (study_page(stored, state), version)
+        if version == known:
+            return None
+        return study_page(stored, state, summaries.get(stored, state)), version
 
 
 def _answer(cached: CachedPage, query: dict[str, str], home: str | None) -> Response:
-    built = cached.get()
-    if "content" in request.args:
-        response = Response(built.content)
-    else:
+    built, is_late = cached.get()
+    trouble = _LATE if is_late else None
+    if "content" not in request.args:
         source = f"?{urlencode(query | {'content': ''})}"
-        response = Response(render_page(built.page, home=home, refresh_from=source))
+        response = Response(
+            render_page(built.page, home=home, refresh_from=source, not_live_because=trouble)
+        )
+    elif trouble:
+        abort(503, trouble)
+    else:
+        response = Response(built.content)
     response.add_etag()
     response.make_conditional(request)
     return response

@@ -11,11 +11,22 @@ from kotree_cli.pages.blocks import (
     Link,
     Notice,
     Page,
+    Remarked,
     Section,
     Table,
+    TableCell,
     Text,
 )
-from kotree_cli.pages.charts import NUMBER_LABEL, Axis, Series, bars, compact, plot
+from kotree_cli.pages.charts import (
+    EVERY_DIGIT,
+    NUMBER_LABEL,
+    Axis,
+    Series,
+    bars,
+    compact,
+    plot,
+    tick_names,
+)
 from kotree_cli.pages.choices import Chart, Choice, slot
 from kotree_cli.pages.document import content_policy, render_content, render_page
 from kotree_cli.pages.export import export_figures, write_page
@@ -24,6 +35,7 @@ from kotree_cli.pages.statistical_charts import boxes, grouped_bars, heat_map, h
 from kotree_cli.pages.theme import NO_VALUE
 
 __all__ = [
+    "EVERY_DIGIT",
     "NO_VALUE",
     "NUMBER_LABEL",
     "Axis",
@@ -36,9 +48,11 @@ __all__ = [
     "Link",
     "Notice",
     "Page",
+    "Remarked",
     "Section",
     "Series",
     "Table",
+    "TableCell",
     "Text",
     "bars",
     "boxes",
@@ -53,6 +67,7 @@ __all__ = [
     "render_page",
     "sheet",
     "slot",
+    "tick_names",
     "trace",
     "write_page",
 ]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import count
 
 from kotree_cli.pages.choices import Chart, Choice
+from kotree_cli.pages.labels import shortened
 
 _LONGEST_STEM = 50
+_VEGA_LITE_HEIGHT = 300
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,28 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Remarked:
+    """A table's cell with smaller lines under its text."""
+
+    text: str
+    remarks: Sequence[str | Notice]
+
+
+TableCell = str | float | Link | Remarked | None
+
+
+@dataclass(frozen=True)
 class Table:
-    """Numbers are formatted and aligned, and None is left blank."""
+    """Numbers are formatted and aligned, and None is left blank.
+
+    On a phone, one that `stacks` shows each row as a list under its first cell.
+    """
 
     columns: Sequence[str]
-    rows: Sequence[Sequence[str | float | Link | None]]
+    rows: Sequence[Sequence[TableCell]]
     title: str = ""
     caption: str = ""
+    stacks: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,11 @@ class Figure:
     chart: Chart
     caption: str = ""
     choices: Sequence[Choice] = ()
+
+    @property
+    def height(self) -> int:
+        """Of its plot, in pixels."""
+        return int(self.chart.get("height", _VEGA_LITE_HEIGHT))
 
 
 @dataclass(frozen=True)
@@ -90,8 +112,13 @@ class Page:
     def figures(self) -> dict[str, Figure]:
         """By the stems of their files."""
         named: dict[str, Figure] = {}
-        for figure in self._figures():
-            stem = re.sub(r"\W+", "-", figure.name.lower())[:_LONGEST_STEM].strip("-") or "figure"
+        figures = list(self._figures())
+        names = [_slug(figure.name) for figure in figures]
+        distinct = shortened(names, _LONGEST_STEM)
+        for figure, name, short in zip(figures, names, distinct, strict=True):
+            start = name[:_LONGEST_STEM]
+            is_shared = any(other != name and other.startswith(start) for other in names)
+            stem = _slug(short if is_shared else start).strip("-") or "figure"
             stems = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
             named[next(free for free in stems if free not in named)] = figure
         return named
@@ -102,3 +129,7 @@ class Page:
                 yield from block.figures
             elif isinstance(block, Figure):
                 yield block
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"\W+", "-", name.lower())

@@ -9,14 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kotree_cli.pages.choices import Chart
+from kotree_cli.pages.labels import shortened
 from kotree_cli.pages.theme import COLOURS
+from specs.arrays import Floats, Ints
 
 _DIGITS, _BAR_PITCH, _MOST_TICKS = 5, 22, 50
-_LABEL_LIMIT, _LETTER_WIDTH, _LINE_HEIGHT, _AXIS_WIDTH = 110, 7, 14, 70  # in pixels
+_LETTER_WIDTH, _LINE_HEIGHT, _AXIS_WIDTH = 7, 14, 70  # in pixels
+_TICK_LETTERS, _ROW_LETTERS, _LEGEND_LETTERS = 20, 25, 40
+_ROUNDING_ERROR = 1e-13  # as a share of a value
+# For tooltips. `compact` has already dropped the digits that tell no values apart.
+EVERY_DIGIT = ",.15~g"
 # Plain from a thousandth to a million, and with an exponent beyond.
 NUMBER_LABEL = (
     "datum.label == '' ? '' : format(datum.value, datum.value != 0 && "
-    "(abs(datum.value) < 0.001 || abs(datum.value) >= 1e6) ? '.9~e' : ',.10~r')"
+    "(abs(datum.value) < 0.001 || abs(datum.value) >= 1e6) ? '.14~e' : ',.15~r')"
 )
 _TIME_LABEL = (
     "utcFormat(datum.value, time(datum.value) % 6e4 ? '%H:%M:%S' : "
@@ -37,8 +43,12 @@ class Axis:
     whole: bool = False  # no ticks between integers
     labels: Sequence[str] = ()  # of the values 0, 1, 2...
 
+    @property
+    def tip_format(self) -> str:
+        return ".13~%" if self.format == "%" else EVERY_DIGIT
+
     def encoding(self, field: str, labels_param: str, *, across: bool = False) -> dict[str, Any]:
-        """For a chart of one's own, which must have `labels` as a param of that name."""
+        """For a chart of one's own, which must have `tick_names(labels)` as that param."""
         scale: dict[str, Any] = {"type": "utc" if self.scale == "time" else self.scale}
         axis: dict[str, Any] = {"tickCount": 5}
         if self.scale == "linear":
@@ -51,8 +61,8 @@ class Axis:
         if self.labels:
             ticks = list(range(0, len(self.labels), len(self.labels) // _MOST_TICKS + 1))
             axis = {"values": ticks, "labelExpr": f"{labels_param}[datum.value]", "grid": False}
-            axis |= {"labelLimit": _LABEL_LIMIT, "labelFlush": False}
-            axis |= _slanted_if_crowded(self.labels) if across else {}
+            axis |= {"labelFlush": False}
+            axis |= _slanted_if_crowded(tick_names(self.labels)) if across else {}
         elif self.format:
             axis["format"] = self.format
         else:
@@ -84,12 +94,13 @@ class Series:
 
 
 def compact(values: ArrayLike, digits: int = _DIGITS) -> list[float | None]:
-    """As short as they can be written and still be drawn apart. What is not finite is None."""
+    """As short as they can be written and still be told apart. What is not finite is None."""
     array = np.asarray(values, dtype=np.float64)
     finite = array[np.isfinite(array)]
     spread = float(np.ptp(finite)) if len(finite) else 0
     digits += round(math.log10(max(np.abs(finite).max() / spread, 1))) if spread else 3
-    rounded = (float(f"{value:.{digits}g}") for value in array.tolist())
+    needed = np.maximum(_digits_to_differ(array), digits).tolist()
+    rounded = (float(f"{value:.{n}g}") for value, n in zip(array.tolist(), needed, strict=True))
     return [
         None if not math.isfinite(v) else int(v) if v.is_integer() and abs(v) < 1e9 else v
         for v in rounded
@@ -117,11 +128,11 @@ def plot(series: Sequence[Series], x: Axis, y: Axis, *, height: int = 260) -> Ch
         for index, one in enumerate(series)
     ]
     params = {
-        "names": [one.label for one in series],
+        "names": shortened([one.label for one in series], _LEGEND_LETTERS),
         "symbols": ["circle" if one.style == "points" else "stroke" for one in series],
         "dashes": dashes,
-        "xLabels": list(x.labels),
-        "yLabels": list(y.labels),
+        "xLabels": tick_names(x.labels),
+        "yLabels": tick_names(y.labels),
     }
     colour = {"type": "nominal", "scale": colours, "legend": legend if labelled else None}
     return {
@@ -146,6 +157,7 @@ def bars(
 ) -> Chart:
     """Level bars from the top down, with whiskers if given. `colours` are places in the palette."""
     columns: dict[str, Sequence[Any]] = {"row": range(len(labels)), "value": compact(values)}
+    columns["name"] = labels
     columns["colour"] = [COLOURS[place % len(COLOURS)] for place in colours or [0] * len(labels)]
     x = replace(axis, zero=True).encoding("value", "names")
     layers: list[Chart] = [
@@ -154,7 +166,7 @@ def bars(
             "encoding": {
                 "x": x,
                 "color": {"field": "colour", "type": "nominal", "scale": None},
-                "tooltip": {"field": "value", "format": axis.format or ",.4~g"},
+                "tooltip": [{"field": "name"}, {"field": "value", "format": axis.tip_format}],
             },
         }
     ]
@@ -162,15 +174,36 @@ def bars(
         columns |= {"low": compact(low), "high": compact(high)}
         ends = {"x": x | {"field": "low"}, "x2": {"field": "high"}}
         layers.append({"mark": {"type": "rule", "color": "black"}, "encoding": ends})
-    names = {"labelExpr": "names[datum.value]", "labelLimit": 150, "ticks": False}
+    names = {"labelExpr": "names[datum.value]", "ticks": False}
     names |= {"labelOverlap": False, "labelPadding": 6}
     return {
         "height": _BAR_PITCH * len(labels),
-        "params": [{"name": "names", "value": list(labels)}],
+        "params": [{"name": "names", "value": row_names(labels)}],
         "data": {"values": _rows(columns)},
         "encoding": {"y": {"field": "row", "type": "ordinal", "title": None, "axis": names}},
         "layer": layers,
     }
+
+
+def tick_names(labels: Sequence[str]) -> list[str]:
+    """Short enough to stand along an axis."""
+    return shortened(labels, _TICK_LETTERS)
+
+
+def row_names(labels: Sequence[str]) -> list[str]:
+    """Short enough to leave most of a phone's width to what stands beside them."""
+    return shortened(labels, _ROW_LETTERS)
+
+
+def _digits_to_differ(values: Floats) -> Ints:
+    """For each value, the significant digits that tell it from the nearest other one."""
+    levels, places = np.unique(np.where(np.isfinite(values), values, 0), return_inverse=True)
+    with np.errstate(all="ignore"):
+        steps = np.diff(levels, prepend=-np.inf, append=np.inf)
+        gaps = np.array([steps[:-1], steps[1:]])
+        gaps[gaps < _ROUNDING_ERROR * np.abs(levels)] = np.inf
+        digits = np.floor(np.log10(np.abs(levels))) - np.floor(np.log10(gaps.min(axis=0) / 2)) + 1
+    return np.where(np.isfinite(digits), digits, 1).astype(np.int64)[places]
 
 
 def _slanted_if_crowded(labels: Sequence[str]) -> Chart:
@@ -178,9 +211,12 @@ def _slanted_if_crowded(labels: Sequence[str]) -> Chart:
     if not any(letter.isalpha() for label in labels for letter in label):
         return {}
     pitch = f"(room - {_AXIS_WIDTH}) / {len(labels)}"
-    is_crowded = f"{pitch} < {min(_LETTER_WIDTH * max(map(len, labels)), _LABEL_LIMIT) + 8}"
+    longest = _LETTER_WIDTH * max(map(len, labels))
+    is_crowded = f"{pitch} < {longest + 8}"
+    # At a slant, the first of them must not reach past the figure's left edge.
+    is_steep = f"{pitch} < {max(2 * _LINE_HEIGHT, 1.5 * longest - _AXIS_WIDTH)}"
     return {
-        "labelAngle": {"expr": f"{is_crowded} ? ({pitch} < {2 * _LINE_HEIGHT} ? -90 : -40) : 0"},
+        "labelAngle": {"expr": f"{is_crowded} ? ({is_steep} ? -90 : -40) : 0"},
         "labelAlign": {"expr": f"{is_crowded} ? 'right' : 'center'"},
         "labelBaseline": {"expr": f"{is_crowded} ? 'middle' : 'top'"},
         "labelPadding": 6,
@@ -217,9 +253,9 @@ def _layers(one: Series, x: Axis, y: Axis, colour: Chart, dash: list[int]) -> li
         crowded = shown.sum() > 100
         mark = {"type": "circle", "size": 14 if crowded else 55, "opacity": 0.45 if crowded else 1}
         band = {"type": "rule", "strokeWidth": 2}
-    tips = [{"field": "y", "title": "value", "format": ",.6~g"}]
+    tips = [{"field": "y", "title": "value", "format": y.tip_format}]
     if x.scale != "time" and not x.labels:
-        tips.append({"field": "x", "title": "at", "format": ",.6~g"})
+        tips.append({"field": "x", "title": "at", "format": x.tip_format})
     layers = [{"data": data, "mark": mark | clip, "encoding": encoding | {"tooltip": tips}}]
     if "low" in arrays and "high" in arrays and np.isfinite(arrays["low"][shown]).any():
         ends = {"y": encoding["y"] | {"field": "low"}, "y2": {"field": "high"}}

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import math
+import struct
+import zlib
 from functools import cache
 from importlib import resources
 from numbers import Integral, Real
@@ -13,21 +15,38 @@ import vl_convert
 from markupsafe import Markup
 
 from kotree_cli.pages.blocks import Figure, Page, Table
-from kotree_cli.pages.theme import CONFIG
+from kotree_cli.pages.choices import Choice
+from kotree_cli.pages.labels import shortened, with_wrapped_titles
+from kotree_cli.pages.theme import CONFIG, DOTS_PER_INCH, dark_chart_style
 from specs.errors import printable
 
+_OPTION_LETTERS, _LONG_WORD = 40, 16
+_PLOT_ON_PHONE = 240  # pixels across
+_INCH = 0.0254  # metres
 
-def render_page(page: Page, *, home: str | None = None, refresh_from: str | None = None) -> str:
+
+def render_page(
+    page: Page,
+    *,
+    home: str | None = None,
+    refresh_from: str | None = None,
+    not_live_because: str | None = None,
+) -> str:
     """A live page keeps fetching `render_content` from `refresh_from`. `home` is linked to."""
     return _template("page.html").render(
         page=page,
         content=Markup(render_content(page)),
         home=home,
         refresh_from=refresh_from,
+        not_live_because=not_live_because,
         policy=content_policy(live=refresh_from is not None),
-        style=Markup(_asset("page.css")),
+        style=Markup(_style()),
         scripts=[Markup(script) for script in _scripts()],
-        config=CONFIG,
+        config={
+            "theme": CONFIG,
+            "pngScale": DOTS_PER_INCH / 72,
+            "pngResolution": _png_resolution(),
+        },
     )
 
 
@@ -42,7 +61,7 @@ def content_policy(*, live: bool) -> str:
     """Only our own scripts run, and only a live page may make requests, to its own server."""
     scripts = " ".join(map(_hash, _scripts()))
     return (
-        f"default-src 'none'; script-src {scripts}; style-src {_hash(_asset('page.css'))}; "
+        f"default-src 'none'; script-src {scripts}; style-src {_hash(_style())}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     ) + live * "; connect-src 'self'"
 
@@ -62,7 +81,27 @@ def _definition(figure: Figure) -> Any:
     options = {
         choice.name: [dict(slots) for _, slots in choice.options] for choice in figure.choices
     }
-    return plain({"chart": figure.chart, "options": options})
+    # A page must fit a phone. A low plot is also a narrow one, among others in a gallery.
+    size = min(figure.height + 20, _PLOT_ON_PHONE), figure.height
+    options = {name: with_wrapped_titles(own, *size) for name, own in options.items()}
+    return plain({"chart": with_wrapped_titles(figure.chart, *size), "options": options})
+
+
+def _option_labels(choice: Choice) -> list[str]:
+    return shortened([label for label, _ in choice.options], _OPTION_LETTERS)
+
+
+def _has_long_word(value: object) -> bool:
+    """Such a cell may break anywhere, or it would push the columns after it off a phone."""
+    text = getattr(value, "text", value)
+    return isinstance(text, str) and any(len(word) > _LONG_WORD for word in text.split())
+
+
+def _png_resolution() -> list[int]:
+    """The bytes of a PNG's pHYs chunk, which a browser leaves out of what it draws."""
+    per_metre = round(DOTS_PER_INCH / _INCH)
+    chunk = b"pHYs" + struct.pack(">IIB", per_metre, per_metre, 1)
+    return list(struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)))
 
 
 def _cell(value: object) -> object:
@@ -92,13 +131,20 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"definition": _definition, "cell": _cell, "numeric": _numeric_columns}
+    environment.filters["option_labels"] = _option_labels
+    environment.tests["long"] = _has_long_word
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment.get_template(name)
 
 
 @cache
-def _scripts() -> tuple[str, str]:
-    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), _asset("page.js")
+def _scripts() -> tuple[str, ...]:
+    ours = map(_asset, ("figures.js", "patch.js", "live.js"))
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"), *ours
+
+
+def _style() -> str:
+    return _asset("page.css") + dark_chart_style()
 
 
 def _asset(name: str) -> str:

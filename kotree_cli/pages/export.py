@@ -8,10 +8,11 @@ from kotree_cli.output_files import writing, writing_bytes
 from kotree_cli.pages.blocks import Figure, Page
 from kotree_cli.pages.choices import filled
 from kotree_cli.pages.document import plain, render_page
-from kotree_cli.pages.theme import CONFIG
+from kotree_cli.pages.labels import with_wrapped_titles
+from kotree_cli.pages.theme import CONFIG, DOTS_PER_INCH
 from specs import InputError
 
-_WIDTH, _DOTS_PER_INCH = 560, 300
+_WIDTH, _PLOT_WIDTH = 560, 460
 
 
 def write_page(page: Page, path: Path) -> None:
@@ -36,7 +37,8 @@ def export_figures(page: Page, directory: Path, image_format: str = "svg") -> li
 
 def _image(figure: Figure, image_format: str) -> bytes:
     config = CONFIG | {"params": [{"name": "room", "value": _WIDTH}]}
-    chart = plain(filled(figure.chart, figure.choices) | {"width": _WIDTH, "config": config})
+    chart = with_wrapped_titles(filled(figure.chart, figure.choices), _PLOT_WIDTH, figure.height)
+    chart = plain(chart | {"width": _WIDTH, "config": config})
     if image_format == "png":
-        return vl_convert.vegalite_to_png(chart, ppi=_DOTS_PER_INCH, allowed_base_urls=[])
+        return vl_convert.vegalite_to_png(chart, ppi=DOTS_PER_INCH, allowed_base_urls=[])
     return vl_convert.vegalite_to_svg(chart, allowed_base_urls=[]).encode()

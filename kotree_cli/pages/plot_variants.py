@@ -31,10 +31,6 @@ def trace(
 
 def sheet(panels: Mapping[str, Chart]) -> Chart:
     """Plots of the same series, under their titles. For a file only: it fits no page's width."""
-    # The theme fits titles to the whole chart's size, which a sheet does not have.
-    for layer in (layer for one in panels.values() for layer in one["layer"]):
-        for channel in "xy":
-            layer["encoding"][channel]["axis"]["titleLimit"] = _PANEL_WIDTH
     return {
         "autosize": "pad",
         "columns": _PANELS_ACROSS,

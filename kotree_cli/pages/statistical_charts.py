@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kotree_cli.pages.charts import Axis, compact
+from kotree_cli.pages.charts import EVERY_DIGIT, Axis, compact, row_names
 from kotree_cli.pages.choices import Chart
-from kotree_cli.pages.theme import COLOURS
+from kotree_cli.pages.theme import COLOURS, INK_ON_FILL, PAPER_ON_FILL
 
 _ROW_PITCH, _BAR_PITCH, _LETTER_WIDTH = 26, 14, 6
-_MOST_HEIGHT, _LONGEST_LABEL = 380, 23
+_MOST_HEIGHT = 380
 _PALE = "#f7f7f7"
 _DARK = 0.8  # of the way along a colour scale, where white text reads better than black
 
@@ -43,14 +43,14 @@ def heat_map(
     legend = {"title": colour.title, "gradientLength": 180, "gradientThickness": 10}
     fill = {"field": "value", "type": "quantitative", "scale": scale}
     # From `room`, since `width` changes after the labels have been given their space.
-    margin = _LETTER_WIDTH * min(max(map(len, rows.labels)), _LONGEST_LABEL) + 30
+    margin = _LETTER_WIDTH * max(map(len, row_names(rows.labels))) + 30
     cell_width = f"(room - {margin}) / {len(columns.labels)}"
     longest_text = max(len(text) for own in texts for text in own)
     is_slanted = f"{cell_width} < {_LETTER_WIDTH * max(map(len, columns.labels)) + 4}"
     x = _names("column", "columns", columns.title)
     x["axis"]["labelAngle"] = {"expr": f"{is_slanted} ? -60 : 0"}
     x["axis"]["labelAlign"] = {"expr": f"{is_slanted} ? 'right' : 'center'"}
-    is_dark = {"test": f"abs(datum.value) > {_DARK * high}", "value": "white"}
+    is_dark = {"test": f"abs(datum.value) > {_DARK * high}", "value": PAPER_ON_FILL}
     text_opacity = {"expr": f"{cell_width} >= {_LETTER_WIDTH * longest_text} ? 1 : 0"}
     tips = [{"field": name, "title": name} for name in ("down", "across", "text")]
     return {
@@ -72,7 +72,7 @@ def heat_map(
                 "mark": {"type": "text", "fontSize": 11, "opacity": text_opacity},
                 "encoding": {
                     "text": {"field": "text"},
-                    "color": {"condition": is_dark, "value": "black"},
+                    "color": {"condition": is_dark, "value": INK_ON_FILL},
                 },
             },
         ],
@@ -94,7 +94,7 @@ def histogram(edges: ArrayLike, counts: Sequence[int], x: Axis, y: Axis, *, heig
             "x2": {"field": "to"},
             "y": replace(y, zero=True).encoding("count", ""),
             "y2": {"datum": 0},
-            "tooltip": [{"field": name, "format": ",.6~g"} for name in ("from", "to", "count")],
+            "tooltip": [{"field": name, "format": EVERY_DIGIT} for name in ("from", "to", "count")],
         },
     }
 
@@ -111,7 +111,7 @@ def boxes(labels: Sequence[str], spreads: Sequence[Sequence[float]], axis: Axis)
         ends = {"x": axis.encoding(start, "")} | ({"x2": {"field": end}} if end else {})
         return {"mark": mark, "encoding": ends}
 
-    tips = [{"field": part, "format": ",.4~g"} for part in parts]
+    tips = [{"field": part, "format": EVERY_DIGIT} for part in parts]
     return {
         "height": _ROW_PITCH * len(labels),
         "params": _params(names=labels),
@@ -120,7 +120,7 @@ def boxes(labels: Sequence[str], spreads: Sequence[Sequence[float]], axis: Axis)
         "layer": [
             layer({"type": "rule", "color": "black"}, "low", "high"),
             layer({"type": "bar", "color": COLOURS[5], "size": 14}, "p25", "p75"),
-            layer({"type": "tick", "color": "black", "size": 14, "thickness": 2}, "median"),
+            layer({"type": "tick", "color": INK_ON_FILL, "size": 14, "thickness": 2}, "median"),
             layer(
                 {
                     "type": "point",
@@ -155,7 +155,7 @@ def grouped_bars(labels: Sequence[str], rivals: Mapping[str, ArrayLike], axis: A
             "y": _names("row", "names"),
             "yOffset": rival,
             "color": rival | {"legend": legend},
-            "tooltip": {"field": "value", "format": axis.format or ",.4~g"},
+            "tooltip": {"field": "value", "format": axis.tip_format},
         },
     }
 
@@ -167,10 +167,4 @@ def _names(field: str, param: str, title: str = "") -> Chart:
 
 
 def _params(**labels: Sequence[str]) -> list[dict[str, Any]]:
-    return [{"name": name, "value": list(map(_short, own))} for name, own in labels.items()]
-
-
-def _short(label: str) -> str:
-    """Long names tend to differ at their ends, as sensors' do."""
-    kept = _LONGEST_LABEL // 2
-    return label if len(label) <= _LONGEST_LABEL else f"{label[:kept]}…{label[-kept:]}"
+    return [{"name": name, "value": row_names(own)} for name, own in labels.items()]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kotree_cli.pages import Axis
+from kotree_cli.pages import Axis, tick_names
 from specs import Spec
 from specs.arrays import Floats
 from specs.space import Parameter
@@ -19,7 +19,7 @@ def goal_name(spec: Spec) -> str:
 
 def goal_title(spec: Spec) -> str:
     better = "higher" if spec.maximize else "lower"
-    return goal_name(spec) + ("" if spec.cover else f" ({better} is better)")
+    return spec.goal.text + ("" if spec.cover else f" ({better} is better)")
 
 
 def suits_logs(values: ArrayLike) -> bool:
@@ -30,7 +30,7 @@ def suits_logs(values: ArrayLike) -> bool:
 
 def parameter_axis(parameter: Parameter, low: float, high: float) -> Axis:
     if parameter.kind == "choice":
-        return Axis(parameter.name, labels=parameter.choices)
+        return Axis(parameter.name, labels=tick_names(parameter.choices))
     title = parameter.name + parameter.log * " (log scale)"
     whole = parameter.kind == "integer"
     return Axis(title, "log" if parameter.log else "linear", domain=(low, high), whole=whole)

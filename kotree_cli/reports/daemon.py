@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from assessment import Assessment
-from generator.store.summaries import StudySummary
 from generator.store.ticks import TickSample
 from generator.views.status import RuledHost, StudyState
 from kotree_cli import text
@@ -25,50 +24,22 @@ from kotree_cli.pages import (
 )
 from kotree_cli.reports.axes import clock_axis
 from kotree_cli.reports.quantities import cpu_time, number, time_unit
+from kotree_cli.reports.standing import activity_sentence
 from specs import Spec
 
 _MOST_HOSTS = 50
 _YEAR = 365 * 86400
-_ACTIVITIES = {
-    "Paused": "A person has paused it, until: kotree resume",
-    "Needs a person": "It needs a person, for the reasons at the top of this page.",
-    "Ended": "The search has ended, since {reason}.",
-    "Running": "Its daemon is running, and has {jobs} out.",
-    "Jobs out": "At its latest tick, it had {jobs} out.",
-    "Idle": "It has no job out.",
-    "Not started": "It has made no job yet.",
-}
-
-
-def activity(state: StudyState) -> str:
-    """A key of `_ACTIVITIES`."""
-    latest = state.latest
-    signs = (
-        state.orders.paused,
-        state.problems,
-        latest and latest.stopped_because,
-        state.orders.heartbeat_due,
-        latest and latest.in_flight,
-        latest or state.outcomes,
-        True,
-    )
-    return next(word for word, sign in zip(_ACTIVITIES, signs, strict=True) if sign)
 
 
 def daemon_section(
     spec: Spec,
     state: StudyState,
-    summary: StudySummary,
     ticks: list[TickSample],
     hosts: list[RuledHost],
     forecasts: Iterable[Block],
 ) -> Section:
     latest = state.latest
-    jobs = text.counted(latest.in_flight if latest else summary.open_jobs, "job")
-    sentence = _ACTIVITIES[activity(state)].format(
-        jobs=jobs, reason=latest and latest.stopped_because
-    )
-    blocks: list[Block] = [Text(sentence, lead=True), *_warnings(state)]
+    blocks: list[Block] = [Text(activity_sentence(state), lead=True), *_warnings(state)]
     if latest and latest.assessment:
         blocks += _assessment(spec, latest, latest.assessment)
     elif latest:

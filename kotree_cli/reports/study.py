@@ -13,15 +13,16 @@ from kotree_cli.pages import Block, Facts, Notice, Page, Text
 from kotree_cli.reports.axes import goal_title
 from kotree_cli.reports.best import best_section
 from kotree_cli.reports.cpu import cpu_section
-from kotree_cli.reports.daemon import activity, daemon_section
+from kotree_cli.reports.daemon import daemon_section
 from kotree_cli.reports.forecasts import forecast_blocks
 from kotree_cli.reports.parameters import parameters_section
-from kotree_cli.reports.quantities import cpu_time, number
+from kotree_cli.reports.quantities import cpu_time
+from kotree_cli.reports.standing import activity, best_goal, last_result, warnings
 from specs import Spec
 
 
-def study_page(stored: StudyReader, state: StudyState) -> Page:
-    spec, summary = stored.spec, state.summary(stored)
+def study_page(stored: StudyReader, state: StudyState, summary: StudySummary) -> Page:
+    spec = stored.spec
     sample = read_sample(stored, summary.progress.outcomes)
     effects, ticks = fit_effects(sample), read_ticks(stored)
     lengths = read_recent_lengths(stored)
@@ -30,9 +31,9 @@ def study_page(stored: StudyReader, state: StudyState) -> Page:
         best_section(spec, summary, sample, effects),
         parameters_section(sample, effects, summary.best),
         cpu_section(spec, summary.progress, state.latest, sample, lengths),
-        daemon_section(spec, state, summary, ticks, hosts, forecasts),
+        daemon_section(spec, state, ticks, hosts, forecasts),
     ]
-    top: list[Block] = [Notice(f"It needs a person: {problem}.") for problem in state.problems]
+    top: list[Block] = [Notice(warning) for warning in warnings(state)]
     top.append(_headlines(spec, state, summary))
     if state.held:
         waiting = text.counted(state.held, "result")
@@ -60,12 +61,13 @@ def _subtitle(stored: StudyReader, state: StudyState, summary: StudySummary) -> 
 def _headlines(spec: Spec, state: StudyState, summary: StudySummary) -> Facts:
     progress, best = summary.progress, summary.best
     failures = progress.results - progress.counts[Use.USEFUL]
+    open_jobs, when = f"{text.counted(state.open_jobs, 'job')} open", last_result(state)
     facts = [
         ("Results", f"{progress.results:,}", f"{failures:,} of them failed"),
         ("CPU time", cpu_time(sum(progress.cpu_seconds)), "as reported"),
-        ("Status", activity(state), f"{text.counted(summary.open_jobs, 'job')} open"),
+        ("Status", activity(state), open_jobs + f"; last result {when}" * bool(when)),
     ]
     if not spec.cover:
-        value = number(best.goal) if best else "none yet"
-        facts.insert(0, ("Best goal", value, goal_title(spec)))
+        value, sureness = best_goal(best)
+        facts.insert(0, ("Best goal", value, "; ".join(filter(None, [goal_title(spec), sureness]))))
     return Facts(facts)

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from contextlib import closing
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -16,6 +17,13 @@ from kotree_cli.pages import Page
 from specs import parse_spec
 from tests.support.command import kotree
 from tests.support.reports import HOSTILE, PLANE, Document, empty, imported, plane
+from tests.support.servers import wait_until
+
+
+@pytest.fixture(autouse=True)
+def _without_haste(monkeypatch):
+    """A request waits for its build, however busy the machine is."""
+    monkeypatch.setattr(cache, "_WAIT_SECONDS", 120)
 
 
 def client_of(db="kotree.db", *names):
@@ -73,25 +81,42 @@ def test_a_page_is_sent_again_only_when_the_study_has_changed(monkeypatch):
     assert Document(client.get(url, headers=known).text).fact("Results") == "80"
 
 
-def test_viewers_share_a_build_and_a_slow_one_earns_a_long_rest():
-    now, builds = [0.0], []
+def test_viewers_share_a_build_and_a_slow_one_earns_a_rest_that_a_kill_cuts_short():
+    now, builds, standing = [0.0], [], ["Running"]
 
     def build(known):
         builds.append(known)
         now[0] += 2
         return Page("t", "", []), len(builds)
 
-    cached = CachedPage(build, lambda: now[0])
+    cached = CachedPage(build, lambda: standing[0], lambda: now[0], lambda: now[0])
     viewers = [threading.Thread(target=cached.get) for _ in range(8)]
     for viewer in viewers:
         viewer.start()
     for viewer in viewers:
         viewer.join()
     versions = []
-    for wait in (0, 1, 17, 1):
+    for wait, standing[0] in [*zip((0, 1, 17, 1, 1), 5 * ["Running"], strict=True), (1, "Stopped")]:
         now[0] += wait
-        versions.append(cached.get().version)
-    assert (versions, builds) == ([1, 2, 2, 3], [None, 1, 2])
+        versions.append(cached.get()[0].version)
+    assert (versions, builds) == ([1, 2, 2, 3, 3, 4], [None, 1, 2, 3])
+
+
+@pytest.mark.parametrize("address", ["/?", "/study?name=study&"])
+def test_a_page_is_not_live_while_its_database_blocks(postgres, monkeypatch, address):
+    db = postgres.url(postgres.new_database())
+    empty(db=db)
+    client = client_of(db)
+    assert Document(client.get(address).text).texts("//*[@id='live']/text()") == ["Live"]
+    with psycopg.connect(db) as blocker, monkeypatch.context() as patch:
+        blocker.execute("LOCK TABLE studies")
+        patch.setattr(cache, "_WAIT_SECONDS", 0)
+        patch.setattr(cache, "_LATE_SECONDS", 0.1)
+        late = wait_until(lambda: (r := client.get(f"{address}content")).status_code == 503 and r)
+        assert "still waiting for the database" in late.text
+        (status,) = Document(client.get(address).text).texts("//*[@id='live']/text()")
+        assert status == f"Not live: {late.text}"
+    wait_until(lambda: client.get(f"{address}content").status_code == 200)
 
 
 def test_no_page_shows_the_password(postgres):

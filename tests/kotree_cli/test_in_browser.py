@@ -1,12 +1,22 @@
+import os
 import re
+import signal
+import struct
+import time
+import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from lxml import etree
 
+from generator.store import controls
+from generator.store.reader import StudyReader
+from kotree_cli.pages import Axis, Figure, Page, Section, Series, plot, write_page
 from tests.support.browser import Tab
-from tests.support.command import logged, started
+from tests.support.command import kotree_json, logged, started
+from tests.support.fleets import run_on_hosts
 from tests.support.reports import HOSTILE, PLANE, empty, imported, plane, report
 
 MIXED = f"""
@@ -19,17 +29,48 @@ MIXED = f"""
 CELLS = "#figure-cells .mark-rect.role-mark path"
 
 
-def mixed(count, seed=0):
+def mixed(count, seed=0, step=0):
     rng = np.random.default_rng(seed)
     x, rate = rng.random(count), 10 ** rng.uniform(-3, 1, count)
     kind = rng.choice([HOSTILE, "__proto__", "constructor"], count)
-    goal = 3 * x + np.log10(rate) / 2
+    goal = 3 * x + np.log10(rate) / 2 + step * (kind == "constructor")
     imported(MIXED, name=HOSTILE, x=x, rate=rate, kind=kind, image=goal, cpu_time=60 + 60 * x)
 
 
-def opened(browser, width=1280):
+def opened(browser, width=1280, theme="light"):
     report()
-    return Tab(browser, Path("report.html").absolute().as_uri(), width)
+    return Tab(browser, Path("report.html").absolute().as_uri(), width, theme)
+
+
+@contextmanager
+def served(browser, *arguments):
+    """A real server, and a tab on its front page."""
+    with started("serve", "--port", 0, *arguments) as server:
+        logged("serving")
+        tab = Tab(browser, re.search(r"http://127\.0\.0\.1:\d+/", Path("log").read_text())[0])
+        yield server, tab
+        tab.page.close()
+
+
+def dots_per_inch(png):
+    """From each pHYs chunk, once every chunk has passed its checksum."""
+    found, data = [], png.read_bytes().removeprefix(b"\x89PNG\r\n\x1a\n")
+    while data:
+        end = 8 + int.from_bytes(data[:4])
+        assert zlib.crc32(data[4:end]) == int.from_bytes(data[end : end + 4])
+        if data[4:8] == b"pHYs":
+            across, up, unit = struct.unpack(">IIB", data[8:end])
+            found.append((round(0.0254 * across * unit), round(0.0254 * up * unit)))
+        data = data[end + 4 :]
+    return found
+
+
+def contrast(*colours):
+    """As WCAG defines it, between two that are written as rgb(r, g, b)."""
+    shares = np.array([re.findall(r"\d+", colour)[:3] for colour in colours], dtype=float) / 255
+    linear = np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4)
+    dark, light = sorted(linear @ [0.2126, 0.7152, 0.0722] + 0.05)
+    return light / dark
 
 
 def axis_titles(tab):
@@ -56,16 +97,14 @@ def test_the_reader_picks_the_pair_and_the_colour_and_saves_the_figure(browser):
     assert axis_titles(tab) == ["kind", "x"]
     assert abs(np.corrcoef(drawn_cells(tab))[0, 1]) < 0.3
     labels = tab.texts("#figure-cells .role-axis-label text")
-    assert labels[0].startswith(HOSTILE[:10])
+    assert labels[0].startswith("</script>…")
     assert labels[1:3] == ["__proto__", "constructor"]
     tab.page.locator(CELLS).nth(3).hover()
     assert "results" in tab.page.inner_text("#vg-tooltip-element")
-    for suffix in ("svg", "png"):
-        with tab.page.expect_download() as download:
-            tab.page.click(f"#figure-cells button[data-format={suffix}]")
-        download.value.save_as(download.value.suggested_filename)
-    assert "kind" in etree.parse("cells.svg").getroot().itertext()
-    assert Path("cells.png").read_bytes().startswith(b"\x89PNG")
+    assert "kind" in etree.parse(tab.save("cells", "svg")).getroot().itertext()
+    assert dots_per_inch(tab.save("cells", "png")) == [(300, 300)]
+    tab.choose("cells", y="kind")
+    assert axis_titles(tab) == ["x", "kind"]
     assert (tab.texts("h1"), tab.texts("img"), tab.complaints) == ([HOSTILE], [], [])
 
 
@@ -83,32 +122,129 @@ def test_studies_of_every_size_fit_a_phone(browser, parameters, figures):
     assert tab.complaints == []
 
 
-def test_new_results_arrive_and_the_reader_keeps_the_pair_and_the_place(browser):
+def test_long_names_stay_distinct_on_a_dark_phone_and_saved_figures_stay_light(browser):
+    names = [f"coupling_constant_of_the_{layer}_layer_in_reduced_units" for layer in ("in", "out")]
+    choices = [f"incomplete_cholesky_with_fill_{fill}_and_reverse_ordering" for fill in range(3)]
+    goal = "fraction_of_events_that_were_reconstructed_correctly"
+    spec = "".join(f"@parameter {name} real [0 1]\n" for name in names)
+    spec += f"@parameter kind choice [{' '.join(choices)}]\n@metric {goal}\n@goal maximize {goal}"
+    x, y, kind = np.random.default_rng(0).random((3, 150))
+    columns = {names[0]: x, names[1]: y, goal: 2 * x + y + 9 * (kind > 0.5)}
+    imported(spec, **columns, kind=np.array(choices)[(3 * kind).astype(int)])
+    tab = opened(browser, width=360, theme="dark")
+    tab.choose("cells", x="kind")
+    for figure, count in (("importance", 3), ("cells", 3), ("effect-kind", 3)):
+        labels = tab.texts(f"#figure-{figure} .role-axis-label text")
+        assert len({label for label in labels if re.search("[a-z]", label)}) == count, labels
+    assert len(set(tab.texts("#figure-cells select[name=x] option"))) == 3
+    for title in ("#figure-progress-per-job .role-axis-title", "#figure-cells .role-legend-title"):
+        assert f"{goal}(higher is better)" in tab.texts(f"{title} text")
+    cut_off = tab.page.eval_on_selector_all(
+        ".chart text:not([opacity='0']), td, select",
+        """all => all.filter(each => {
+            const box = each.getBoundingClientRect();
+            const frame = each.closest(".chart, section").getBoundingClientRect();
+            return box.width && (box.left < frame.left - 1 || box.right > frame.right + 1);
+        }).map(each => each.textContent)""",
+    )
+    assert cut_off == []
+
+    def looks(selector, paint):
+        script = f"all => all.map(each => getComputedStyle(each).{paint})"
+        return set(tab.page.eval_on_selector_all(selector, script))
+
+    (paper,) = looks("section", "backgroundColor")
+    assert contrast(paper, "rgb(0, 0, 0)") < 2
+    assert looks(".chart svg", "backgroundColor") == {"rgba(0, 0, 0, 0)"}
+    inks = looks(".chart text", "fill") | looks("p, a, td, th, dt, dd, select, button", "color")
+    assert min(contrast(paper, ink) for ink in inks) > 4.5
+    strokes = looks(".mark-line path, .role-mark line", "stroke")
+    assert min(contrast(paper, stroke) for stroke in strokes) > 3
+    image = etree.parse(tab.save("importance", "svg"))
+    assert image.xpath("/*/*[1]/@fill") == ["white"]
+    assert set(image.xpath("//*[local-name()='text']/@fill")) == {"#1c2430", "#525c6b"}
+    assert tab.complaints == []
+
+
+def test_an_axis_and_a_tooltip_tell_close_values_apart(browser):
+    goals = [0.5, 0.9999712, 0.9999719]
+    line = plot([Series("", [0, 1, 2], goals)], Axis("x"), Axis("y"))
+    close = plot([Series("", [0, 1], [1e7 + 1e-4, 1e7 + 9e-4])], Axis("x"), Axis("y"))
+    figures = [Figure("line", "", line), Figure("close", "", close)]
+    write_page(Page("", "", [Section("", figures)]), Path("page.html"))
+    tab, tips = Tab(browser, Path("page.html").absolute().as_uri()), []
+    for point in tab.page.locator("#figure-line .mark-symbol path").all():
+        point.hover()
+        tips.append(float(tab.texts("#vg-tooltip-element .value")[0]))
+    assert tips == goals
+    ticks = [tick for tick in tab.texts("#figure-close .role-axis-label text") if "e+7" in tick]
+    assert len(set(ticks)) == len(ticks) > 2
+
+
+def test_new_results_arrive_and_the_reader_keeps_the_pair_the_place_and_the_selection(browser):
     mixed(200)
-    with started("serve", "--port", 0) as server:
-        logged("serving")
-        tab = Tab(browser, re.search(r"http://127\.0\.0\.1:\d+/", Path("log").read_text())[0])
-        imported(PLANE, name="newcomer", **plane(20))
-        tab.page.wait_for_selector("a:text('newcomer')")
-        tab.page.click("td a")
-        tab.page.wait_for_selector(CELLS)
-        drawn = tab.page.query_selector("main")
-        # A refresh with nothing new must leave the page alone, and with it any selected text.
-        for _ in range(2):
-            tab.page.wait_for_event("response")
-        assert drawn.evaluate("main => main.isConnected")
-        tab.choose("cells", x="kind", y="rate")
-        figure = tab.page.locator("#figure-cells").first
+    with served(browser) as (server, tab):
+        page = tab.page
+        page.focus("td a")
+        imported(PLANE, name="0", **plane(20))
+        page.wait_for_selector("a:text-is('0')")
+        assert page.evaluate("document.activeElement.textContent") == HOSTILE
+        page.keyboard.press("Enter")
+        page.wait_for_selector(CELLS)
+        tab.choose("cells", y="kind")
+        figure = page.locator("#figure-cells")
         figure.scroll_into_view_if_needed()
-        place, cells = figure.bounding_box()["y"], tab.page.locator(CELLS).count()
-        mixed(600, seed=1)
-        tab.page.wait_for_selector("dd:text-is('800')")
-        tab.settle()
-        assert axis_titles(tab)[:2] == ["kind", "rate (log scale)"]
-        assert tab.page.locator(CELLS).count() > cells
-        assert tab.page.evaluate("scrollY") > 500
+        page.focus("#figure-cells button")
+        page.evaluate("getSelection().selectAllChildren(document.querySelectorAll('dd')[2])")
+        place, cells = figure.bounding_box()["y"], page.locator(CELLS).count()
+        # The kind comes to matter most, and so to be the page's own choice for across.
+        mixed(600, seed=1, step=30)
+        page.wait_for_selector("#live:text-is('Live, but for the selected text')")
+        assert page.evaluate("getSelection().toString()") == "200"
+        assert page.evaluate("document.activeElement.textContent") == "SVG"
+        assert tab.texts("#figure-cells select[name=x] option[selected]") == ["kind"]
+        assert axis_titles(tab) == ["x", "kind"]
+        assert page.locator(CELLS).count() > cells
+        assert page.evaluate("scrollY") > 500
         assert figure.bounding_box()["y"] == pytest.approx(place, abs=2)
+        page.evaluate("getSelection().selectAllChildren(document.querySelector('h1'))")
+        tab.wait_for_fact("Results", 800)
+        assert page.evaluate("getSelection().toString()") == HOSTILE
         assert tab.complaints == []
+
+        server.send_signal(signal.SIGSTOP)
+        warning = page.wait_for_selector("#live:text-is('Not live: the server does not answer')")
+        assert 0 <= warning.bounding_box()["y"] < 50 < page.evaluate("scrollY")
+        server.send_signal(signal.SIGCONT)
+        page.wait_for_selector("#live:text-is('Live')")
         server.terminate()
         assert server.wait() == 0
-    tab.page.wait_for_selector("#live:has-text('the server does not answer')")
+        page.wait_for_selector("#live:has-text('the server does not answer')")
+
+
+def test_a_page_follows_a_daemon_that_runs_hangs_and_is_killed(browser, project, daemon, db):
+    with started(*daemon, "--db", db) as process:
+        logged("20 submitted")
+        with served(browser, "--db", db) as (_, tab):
+            tab.page.click("td a")
+            tab.wait_for_fact("Status", "Running")
+            run_on_hosts(project)
+            tab.wait_for_fact("Results", 20)
+            with StudyReader.open(db) as stored:
+                # With SQLite's write lock in our hands, the daemon cannot be caught holding it.
+                with stored.database.transaction(write=True):
+                    process.send_signal(signal.SIGSTOP)
+                    os.waitpid(process.pid, os.WUNTRACED)
+                controls.write(stored, heartbeat_due=time.time() - 570)
+            tab.wait_for_fact("Status", "Needs a person")
+            assert "is not running, or is stuck: it is 1" in tab.texts(".notice")[0]
+            process.kill()
+            tab.wait_for_fact("Status", "Stopped")
+            last = time.gmtime(kotree_json("status", "--db", db)["last_outcome"])
+            when = time.strftime("%Y-%m-%d %H:%M:%S UTC", last)
+            assert f"Last result: {when}." in tab.texts(".lead")[-1]
+            tab.page.click("text=All studies")
+            tab.page.wait_for_selector("td")
+            _, status, count, *_, shown = tab.texts("td")
+            assert re.fullmatch(r"StoppedIt needs a person: .* minutes overdue\.\s*", status)
+            assert (count, shown, tab.complaints) == ("20", when, [])
