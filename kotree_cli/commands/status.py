@@ -19,18 +19,21 @@ def status(
 ) -> None:
     """Count a study's jobs, and say why those that did not succeed did not."""
     from generator.store.reader import StudyReader
-    from generator.views.status import read_status
+    from generator.views.status import read_state, read_status
+    from kotree_cli.reports.standing import has_stopped
 
     if check:
         _check(db, study, json)
         return
     with StudyReader.open(db, study) as stored:
-        found, summary = read_status(stored), stored.summary()
+        found, summary, state = read_status(stored), stored.summary(), read_state(stored)
     pressed, constant = summary.pressed_bounds, summary.constant_metrics
     if json:
         text.print_json(asdict(found) | {"pressed_bounds": pressed, "constant_metrics": constant})
     else:
         print(text.status_text(found), *text.constant_warnings(constant), sep="\n")
+        if has_stopped(state):
+            print("It has stopped: nothing is running it now.")
         print(text.pressed_text(pressed, stored.spec), end="")
 
 

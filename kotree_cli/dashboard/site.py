@@ -20,8 +20,6 @@ from kotree_cli.reports.study import study_page
 from specs import KotreeError
 from specs.errors import quoted
 
-_LATE = "the server is still waiting for the database, or working through its results"
-
 
 def create_site(address: str, host_names: Collection[str] = ()) -> Flask:
     site = Flask(__name__, static_folder=None)
@@ -98,16 +96,15 @@ def _build_study(
 
 def _answer(cached: CachedPage, query: dict[str, str], home: str | None) -> Response:
     built, is_late = cached.get()
-    trouble = _LATE if is_late else None
-    if "content" not in request.args:
+    if "content" in request.args:
+        response = Response(built.content)
+    else:
         source = f"?{urlencode(query | {'content': ''})}"
         response = Response(
-            render_page(built.page, home=home, refresh_from=source, not_live_because=trouble)
+            render_page(built.page, home=home, refresh_from=source, is_late=is_late)
         )
-    elif trouble:
-        abort(503, trouble)
-    else:
-        response = Response(built.content)
+    # Sent with every answer, since a browser keeps the old headers that a 304 leaves out.
+    response.headers["Kotree-Late"] = "yes" if is_late else "no"
     response.add_etag()
     response.make_conditional(request)
     return response

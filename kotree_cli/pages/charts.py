@@ -68,7 +68,9 @@ class Axis:
         else:
             axis["labelExpr"] = _TIME_LABEL if self.scale == "time" else NUMBER_LABEL
         if self.whole:
+            # Over a span of one or two, Vega still puts ticks at the halves.
             axis["tickMinStep"] = 1
+            axis["labelExpr"] = f"datum.value % 1 ? '' : ({axis.get('labelExpr', 'datum.label')})"
         kind = "temporal" if self.scale == "time" else "quantitative"
         return {"field": field, "type": kind, "title": self.title, "scale": scale, "axis": axis}
 
@@ -214,7 +216,7 @@ def _slanted_if_crowded(labels: Sequence[str]) -> Chart:
     longest = _LETTER_WIDTH * max(map(len, labels))
     is_crowded = f"{pitch} < {longest + 8}"
     # At a slant, the first of them must not reach past the figure's left edge.
-    is_steep = f"{pitch} < {max(2 * _LINE_HEIGHT, 1.5 * longest - _AXIS_WIDTH)}"
+    is_steep = f"{pitch} < {max(2 * _LINE_HEIGHT, 1.3 * longest - _AXIS_WIDTH)}"
     return {
         "labelAngle": {"expr": f"{is_crowded} ? ({is_steep} ? -90 : -40) : 0"},
         "labelAlign": {"expr": f"{is_crowded} ? 'right' : 'center'"},

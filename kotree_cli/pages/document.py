@@ -21,7 +21,8 @@ from kotree_cli.pages.theme import CONFIG, DOTS_PER_INCH, dark_chart_style
 from specs.errors import printable
 
 _OPTION_LETTERS, _LONG_WORD = 40, 16
-_PLOT_ON_PHONE = 240  # pixels across
+# The least width of a plot in pixels, on any screen, for each number of columns in a gallery.
+_NARROWEST_PLOTS = {1: 240, 2: 240, 3: 200, 6: 90}
 _INCH = 0.0254  # metres
 
 
@@ -30,15 +31,18 @@ def render_page(
     *,
     home: str | None = None,
     refresh_from: str | None = None,
-    not_live_because: str | None = None,
+    is_late: bool = False,
 ) -> str:
-    """A live page keeps fetching `render_content` from `refresh_from`. `home` is linked to."""
+    """A live page keeps fetching `render_content` from `refresh_from`. `home` is linked to.
+
+    One that `is_late` says that it is not live, until a fetch shows otherwise.
+    """
     return _template("page.html").render(
         page=page,
         content=Markup(render_content(page)),
         home=home,
         refresh_from=refresh_from,
-        not_live_because=not_live_because,
+        is_late=is_late,
         policy=content_policy(live=refresh_from is not None),
         style=Markup(_style()),
         scripts=[Markup(script) for script in _scripts()],
@@ -77,12 +81,11 @@ def plain(part: Any) -> Any:
     return printable(part) if type(part) is str else part
 
 
-def _definition(figure: Figure) -> Any:
+def _definition(figure: Figure, columns: int) -> Any:
     options = {
         choice.name: [dict(slots) for _, slots in choice.options] for choice in figure.choices
     }
-    # A page must fit a phone. A low plot is also a narrow one, among others in a gallery.
-    size = min(figure.height + 20, _PLOT_ON_PHONE), figure.height
+    size = _NARROWEST_PLOTS[columns], figure.height
     options = {name: with_wrapped_titles(own, *size) for name, own in options.items()}
     return plain({"chart": with_wrapped_titles(figure.chart, *size), "options": options})
 

@@ -31,6 +31,8 @@ def suits_logs(values: ArrayLike) -> bool:
 def parameter_axis(parameter: Parameter, low: float, high: float) -> Axis:
     if parameter.kind == "choice":
         return Axis(parameter.name, labels=tick_names(parameter.choices))
+    if parameter.flag:
+        return Axis(parameter.name, labels=["off", "on"])
     title = parameter.name + parameter.log * " (log scale)"
     whole = parameter.kind == "integer"
     return Axis(title, "log" if parameter.log else "linear", domain=(low, high), whole=whole)

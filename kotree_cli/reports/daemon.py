@@ -104,28 +104,30 @@ def _assessment(spec: Spec, latest: TickSample, found: Assessment) -> Iterator[B
 
 def _histories(spec: Spec, ticks: list[TickSample]) -> Iterator[Figure]:
     def figure(
-        name: str, title: str, axis: str, rows: Sequence[TickSample], *lines: Series
+        name: str, title: str, axis: Axis, rows: Sequence[TickSample], *lines: Series
     ) -> Figure:
         clock, times = clock_axis([tick.time for tick in rows])
         timed = [replace(line, x=times) for line in lines]
-        return Figure(name, title, plot(timed, clock, Axis(axis, zero=True), height=200))
+        return Figure(name, title, plot(timed, clock, axis, height=200))
 
     if assessed := [tick for tick in ticks if tick.assessment]:
         found = [tick.assessment for tick in assessed if tick.assessment]
         work = np.array([[a.cpu_t for a in found], [r.queued_seconds for r in assessed]])
         unit, length = time_unit(work.max())
         lines = Series("CPU_t", (), work[0] / length), Series("queued", (), work[1] / length)
-        axis = f"work ({unit}, reference core)"
+        axis = Axis(f"work ({unit}, reference core)", zero=True)
         yield figure("cpu-t", "CPU_t and the queue", axis, assessed, *lines)
         lines = (
             Series("all", (), [a.requests for a in found]),
             Series("got no work", (), [a.unsatisfied_requests for a in found]),
         )
-        yield figure("requests", "Requests for work", "requests in the last day", assessed, *lines)
+        axis = Axis("requests in the last day", zero=True, whole=True)
+        yield figure("requests", "Requests for work", axis, assessed, *lines)
         rate = Series("", (), [a.finished_flops_per_second / spec.reference_speed for a in found])
-        yield figure("throughput", "Rate of finishing work", "reference cores", assessed, rate)
+        axis = Axis("reference cores", zero=True)
+        yield figure("throughput", "Rate of finishing work", axis, assessed, rate)
     lines = (
         Series("out, after the tick", (), [tick.in_flight for tick in ticks]),
         Series("waiting for a host", (), [tick.queued_jobs for tick in ticks]),
     )
-    yield figure("queue", "Jobs out", "jobs", ticks, *lines)
+    yield figure("queue", "Jobs out", Axis("jobs", zero=True, whole=True), ticks, *lines)

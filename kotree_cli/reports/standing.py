@@ -24,14 +24,17 @@ _ACTIVITIES = {
 }
 
 
+def has_stopped(state: StudyState) -> bool:
+    """Whether nothing is running it, though its last loop had not finished."""
+    # A loop that ends by itself clears the heartbeat, and its last tick has no job out.
+    return not state.is_running and bool(state.orders.heartbeat_due or _jobs_out(state))
+
+
 def activity(state: StudyState) -> str:
     """A key of `_ACTIVITIES`."""
-    # A loop that ends by itself clears the first, and its last tick has no job out.
-    is_unfinished = state.orders.heartbeat_due or _jobs_out(state)
-    has_stopped = is_unfinished and not state.is_running
     signs = (
-        has_stopped and state.orders.paused,
-        has_stopped,
+        has_stopped(state) and state.orders.paused,
+        has_stopped(state),
         state.orders.paused,
         state.problems,
         state.latest and state.latest.stopped_because,

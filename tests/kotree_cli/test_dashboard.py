@@ -112,11 +112,10 @@ def test_a_page_is_not_live_while_its_database_blocks(postgres, monkeypatch, add
         blocker.execute("LOCK TABLE studies")
         patch.setattr(cache, "_WAIT_SECONDS", 0)
         patch.setattr(cache, "_LATE_SECONDS", 0.1)
-        late = wait_until(lambda: (r := client.get(f"{address}content")).status_code == 503 and r)
-        assert "still waiting for the database" in late.text
+        wait_until(lambda: client.get(f"{address}content").headers["Kotree-Late"] == "yes")
         (status,) = Document(client.get(address).text).texts("//*[@id='live']/text()")
-        assert status == f"Not live: {late.text}"
-    wait_until(lambda: client.get(f"{address}content").status_code == 200)
+        assert status.startswith("Not live: the server is still waiting for the database")
+    wait_until(lambda: client.get(f"{address}content").headers["Kotree-Late"] == "no")
 
 
 def test_no_page_shows_the_password(postgres):

@@ -65,10 +65,12 @@ def test_a_killed_run_shows_as_stopped_with_every_result_that_it_stored():
     with started("run", "s.kotree", "--jobs", 10**6, "--workers", 1):
         wait_until(lambda: re.search(r'"succeeded": [1-9]', kotree("status", "--json").out))
         assert look()["Status"] == ["Running"]
+        assert "It has stopped" not in kotree("status").out
     row = wait_until(lambda: (row := look())["Status"] == ["Stopped"] and row)
     assert_agrees_with_the_commands(row)
     last = time.gmtime(kotree_json("status")["last_outcome"])
     assert row["Last result"] == [time.strftime("%Y-%m-%d %H:%M:%S UTC", last)]
+    assert "It has stopped" in kotree("status").out
     assert kotree("pause").code == 0
     assert look()["Status"] == ["Paused and stopped"]
 

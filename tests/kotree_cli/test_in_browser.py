@@ -1,23 +1,26 @@
 import os
 import re
 import signal
-import struct
+import threading
 import time
-import zlib
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from lxml import etree
+from werkzeug.serving import make_server
 
-from generator.store import controls
 from generator.store.reader import StudyReader
+from generator.store.schema import studies
+from kotree_cli.dashboard import cache
+from kotree_cli.dashboard.cache import CachedPage
+from kotree_cli.dashboard.site import create_site
 from kotree_cli.pages import Axis, Figure, Page, Section, Series, plot, write_page
 from tests.support.browser import Tab
 from tests.support.command import kotree_json, logged, started
 from tests.support.fleets import run_on_hosts
-from tests.support.reports import HOSTILE, PLANE, empty, imported, plane, report
+from tests.support.reports import HOSTILE, PLANE, dots_per_inch, empty, imported, plane, report
 
 MIXED = f"""
 @parameter x real [0 1]
@@ -43,26 +46,28 @@ def opened(browser, width=1280, theme="light"):
 
 
 @contextmanager
-def served(browser, *arguments):
+def served(browser):
     """A real server, and a tab on its front page."""
-    with started("serve", "--port", 0, *arguments) as server:
+    with started("serve", "--port", 0) as server:
         logged("serving")
         tab = Tab(browser, re.search(r"http://127\.0\.0\.1:\d+/", Path("log").read_text())[0])
         yield server, tab
         tab.page.close()
 
 
-def dots_per_inch(png):
-    """From each pHYs chunk, once every chunk has passed its checksum."""
-    found, data = [], png.read_bytes().removeprefix(b"\x89PNG\r\n\x1a\n")
-    while data:
-        end = 8 + int.from_bytes(data[:4])
-        assert zlib.crc32(data[4:end]) == int.from_bytes(data[end : end + 4])
-        if data[4:8] == b"pHYs":
-            across, up, unit = struct.unpack(">IIB", data[8:end])
-            found.append((round(0.0254 * across * unit), round(0.0254 * up * unit)))
-        data = data[end + 4 :]
-    return found
+@contextmanager
+def served_from_here(browser, monkeypatch, db="kotree.db"):
+    """Quicker: the server is a thread, and does not rest between builds."""
+    monkeypatch.setattr(cache, "_LEAST_REST", 0)
+    monkeypatch.setattr(cache, "_REST_PER_SECOND_WORKED", 0)
+    with make_server("127.0.0.1", 0, create_site(db), threaded=True) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            tab = Tab(browser, f"http://127.0.0.1:{server.port}/")
+            with closing(tab.page):
+                yield tab
+        finally:
+            server.shutdown()
 
 
 def contrast(*colours):
@@ -181,6 +186,16 @@ def test_an_axis_and_a_tooltip_tell_close_values_apart(browser):
     assert len(set(ticks)) == len(ticks) > 2
 
 
+def test_an_axis_has_no_label_for_a_value_that_its_parameter_cannot_take(browser):
+    spec = "@parameter n integer [1 2]\n@parameter fast flag --fast\n@metric m\n@goal m"
+    n, fast = np.random.default_rng(0).integers(2, size=(2, 60))
+    imported(spec, n=n + 1, fast=fast, m=2 * n + fast)
+    tab = opened(browser)
+    for name, expected in (("n", ["1", "2"]), ("fast", ["off", "on"])):
+        across = tab.page.locator(f"#figure-effect-{name} .role-axis-label").first
+        assert list(filter(None, across.locator("text").all_text_contents())) == expected
+
+
 def test_new_results_arrive_and_the_reader_keeps_the_pair_the_place_and_the_selection(browser):
     mixed(200)
     with served(browser) as (server, tab):
@@ -222,20 +237,35 @@ def test_new_results_arrive_and_the_reader_keeps_the_pair_the_place_and_the_sele
         page.wait_for_selector("#live:has-text('the server does not answer')")
 
 
-def test_a_page_follows_a_daemon_that_runs_hangs_and_is_killed(browser, project, daemon, db):
+def test_a_page_warns_for_as_long_as_the_server_calls_it_late(browser, monkeypatch):
+    empty()
+    is_late, get = threading.Event(), CachedPage.get
+    monkeypatch.setattr(CachedPage, "get", lambda cached: (get(cached)[0], is_late.is_set()))
+    with served_from_here(browser, monkeypatch) as tab:
+        # Without its routes the tab has a cache, and unchanged content comes as a 304.
+        tab.page.unroute_all()
+        for _ in range(2):
+            is_late.set()
+            tab.page.wait_for_selector("#live:has-text('still waiting for the database')")
+            is_late.clear()
+            tab.page.wait_for_selector("#live:text-is('Live')")
+
+
+def test_a_page_follows_a_daemon_that_runs_hangs_and_is_killed(
+    browser, monkeypatch, project, daemon, db
+):
     with started(*daemon, "--db", db) as process:
         logged("20 submitted")
-        with served(browser, "--db", db) as (_, tab):
+        with served_from_here(browser, monkeypatch, db) as tab:
             tab.page.click("td a")
             tab.wait_for_fact("Status", "Running")
             run_on_hosts(project)
             tab.wait_for_fact("Results", 20)
-            with StudyReader.open(db) as stored:
-                # With SQLite's write lock in our hands, the daemon cannot be caught holding it.
-                with stored.database.transaction(write=True):
-                    process.send_signal(signal.SIGSTOP)
-                    os.waitpid(process.pid, os.WUNTRACED)
-                controls.write(stored, heartbeat_due=time.time() - 570)
+            with StudyReader.open(db) as stored, stored.database.transaction(write=True) as writing:
+                # Written first, since the daemon might be frozen with this row locked.
+                writing.execute(studies.update().values(heartbeat_due=time.time() - 570))
+                process.send_signal(signal.SIGSTOP)
+                os.waitpid(process.pid, os.WUNTRACED)
             tab.wait_for_fact("Status", "Needs a person")
             assert "is not running, or is stuck: it is 1" in tab.texts(".notice")[0]
             process.kill()

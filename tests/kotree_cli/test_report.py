@@ -32,7 +32,16 @@ from specs import load_spec
 from tests.support.command import UNPRIVILEGED, kotree, kotree_json
 from tests.support.fleets import ScriptedFleet
 from tests.support.forecasts import STEP, energy_model, series_model
-from tests.support.reports import HOSTILE, PLANE, empty, imported, plane, report, sampled
+from tests.support.reports import (
+    HOSTILE,
+    PLANE,
+    dots_per_inch,
+    empty,
+    imported,
+    plane,
+    report,
+    sampled,
+)
 from tests.support.studies import bowl_spec
 
 
@@ -229,6 +238,7 @@ def test_figures_are_written_as_svg_and_png():
     )
     assert kotree("report", "--figures", "c", "--format", "png").code == 0
     assert Path("c/cpu.png").read_bytes().startswith(b"\x89PNG")
+    assert dots_per_inch(Path("c/cpu.png")) == [(300, 300)]
 
 
 def test_any_name_gives_a_figure_a_file_of_its_own_and_stays_text():

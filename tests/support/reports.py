@@ -1,6 +1,8 @@
 """Stored studies whose results are known, and reading their pages."""
 
 import json
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,19 @@ def plane(count=400, seed=0):
 def sampled(db="kotree.db"):
     with StudyReader.open(db, read_only=True) as stored:
         return read_sample(stored, stored.outcome_count())
+
+
+def dots_per_inch(png):
+    """From each pHYs chunk, once every chunk has passed its checksum."""
+    found, data = [], png.read_bytes().removeprefix(b"\x89PNG\r\n\x1a\n")
+    while data:
+        end = 8 + int.from_bytes(data[:4])
+        assert zlib.crc32(data[4:end]) == int.from_bytes(data[end : end + 4])
+        if data[4:8] == b"pHYs":
+            across, up, unit = struct.unpack(">IIB", data[8:end])
+            found.append((round(0.0254 * across * unit), round(0.0254 * up * unit)))
+        data = data[end + 4 :]
+    return found
 
 
 class Document:

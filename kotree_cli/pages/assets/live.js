@@ -23,10 +23,10 @@
       const signal = AbortSignal.timeout(GIVE_UP_MS);
       const response = await fetch(status.dataset.source, { cache: "no-cache", signal });
       const text = await response.text();
-      if (response.ok) return text;
-      // Anything but plain text is a proxy's page.
-      const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
-      sayNotLive(isOurs ? text : `the server answers with error ${response.status}`);
+      if (response.headers.get("Kotree-Late") === "yes") sayNotLive(status.dataset.late);
+      else if (response.ok) return text;
+      else if (response.headers.get("Content-Type")?.startsWith("text/plain")) sayNotLive(text);
+      else sayNotLive(`the server answers with error ${response.status}`); // a proxy's page
     } catch {
       sayNotLive(SILENCE);
     } finally {
