@@ -198,14 +198,27 @@ class Outcomes(Batch):
         self.reasons[rows] = reason
 
 
-class Prediction(NamedTuple):
-    """What `Study.predict` expects of each metric, at each of some points.
+class _Moments(NamedTuple):
+    mean: Floats
+    std: Floats
+    count: Ints  # type: ignore[assignment]
+
+
+class Prediction(_Moments):
+    """What `Study.predict` expects at each of some points. It unpacks as `mean, std, count`.
 
     Attributes:
         mean: The expected values, with a row for each point and a column for each declared
-            metric. They are NaN before any result.
-        std: The standard deviation of one result, in the same shape and units.
+            metric. With cases, they are means over the cases. They are NaN before any result.
+        std: The spread of one new result about `mean`, in the same shape and units. It takes in
+            the noise, the model's doubt and the differences between cases. About 19 results in 20
+            lie within 1.96 times this.
         count: For each point, the number of results that its answer rests on.
+        known: In the shape of `mean`, False where the results so far say little about it.
+        explained: For each metric, the share of its variance that the model predicts in results
+            that it did not see, from 0 to 1. It is NaN while there are too few.
+        failure_rate: For each point, the chance that a job there fails.
+        forecasts: For the name of each `@forecast`, its value at each point.
 
     Examples:
         >>> from generator import Study
@@ -214,11 +227,14 @@ class Prediction(NamedTuple):
         >>> study.observe([2, 2, 2], [4, 5, 6])
         >>> study.predict([2])
         Prediction(mean=array([[5.]]), std=array([[1.]]), count=array([3]))
+        >>> study.predict([2, 9]).known.tolist()
+        [[True], [False]]
     """
 
-    mean: Floats
-    std: Floats
-    count: Ints  # type: ignore[assignment]
+    known: Bools
+    explained: Floats
+    failure_rate: Floats
+    forecasts: dict[str, Floats]
 
 
 def whole_numbers(values: ArrayLike, what: str) -> Ints:

@@ -20,6 +20,7 @@ from generator.batches import (
 )
 from generator.model.best import Best
 from generator.model.revisions import rearranged
+from generator.model.surrogate.sensitivity import importance
 from kotree.tree import DEFAULT_MEMORY
 from specs import InputError, Spec
 from specs.arrays import Floats
@@ -268,15 +269,48 @@ class Study:
         self.tell(ids, metrics, cpu_time=cpu_time, elapsed=elapsed)
 
     def predict(self, params: ArrayLike) -> Prediction:
-        """Predicts each declared metric, from the smallest cell of the tree that has five results.
+        """Predicts each declared metric, and the chance of failure.
+
+        The first call after new results fits a model, which takes up to seconds for each metric.
 
         Args:
             params: A row for each point.
 
         Returns:
-            The mean and the standard deviation there, and how many results they rest on.
+            The mean and the spread of a result there, and how far they can be trusted.
+
+        Raises:
+            InputError: A value does not suit its parameter, or the array has the wrong shape.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter x real [0 10]\\n@metric y\\n@goal y"))
+            >>> study.observe(range(11), [(x - 7) ** 2 for x in range(11)])
+            >>> study.predict([2.5, 9]).mean.round().tolist()
+            [[20.0], [4.0]]
         """
+        self._engine.follow_forecasts()
         return self._engine.model.predict(parameter_matrix(params, self.spec))
+
+    def importance(self) -> dict[str, float]:
+        """Estimates how much each parameter moves the goal, over the ranges that were tried.
+
+        Returns:
+            For each parameter, its total effect: the share of the goal's variance that it has a
+                part in, alone or with others. What two do together counts for both, so the shares
+                may add up to more than 1. All are NaN while the results show no clear effect.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> lines = "@parameter x real [0 1]\\n@parameter y real [0 1]\\n@metric m\\n@goal m"
+            >>> study = Study(parse_spec(lines))
+            >>> jobs = study.ask(100)
+            >>> study.tell(jobs.ids, jobs.params @ [3, 1])
+            >>> {name: round(share, 1) for name, share in study.importance().items()}
+            {'x': 0.9, 'y': 0.1}
+        """
+        self._engine.follow_forecasts()
+        return importance(self._engine.model.surrogate)
 
     def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
         """Predicts how long jobs would take.

@@ -15,6 +15,8 @@ from generator.model.ranges import Ranges
 from generator.model.ranking import Ranking
 from generator.model.revisions import Revisions
 from generator.model.screening import Screened, reference_seconds, result_values, screen
+from generator.model.surrogate.reservoir import Observations, Reservoir
+from generator.model.surrogate.surrogate import Surrogate
 from generator.model.visited import Visited
 from generator.stateful import Stateful
 from kotree.tree import REACH
@@ -71,7 +73,7 @@ class Model(Stateful):
     `forget` makes its parts anew, so whatever outlives a replay holds the model and not a part.
     """
 
-    saved = ("jobs", "visited", "evidence", "sizer", "ranges", "forecasts")
+    saved = ("jobs", "visited", "evidence", "reservoir", "sizer", "ranges", "forecasts")
 
     def __init__(
         self,
@@ -96,15 +98,22 @@ class Model(Stateful):
         self.sizer = self._new_sizer(self.goal, self.evidence, length_bytes)
         self.ranking = Ranking(self.evidence, self.goal, optimistic=self._optimistic)
         self.ranges = Ranges(self.spec)
+        self.reservoir = Reservoir(self.spec.space, len(self.goal.columns))
+        self._surrogate = Surrogate(self.goal, self.reservoir.sample())
 
     @property
     def incumbent(self) -> Incumbent:
         return self.evidence.incumbent
 
+    @property
+    def surrogate(self) -> Surrogate:
+        """It keeps its fits until there is news."""
+        if self._surrogate.results is not (sample := self.reservoir.sample()):
+            self._surrogate = Surrogate(self.goal, sample)
+        return self._surrogate
+
     def predict(self, params: Floats) -> Prediction:
-        summary, declared = self.evidence.at(params), slice(len(self.spec.metrics))
-        count = summary.n[:, 0].astype(np.int64)
-        return Prediction(summary.mean[:, declared], np.sqrt(summary.variance[:, declared]), count)
+        return self.surrogate.predict(params)
 
     def lengths(self, params: Floats) -> tuple[Floats, Floats]:
         """The expected and the upper length for the average case, in flops."""
@@ -170,6 +179,11 @@ class Model(Stateful):
         evidence = np.column_stack([values, failed])
         telling = slice(None) if news.all() else news
         losses[telling] = self.evidence.learn(params[telling], cases[telling], evidence[telling])
+        # Cases and forecasts revise a loss, and a late success replaces a failure's.
+        is_final = succeeded & (not self.spec.cases and not self.spec.forecasts)
+        final_losses = np.where(is_final, losses, np.inf)
+        seen = Observations(outcomes.ids, params, cases, values, ~succeeded, final_losses)
+        self.reservoir.add(seen[telling])
         costs = reference_seconds(outcomes, self.spec)
         results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
         of_successes = replace(results, costs=np.where(succeeded, costs, np.nan))

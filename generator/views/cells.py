@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from generator.model.goal import INFEASIBLE
+from generator.model.goal import INFEASIBLE, with_log_of_zero
 from generator.views.sample import Sample
 from kotree import Summary
 from specs.arrays import Bools, Floats, Ints
@@ -98,7 +98,7 @@ def _cells(sample: Sample, unit: Floats, one: _Side, other: _Side, most_splits: 
         params = goal.spec.space.from_unit(centres)
     losses = goal.of_cells(params, summary)
     failure_rate = _mean(cell, np.where(sample.succeeded, 0.0, 1.0), size)
-    goals = goal.spec.goal.evaluate(goal.cell_lookup(params, summary), size)
+    goals = goal.spec.goal.evaluate(goal.cell_lookup(params, summary), size, with_log_of_zero)
     return Cells(
         np.stack(edges, axis=1),
         area,

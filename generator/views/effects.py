@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generator.model.goal import uses_spread
-from generator.views.additive import Additive, Fit, Term, evening_weights, term
+from generator.model.surrogate.reservoir import Observations
+from generator.model.surrogate.sensitivity import Interval, Sensitivity
+from generator.model.surrogate.surrogate import Surrogate
 from generator.views.sample import Sample
-from kotree import Summary
 from specs.arrays import Floats, Ints
-from specs.space import Parameter
+from specs.space import Parameter, Space
+from specs.spec import NO_CASE
 
-_Z_95 = 1.96
-_FEWEST, _FEWEST_PER_PARAMETER = 10, 2
-# A logarithm is harder to read, so it must explain this much more.
-_GAIN_FOR_LOGS = 0.02
+MOST_SHOWN = 40
+_GRID, _MOST_WORDS, _LINES = 33, 30, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,80 +25,82 @@ class Effect:
     goal: Floats
     low: Floats
     high: Floats
-    share: float  # of the goal's variance
+    share: float  # of the goal's variance, alone or with others
+    share_interval: tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The goal along one parameter, at a few values of another."""
+
+    along: Effect
+    other: Parameter
+    other_values: Floats
+    goal: Floats  # [the other's values, those of `along`]
+    share: float  # of the variance, that the two cause only together
     share_interval: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    each: list[Effect]  # the largest share first
+    each: list[Effect]  # of the leading parameters, the largest share first; none if unclear
+    varied: int  # how many parameters had more than one value
+    pair: Pair | None
     explained: float  # the share of the variance in results that the fit did not see
-    logarithmic: bool  # whether the effects multiply
     numbers: Ints  # of the outcomes that were fitted
-    goals: Floats  # and the goal of each
+    goals: Floats  # and the goal of each, for the average case
 
 
 def fit_effects(sample: Sample) -> Effects | None:
     """None while the successes are too few, or all alike."""
-    goal, space = sample.goal, sample.goal.spec.space
-    usable = np.isfinite(sample.values[:, goal.scored_columns]).all(axis=1)
-    usable &= sample.succeeded | goal.spec.is_penalized
-    params, values, numbers = sample.params[usable], sample.values[usable], sample.numbers[usable]
-    variances = np.ones_like(values)
-    if uses_spread(goal.spec.goal) and (first := _model(sample, params)):
-        for column in goal.scored_columns:
-            variances[:, column] = first[1].fit(values[:, column]).residuals ** 2
-    one_each = Summary(np.ones_like(values), values, variances, values, values)
-    goals = goal.spec.goal.evaluate(goal.cell_lookup(params, one_each), len(params))
-    defined = np.abs(goals) < 1e150
-    goals, found = goals[defined], _model(sample, params[defined])
-    if not found or not np.ptp(goals):
+    space, no_losses = sample.goal.spec.space, np.full(len(sample), np.inf)
+    results = sample.numbers, sample.params, sample.cases, sample.measured, ~sample.succeeded
+    surrogate = Surrogate(sample.goal, Observations(*results, no_losses))
+    surface = surrogate.goal_surface()
+    if not surface or (np.isnan(surface.explained) and not surface.is_informative):
         return None
-    terms, model = found
-    fit, logarithmic = model.fit(goals), False
-    # One result's squared residual is unbiased, but its logarithm is not.
-    if goals.min() > 0 and not uses_spread(goal.spec.goal):
-        of_logs = model.fit(np.log(goals))
-        if of_logs.explained > fit.explained + _GAIN_FOR_LOGS:
-            fit, logarithmic = of_logs, True
-    effects = _effects(terms, fit, logarithmic)
-    effects.sort(key=lambda effect: (-effect.share, space.names.index(effect.parameter.name)))
-    return Effects(effects, fit.explained, logarithmic, numbers[defined], goals)
-
-
-def _model(sample: Sample, params: Floats) -> tuple[list[Term], Additive] | None:
-    space = sample.goal.spec.space
-    if len(params) < _FEWEST + _FEWEST_PER_PARAMETER * len(space):
+    goals = surrogate.goals(sample.values, np.full(len(sample), NO_CASE))
+    if not (fitted := np.isfinite(goals)).any():
         return None
-    unit = space.to_unit(params)
-    varied = np.flatnonzero(np.ptp(unit, axis=0) > 1e-9).tolist()
-    terms = [term(space.parameters[index], params[:, index], len(varied)) for index in varied]
-    return (terms, Additive(terms, evening_weights(unit[:, varied]))) if terms else None
+    grids = [_grid(*each) for each in zip(space, sample.params[fitted].T, strict=True)]
+    varied = [index for index, grid in enumerate(grids) if len(grid) > 1]
+    each, pair = {}, None
+    if surface.is_informative:
+        sensitivity = Sensitivity(surrogate, surface)
+        shares = sensitivity.total_effects()
+        ranked = sorted(varied, key=lambda index: -shares.value[index])[:MOST_SHOWN]
+        for index in ranked:
+            curve = sensitivity.means([index], grids[index][:, None])
+            share = _share(Interval(*(part[index] for part in shares)))
+            each[index] = Effect(space.parameters[index], grids[index], *curve, *share)
+        pair = _pair(sensitivity, each) if len(each) > 1 else None
+    numbers = sample.numbers[fitted]
+    return Effects([*each.values()], len(varied), pair, surface.explained, numbers, goals[fitted])
 
 
-def _effects(terms: list[Term], fit: Fit, logarithmic: bool) -> list[Effect]:
-    parts = list(zip(terms, fit.coefficients, fit.covariances, strict=True))
-    variances = [_variance(*part) for part in parts]
-    total = sum(variance for variance, _ in variances)
-    scale = fit.explained / total if total else 0
-    effects = []
-    for (each, coefficients, covariance), (variance, error) in zip(parts, variances, strict=True):
-        curve = fit.level + each.at_grid @ coefficients
-        errors = np.sqrt(((each.at_grid @ covariance) * each.at_grid).sum(axis=1).clip(0))
-        band = np.array([curve, curve - _Z_95 * errors, curve + _Z_95 * errors])
-        middle, low, high = np.exp(band.clip(-700, 700)) if logarithmic else band
-        share, margin = scale * variance, scale * _Z_95 * error
-        interval = max(share - margin, 0), min(share + margin, 1)
-        effects.append(Effect(each.parameter, each.grid, middle, low, high, share, interval))
-    return effects
+def _grid(parameter: Parameter, tried: Floats) -> Floats:
+    """The values to show: a choice's commonest, or else some over the range that was tried."""
+    values, counts = np.unique(tried, return_counts=True)
+    if parameter.kind == "choice":
+        return np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_WORDS]])
+    space = Space([parameter])
+    ends = space.to_unit(values[[0, -1], None])
+    return np.unique(space.from_unit(np.linspace(ends[0], ends[1], _GRID)))
 
 
-def _variance(each: Term, coefficients: Floats, covariance: Floats) -> tuple[float, float]:
-    """Of a curve over its range, less what noise alone would give it, and the error of that."""
-    square = each.at_grid.T @ each.at_grid / len(each.grid)
-    noise, slope = square @ covariance, square @ coefficients
-    size = max(float(np.abs(coefficients).max()), 1e-150)  # keeps fourth powers in range
-    relative = 2 * np.trace((noise / size**2) @ (noise / size**2))
-    relative += 4 * (slope / size) @ (covariance / size**2) @ (slope / size)
-    variance = float(coefficients @ slope - np.trace(noise))
-    return max(variance, 0), size**2 * float(np.sqrt(max(relative, 0)))
+def _pair(sensitivity: Sensitivity, effects: dict[int, Effect]) -> Pair:
+    indices, share = sensitivity.strongest_pair([*effects])
+    first, second = sorted(indices, key=lambda index: -len(effects[index].values))
+    along, other = effects[first], effects[second]
+    lines = other.values
+    if len(lines) > _LINES:
+        # A choice's words have no order, so those are taken from the best to the worst.
+        order = np.argsort(other.goal if other.parameter.kind == "choice" else lines)
+        lines = lines[order[np.linspace(0, len(lines) - 1, _LINES).round().astype(np.int64)]]
+    values = np.column_stack([each.ravel() for each in np.meshgrid(along.values, lines)])
+    goal = sensitivity.means([first, second], values).value.reshape(len(lines), -1)
+    return Pair(along, other.parameter, lines, goal, *_share(share))
+
+
+def _share(share: Interval) -> tuple[float, tuple[float, float]]:
+    return float(share.value), (float(share.low), float(share.high))

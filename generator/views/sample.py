@@ -53,11 +53,7 @@ def read_sample(stored: StudyReader, outcome_count: int) -> Sample:
     """Of the first `outcome_count` outcomes, judged by today's spec."""
     forecasts = Forecasts(stored.spec, {})
     goal = Goal(forecasts.spec)
-    numbers, made, ended = _read(stored, _chosen(outcome_count))
-    news = stored.judged(ended, made.params, made.cases)
-    order = np.argsort(made.ids)
-    rows = order[np.searchsorted(made.ids[order], news.ids)]
-    numbers, made = numbers[rows], made[rows]
+    numbers, made, news = read_judged(stored, sampled_numbers(outcome_count))
     stride = max((outcome_count - _EARLIEST) / (_MOST - _EARLIEST), 1)
     weights = np.where(numbers < _EARLIEST, 1, stride)
     reasons: Counter[str] = Counter()
@@ -85,7 +81,16 @@ def read_sample(stored: StudyReader, outcome_count: int) -> Sample:
     )
 
 
-def _chosen(count: int) -> Ints:
+def read_judged(stored: StudyReader, numbers: Ints) -> tuple[Ints, Jobs, Outcomes]:
+    """Those of these outcomes that count, as today's spec sees them, with numbers and jobs."""
+    numbers, made, ended = _read(stored, numbers)
+    news = stored.judged(ended, made.params, made.cases)
+    order = np.argsort(made.ids)
+    rows = order[np.searchsorted(made.ids[order], news.ids)]
+    return numbers[rows], made[rows], news
+
+
+def sampled_numbers(count: int) -> Ints:
     if count <= _MOST:
         return np.arange(count)
     # One from each equal stretch, at random, since a fixed step could beat with the jobs' order.

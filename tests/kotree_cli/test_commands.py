@@ -170,7 +170,8 @@ def test_an_exported_success_may_be_older_than_a_metric():
     rows = ["state,x,y,error,size", "succeeded,1,1,1,", "succeeded,2,2,,", "succeeded,3,3,3,7"]
     Path("t.csv").write_text("\n".join(rows))
     assert kotree_json("import", "t.csv", "--spec", "s")["failed"] == 1
-    assert kotree_json("predict", "x=1", "y=1")["mean"] == {"error": 2, "size": 7}
+    assert kotree_json("predict", "x=1", "y=1")["mean"] == {"error": 1, "size": 7}
+    assert kotree_json("predict", "x=2", "y=2")["mean"] == {"error": 2, "size": 7}
 
 
 @pytest.mark.parametrize("key", ["job", "case"])

@@ -20,7 +20,7 @@ from generator.store.schema import outcomes
 from generator.views.export import export_columns, export_rows
 from tests.support import create_work
 from tests.support.servers import wait_until
-from tests.support.studies import BOWL
+from tests.support.studies import BOWL, knowledge
 
 SPEC = BOWL + "@command sweep {x} {y}"
 HOSTS, LIAR = 20, 7
@@ -185,10 +185,12 @@ def audit_model(db):
             jobs_with_results = connection.scalar(learned)
     space = saved.spec.space
     probes = space.from_unit(np.random.default_rng(0).random((10_000, len(space))))
-    pairs = zip(saved.model.predict(probes), replayed.model.predict(probes), strict=True)
+    pairs = zip(knowledge(saved.model, probes), knowledge(replayed.model, probes), strict=True)
     return Counter(
         no_snapshot=not from_snapshot,
         miscounted=abs(saved.model.evidence.count - jobs_with_results),
-        predictions_unlike_a_replay=sum(int((one != other).sum()) for one, other in pairs),
+        predictions_unlike_a_replay=sum(
+            not np.array_equal(*pair, equal_nan=True) for pair in pairs
+        ),
         record_unlike_a_replay=saved.model.incumbent.loss != replayed.model.incumbent.loss,
     )

@@ -50,8 +50,15 @@ def exported(store):
     return [dict(zip(export_columns(store.spec), row, strict=True)) for row in export_rows(store)]
 
 
+def knowledge(model, probes):
+    """The tree's statistics at these points, and the sample that the surrogate is fitted to."""
+    cells = model.evidence.at(probes)
+    return [cells.n, cells.mean, cells.variance, *vars(model.reservoir.sample()).values()]
+
+
 def assert_same_model(first, second):
-    for one, other in zip(first.model.predict(PROBES), second.model.predict(PROBES), strict=True):
+    pairs = zip(knowledge(first.model, PROBES), knowledge(second.model, PROBES), strict=True)
+    for one, other in pairs:
         np.testing.assert_array_equal(one, other)
     assert (first.best(), first.model.jobs.next_id, first.model.jobs.open) == (
         second.best(),

@@ -1,5 +1,6 @@
 """Effects and cells, against the formulas that made the results."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,9 @@ from generator.loop.plan import Plan
 from generator.store.reader import StudyReader
 from generator.store.trust import distrust
 from generator.store.writer import StudyWriter
-from generator.views.additive import Additive, term
 from generator.views.cells import cells_over_pairs
 from generator.views.effects import fit_effects
 from generator.views.status import read_ruled_hosts
-from specs.space import Parameter
 from tests.support.crowd import Crowd, run
 from tests.support.reports import PLANE, empty, imported, plane, sampled
 from tests.support.studies import bowl_spec
@@ -37,7 +36,7 @@ def test_shares_and_curves_of_real_log_and_choice_parameters():
     variances = {"x": 1 / 2, "r": 4 / 12, "kind": 2 / 9, "idle": 0}
     assert list(effects) == list(variances)
     for name, variance in variances.items():
-        share = variance / (sum(variances.values()) + 0.09)
+        share = variance / sum(variances.values())
         assert effects[name].share == pytest.approx(share, abs=0.03)
     assert effects["idle"].share_interval[0] == 0
     np.testing.assert_allclose(effects["kind"].goal, [1, 1, 2], atol=0.06)
@@ -47,14 +46,14 @@ def test_shares_and_curves_of_real_log_and_choice_parameters():
 
 def test_the_band_holds_the_true_curve_about_19_times_in_20():
     rng, inside, widths = np.random.default_rng(0), [], []
-    for _ in range(100):
-        x = rng.random(300)
-        own = term(Parameter("x", "real", 0, 1), x, 1)
-        fit = Additive([own], np.ones(300)).fit(np.sin(5 * x) + rng.normal(0, 0.1 + x / 2))
-        truth = np.sin(5 * own.grid) - np.sin(5 * own.grid).mean()
-        margin = 1.96 * np.sqrt(np.diag(own.at_grid @ fit.covariances[0] @ own.at_grid.T))
-        inside.append(np.abs(own.at_grid @ fit.coefficients[0] - truth) <= margin)
-        widths.append(margin.mean())
+    imported("@parameter x real [0 1]\n@metric m\n@goal m", x=rng.random(300), m=np.zeros(300))
+    sample = sampled()
+    for _ in range(20):
+        values = np.sin(5 * sample.params) + rng.normal(0, 0.1 + sample.params / 2)
+        [effect] = fit_effects(replace(sample, measured=values, values=values)).each
+        truth = np.sin(5 * effect.values)
+        inside.append((effect.low <= truth) & (truth <= effect.high))
+        widths.append(np.mean(effect.high - effect.low) / 2)
     assert 0.92 < np.mean(inside) < 0.995
     assert np.mean(widths) < 0.15
 
@@ -68,12 +67,18 @@ def test_an_idle_parameter_gets_no_credit_for_where_the_search_crowded():
     assert effects["y"].share < 0.005
 
 
-def test_effects_that_multiply_are_fitted_in_logarithms():
-    points = plane()
-    imported(PLANE, **points | {"m": np.exp(3 * points["m"])})
+def test_what_two_parameters_do_together_counts_for_both_and_makes_them_the_pair():
+    x, y, z = np.random.default_rng(0).uniform(-1, 1, (3, 200))
+    spec = "".join(f"@parameter {name} real [-1 1]\n" for name in "xyz") + "@metric m\n@goal m"
+    imported(spec, x=x, y=y, z=z, m=x + 3 * y * z)
     effects = fit_effects(sampled())
-    assert effects.logarithmic
-    assert [effect.share for effect in effects.each] == pytest.approx([0.9, 0.1], abs=0.01)
+    shares = {name: effect.share for name, effect in by_name(effects).items()}
+    assert shares == pytest.approx({"x": 0.25, "y": 0.75, "z": 0.75}, abs=0.03)
+    pair = effects.pair
+    assert {pair.along.parameter.name, pair.other.name} == {"y", "z"}
+    assert pair.share == pytest.approx(0.75, abs=0.03)
+    truth = 3 * np.outer(pair.other_values, pair.along.values)
+    np.testing.assert_allclose(pair.goal, truth, atol=0.05)
 
 
 def test_a_goal_on_a_spread_follows_the_noise_and_not_the_mean():
