@@ -46,6 +46,7 @@ class Purpose(StrEnum):
     IMPORT = "import"
     DEFAULT = "default"
     TRY = "try"
+    CONFIRM = "confirm"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """A search in memory: a model of what is known, and a policy that makes jobs from it."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,17 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from generator import given
-from generator.batches import Jobs, Outcomes, Settings, parameter_matrix
+from generator.batches import Jobs, Outcomes, Settings, State, parameter_matrix
 from generator.forecasts.bound import Forecasts
 from generator.given import SettingQueue
 from generator.lengths.sizing import ConstantLength, LearnedLength
-from generator.model.best import Best, NoBestError, best_of_cells
+from generator.model.best import Best
 from generator.model.goal import INFEASIBLE
-from generator.model.model import Model
+from generator.model.model import Model, Results
+from generator.model.race import Race
 from generator.policies import DEFAULT_POLICY, POLICIES, for_goal
 from generator.policies.base import Policy
+from generator.policies.confirming import Confirmer
 from generator.policies.ko import SAMPLERS, ByExpectation
 from generator.policies.proposer import Proposer
+from generator.policies.recommending import has_reached, recommendations
 from generator.stateful import Arrays, Stateful
 from kotree.tree import DEFAULT_MEMORY
 from specs import InputError, Spec
@@ -36,7 +40,8 @@ _log = logging.getLogger(__name__)
 class StudyEngine(Stateful):
     """Makes jobs, and hands outcomes to the model and the policy. `Study` is its public face."""
 
-    saved = ("model", "policy")
+    saved = ("model", "race", "policy", "_confirmer")
+    _unreached: tuple[float, int] | None  # a goal, and the race's news when it was last missed
 
     def __init__(
         self,
@@ -91,6 +96,26 @@ class StudyEngine(Stateful):
         self.model.ranking.refresh()
 
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
+        """The confirmations that are due, and then the policy's new points."""
+        confirmations = self.confirm(n, max_flops)
+        jobs = self.search(n - len(confirmations or ()), max_flops)
+        return Jobs.join([confirmations, jobs]) if confirmations else jobs
+
+    def confirm(
+        self, most: int, max_flops: float | None, left: float = math.inf, goal: float | None = None
+    ) -> Jobs | None:
+        """Jobs that run a setting again. The search ends after `left` more, or at that `goal`."""
+        if not self.policy.confirms or not most:
+            return None
+        self.follow_forecasts()
+        target = None if goal is None else self.model.goal.sign * goal
+        if not (settings := self._confirmer.take(most, max_flops or math.inf, left, target)):
+            return None
+        jobs = self.assign(settings.params, settings.cases)
+        self.race.adopt(jobs)
+        return replace(jobs, urgent=np.ones(len(jobs), dtype=bool))
+
+    def search(self, n: int, max_flops: float | None = None) -> Jobs:
         """New jobs at points of the policy's choosing; fewer than `n` if the space is used up."""
         self.follow_forecasts()
         first = self.model.jobs.next_id
@@ -99,7 +124,7 @@ class StudyEngine(Stateful):
         if n:
             # Keyed by the first id, so that no generator's state has to outlive a crash.
             rng = np.random.default_rng([self.model.seed, first, 1])
-            cases = self._case_order[ids % len(self._case_order)]
+            cases = self._case_order[(ids - self.race.spent) % len(self._case_order)]
             params, cases = self.proposer.draw(ids, cases, max_flops, rng)
         jobs = self._new_jobs(params, cases)
         self.model.jobs.add(jobs)
@@ -132,14 +157,19 @@ class StudyEngine(Stateful):
         self.policy.adopt(jobs.params[inside])
 
     def learn(self, outcomes: Outcomes, ignored: Bools | bool = False) -> Floats:
-        """Takes in outcomes that `model.screen` returned. Gives each one's loss, or NaN.
+        """Takes in outcomes that `model.screen` returned. Gives each one's own loss, or NaN.
 
         An `ignored` one ends its job, and teaches as little as if the job had been lost.
         """
         model, policy = self.model, self.policy
         losses, results = model.learn(outcomes, np.asarray(ignored))
         if results:
-            policy.learn(results)
+            if self.spec.cases:
+                params, cases, values = results.params, results.cases, results.values
+                own = model.goal.of_results(params, cases, values, values)
+                losses[~np.isnan(losses)] = np.where(results.losses < np.inf, own, np.inf)
+            is_news = ~np.isnan(losses)
+            self._teach(results, outcomes.states[is_news] == State.FAILED, losses[is_news])
             if self.spec.space.expands and policy.expands_ranges:
                 model.ranges.hold(self.spec.space.to_unit(results.params[results.losses < np.inf]))
                 if (leaders := policy.leaders()) is not None:
@@ -160,29 +190,28 @@ class StudyEngine(Stateful):
                 model.ranking.refresh()
 
     def best(self) -> Best:
-        """The policy's recommendation, or else the tree's."""
+        return self.top(1)[0]
+
+    def top(self, most: int) -> list[Best]:
+        """The recommendation, and the runners-up."""
         self.follow_forecasts()
-        if best := self.policy.best():
-            return best
-        if not self.policy.uses_ranking:
-            self.model.ranking.refresh()
-        return best_of_cells(self.model.evidence, self.model.goal, self.model.ranking)
+        return recommendations(self.model, self.race, self.policy, most)
 
     def has_reached(self, value: float) -> bool:
-        """Whether the goal is that good: by its interval if noise is measured, else by luck too."""
-        goal = self.model.goal
+        """Whether the goal is that good: beyond doubt if the policy confirms, else by luck too."""
+        goal, race, record = self.model.goal, self.race, self.model.incumbent
         if not goal.needs_cells:
-            if self.model.incumbent.loss > goal.sign * value:
+            if record.loss > goal.sign * value and not (self.policy.confirms and self.spec.cases):
                 return False
-            if not self.policy.measures_noise:
+            if not self.policy.confirms:
                 return True
-        try:
-            interval = self.best().interval
-        except NoBestError:
-            return False
-        return (
-            interval is not None and max(goal.sign * end for end in interval) <= goal.sign * value
-        )
+        if self.policy.confirms and not goal.needs_cells and not self.spec.forecasts:
+            if self._unreached == (value, race.news):
+                return False
+            self._unreached = value, race.news
+        if reached := has_reached(self.model, race, self.policy, goal.sign * value):
+            self._unreached = None
+        return reached
 
     def pressed_bounds(self) -> dict[str, Value]:
         """The parameters whose best values lie at an end of their range, each with that end."""
@@ -210,8 +239,25 @@ class StudyEngine(Stateful):
         return {names[column]: float(low[column]) for column in np.flatnonzero(is_constant)}
 
     def _start_policy(self) -> None:
-        self.policy = self._new_policy(self.model)
-        self.proposer = Proposer(self.model, self.policy)
+        model, default = self.model, self.spec.space.defaults
+        self.policy = self._new_policy(model)
+        # The other policies are as published, and their jobs depend on how cases are levelled.
+        model.evidence.may_multiply = self.policy.confirms
+        self.proposer = Proposer(model, self.policy)
+        none = np.empty((0, len(self.spec.space)))
+        self.race = Race(model, none if default is None else self.spec.as_run(default[None]))
+        self._confirmer = Confirmer(model, self.policy, self.race)
+        self._unreached = None
+
+    def _teach(self, results: Results, failed: Bools, own_losses: Floats) -> None:
+        policy, confirming = self.policy, self.race.learn(results, failed, own_losses)
+        if not policy.confirms or not confirming.any():
+            policy.learn(results)
+        else:
+            policy.learn_confirmations(results[confirming], self.race)
+            if not confirming.all():
+                policy.learn(results[~confirming])
+        policy.review(self.race)
 
     def _new_jobs(self, params: Floats, cases: Ints) -> Jobs:
         model = self.model

@@ -11,7 +11,7 @@ from generator.model.goal import Goal
 from generator.model.rules import rule_text
 from specs import InputError, Spec
 from specs.arrays import Floats, Ints
-from specs.cases import Cases
+from specs.cases import Cases, spread_order
 from specs.errors import quoted, suggest
 from specs.space import Space
 from specs.spec import NO_CASE
@@ -19,7 +19,6 @@ from specs.spec import NO_CASE
 MOST_JOBS = 1_000_000  # that can be asked for at once
 _SAMPLE_CASES = 30
 _ON_GRID = 1e-6  # of a step, so that 0.1 + 0.2 will do for 0.3
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _log = logging.getLogger(__name__)
 
 
@@ -44,11 +43,11 @@ def sample_cases(spec: Spec) -> Ints:
     """The cases that a given setting runs on, unless others are named.
 
     These are all of them, or 30 that are spread over the table. They depend on no seed, so any two
-    settings can be compared, and the first few of them are spread too.
+    settings can be compared.
     """
     if not spec.cases:
         return np.array([NO_CASE])
-    return np.argsort(np.arange(len(spec.cases)) * _GOLDEN_RATIO % 1)[:_SAMPLE_CASES]
+    return spread_order(len(spec.cases))[:_SAMPLE_CASES]
 
 
 def stated_defaults(space: Space) -> Floats:

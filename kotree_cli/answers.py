@@ -1,45 +1,59 @@
-"""What `best` and `run` say about the best setting, beside the setting itself."""
+"""The answer that `best`, `run` and `emulate` give: the best setting, and what bears on it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kotree_cli import text
+from kotree_cli import best_setting, text
 
 if TYPE_CHECKING:
     from generator import Best
     from generator.store.reader import StudyReader
-    from generator.views.measured import Baseline, Measured
+    from generator.views.measured import Baseline, Measured, SweepSummary
     from specs import Spec
+
+
+_CASES_NAMED = 8
 
 
 class Remarks(NamedTuple):
     baseline: "Baseline | None"
+    sweep: "SweepSummary | None"
     warnings: list[str]
 
     @classmethod
     def read(cls, stored: "StudyReader", best: "Best", constant: dict[str, float]) -> "Remarks":
-        from generator.views.measured import failures_before_mending, outdating_edit, read_baseline
+        from generator.views import measured
         from specs.errors import printable
 
         warnings = text.constant_warnings(constant)
-        if change := outdating_edit(stored, best):
+        if change := measured.outdating_edit(stored, best):
             warnings.append(
                 f"This answer rests on results from before an edit: {printable(change)}. "
                 "If they no longer hold: kotree forget --before-edit"
             )
-        if failures := failures_before_mending(stored):
+        if failures := measured.failures_before_mending(stored):
             warnings.append(
                 f"No job succeeded before the spec's latest edit, and {failures:,} that failed "
                 "still count against their settings. To take them out: kotree forget --before-edit"
             )
-        return cls(read_baseline(stored, best.params), warnings)
+        return cls(
+            measured.read_baseline(stored, best.params), measured.read_sweep(stored), warnings
+        )
 
-    def document(self) -> dict[str, Any]:
-        return {"baseline": self.baseline and asdict(self.baseline), "warnings": self.warnings}
+    def document(self, best: "Best", spec: "Spec") -> dict[str, Any]:
+        return best_setting.document(best, spec) | {
+            "baseline": self.baseline and asdict(self.baseline),
+            "each_case": self.sweep and asdict(self.sweep),
+            "warnings": self.warnings,
+        }
 
     def lines(self, best: "Best", spec: "Spec") -> list[str]:
-        compared = _baseline_lines(self.baseline, best, spec) if self.baseline else []
-        return [*compared, *self.warnings]
+        return [
+            *best_setting.lines(best, spec),
+            *(_baseline_lines(self.baseline, best, spec) if self.baseline else ()),
+            *(_sweep_lines(self.sweep, best, spec) if self.sweep else ()),
+            *self.warnings,
+        ]
 
 
 def measured_text(measured: "Measured") -> str:
@@ -71,6 +85,12 @@ def _baseline_lines(baseline: "Baseline", best: "Best", spec: "Spec") -> list[st
         return ["These are the default settings. The search has not beaten them."]
     if not baseline.default.jobs:
         return ["The default settings have no result yet. To run them: kotree try SPEC"]
+    default = baseline.default
+    if gain := best_setting.gain_sentence(best, spec):
+        is_sound = default.keeps_constraints and not default.failed
+        return (
+            [gain] if is_sound else [gain, f"The default settings gave {measured_text(default)}."]
+        )
     lines = compared_lines(baseline, spec, "best settings")
     cases = baseline.shared_cases
     if baseline.is_beaten is None:
@@ -83,6 +103,25 @@ def _baseline_lines(baseline: "Baseline", best: "Best", spec: "Spec") -> list[st
         lines.append("The search has not beaten the default settings there.")
     if cases and cases < len(sample_cases(spec)):
         lines.append("To compare them on more cases: kotree try SPEC --best")
-    elif baseline.best.jobs == 1 and best.interval != (best.goal, best.goal):
+    elif baseline.best.jobs == 1 and not best.is_exact:
         lines.append("One result may be luck. For more: kotree try SPEC --best --repeat 10")
+    return lines
+
+
+def _sweep_lines(sweep: "SweepSummary", best: "Best", spec: "Spec") -> list[str]:
+    from specs.errors import printable
+
+    measured, where = sweep.measured, "the best settings"
+    if sweep.params != best.params:
+        where = text.settings(text.shown_setting(spec, sweep.params))
+    cases = text.counted(sweep.cases, "case")
+    cases = f"All {cases}" if measured.jobs == sweep.cases else f"{measured.jobs:,} of the {cases}"
+    lines = [f"{cases} ran once at {where}. {spec.goal.text}: {measured_text(measured)}."]
+    if sweep.metrics:
+        header = "metric", "mean", "median", "least", "on", "most", "on"
+        rows = [[name, *astuple(each)] for name, each in sweep.metrics.items()]
+        lines.append(text.tabulated(header, rows))
+    if failed := sweep.failed_cases:
+        more = f", and {len(failed) - _CASES_NAMED:,} more" * (len(failed) > _CASES_NAMED)
+        lines.append(f"It failed on: {printable(', '.join(failed[:_CASES_NAMED]))}{more}.")
     return lines

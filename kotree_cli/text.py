@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from generator import Best
     from generator.views.status import Status
     from specs import Spec
     from specs.space import Value
@@ -60,6 +59,11 @@ def digits_for(value: float, interval: tuple[float, float] | None, least: int = 
     return min(max(math.floor(math.log10(size)) - math.floor(math.log10(width)) + 2, least), 17)
 
 
+def exactly(value: float) -> str:
+    """With every digit, short of those that arithmetic on floats adds."""
+    return f"{value:.15g}"
+
+
 def duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
@@ -105,26 +109,6 @@ def shown_setting(spec: "Spec", params: "Mapping[str, Value]") -> dict[str, str]
         text = ("on" if value else "off") if parameter.flag else number(value)
         shown[parameter.name] = text if is_active else "(inactive)"
     return shown
-
-
-def best_text(best: "Best", spec: "Spec") -> str:
-    lines = ["Best settings:", aligned(shown_setting(spec, best.params).items())]
-    if best.interval == (best.goal, best.goal) and best.params == best.observed_params:
-        lines.append(f"{spec.goal.text} is {number(best.goal)} there, and no noise has shown.")
-        return "\n".join(lines)
-    interval = (
-        f"95%: {number(best.interval[0])} to {number(best.interval[1])}; " if best.interval else ""
-    )
-    lines.append(
-        f"{spec.goal.text} is about {number(best.goal)} there "
-        f"({interval}{counted(best.count, 'result')} nearby)."
-    )
-    if best.observed_params:
-        lines.append(
-            f"The best single result was {number(best.observed_goal)}, "
-            f"at {settings(shown_setting(spec, best.observed_params))}."
-        )
-    return "\n".join(lines)
 
 
 def pressed_text(ends: Mapping[str, object], spec: "Spec") -> str:

@@ -19,6 +19,7 @@ from specs.tables import Table, parse_table
 from specs.tables.binary import is_parquet, is_workbook
 from specs.tables.released import parse_as_released
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _RECORD = '{"kotree_cases": 1, '
 
 
@@ -117,6 +118,11 @@ class Cases:
             with np.errstate(all="ignore"):
                 self._numbers[name] = np.append(column, column.mean())
         return self._numbers[name][cases]
+
+
+def spread_order(count: int) -> Ints:
+    """An order of the cases in which the first few, however many, are spread over the table."""
+    return np.argsort(np.arange(count) * _GOLDEN_RATIO % 1)
 
 
 def _cells(table: Table) -> dict[str, list[str]]:

@@ -156,7 +156,7 @@ class Loop:
         self.schedule.learn(outcomes, ignored)
         losses = self.engine.learn(outcomes, ignored)
         if self._store:
-            self._store.progress.add(outcomes, ignored, losses, self._model.incumbent.loss)
+            self._store.progress.add(outcomes, ignored, losses)
         self._warn_of_constant_metrics()
         return losses
 

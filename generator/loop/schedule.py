@@ -5,7 +5,15 @@ import numpy as np
 from generator.batches import Outcomes
 from generator.engine import StudyEngine
 from generator.loop.plan import Plan
-from generator.loop.sources import Checks, Defaults, JobSource, Requests, Search, Sweep
+from generator.loop.sources import (
+    Checks,
+    Confirmations,
+    Defaults,
+    JobSource,
+    Requests,
+    Search,
+    Sweep,
+)
 from generator.loop.stopping import BrokenSetUp
 from generator.loop.trust import Trust
 from generator.store.writer import Store, StudyWriter
@@ -23,7 +31,8 @@ class Schedule:
         self.requests = Requests(engine, store, fleet)
         self._given = self.requests, Defaults(engine, plan, search)
         self._sweep = Sweep(engine, search) if plan.each_case else None
-        self._sources: list[JobSource] = [Checks(engine, trust), *self._given, search]
+        self._sources: list[JobSource] = [Checks(engine, trust), *self._given]
+        self._sources += Confirmations(engine, plan, search), search
         if self._sweep:
             self._sources.append(self._sweep)
         self._set_up = BrokenSetUp(engine.spec) if plan.give_up else None

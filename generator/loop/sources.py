@@ -1,4 +1,4 @@
-"""Where a loop's jobs come from: checks, requests, the default, the search and the sweep."""
+"""Where a loop's jobs come from: checks, given settings, confirmations, the search, the sweep."""
 
 import logging
 import math
@@ -111,15 +111,19 @@ class Search(JobSource):
         """Whether it ended because every setting has run."""
         return self._ran_dry and self._engine.model.visited.used_up
 
-    def within_budget(self, room: Room) -> int:
+    def left(self, room: Room) -> float:
+        """How many more jobs the plan's total and its CPU budget allow."""
         left = math.inf if self.to_make is None else self.to_make
-        return int(min(room.wanted, left, self.stopper.affordable(room.open_jobs)))
+        return min(left, self.stopper.affordable(room.open_jobs))
+
+    def within_budget(self, room: Room) -> int:
+        return int(min(room.wanted, self.left(room)))
 
     def take(self, room: Room) -> NewJobs | None:
         engine = self._engine
         if not (wanted := self.within_budget(room)):
             return None
-        jobs = engine.ask(wanted, room.longest)
+        jobs = engine.search(wanted, room.longest)
         self.made += len(jobs)
         self._ran_dry = len(jobs) < wanted
         holding_back = engine.proposer.held_back > 0
@@ -141,6 +145,26 @@ class Search(JobSource):
     def settle(self, outcomes: Outcomes, ignored: Bools) -> None:
         self.stopper.spend(outcomes)
         self._ran_dry = False  # a lost job frees its point, and a repeat may show noise
+
+
+class Confirmations(JobSource):
+    """Fresh runs of the settings that may be the best. The search pays for these jobs."""
+
+    purpose = Purpose.CONFIRM
+
+    def __init__(self, engine: StudyEngine, plan: Plan, search: Search) -> None:
+        self._engine, self._goal, self._search = engine, plan.stop.goal, search
+
+    @property
+    def awaited(self) -> Collection[int]:
+        return self._engine.race.out.tolist() if self._search.to_make != 0 else ()
+
+    def take(self, room: Room) -> NewJobs | None:
+        most, left = self._search.within_budget(room), self._search.left(room)
+        if not (jobs := self._engine.confirm(most, room.longest, left, self._goal)):
+            return None
+        self._search.made += len(jobs)
+        return NewJobs(jobs)
 
 
 class _Listed(JobSource):
@@ -291,8 +315,16 @@ class Sweep(_Listed):
         if not self.has_begun and self._search.to_make == 0 and not room.open_jobs:
             best = self._engine.spec.space.row(self._engine.best().params)
             self._queue.add(self._begin(self._engine.spec.as_run(best[None])))
-        settings = self._queue.take(room.wanted)
-        return NewJobs(self._make(settings)) if settings else None
+        if not (settings := self._queue.take(room.wanted)):
+            return None
+        self._engine.race.enter(jobs := self._make(settings))
+        return NewJobs(jobs)
+
+    def settle(self, outcomes: Outcomes, ignored: Bools) -> None:
+        was_running = bool(self.out)
+        super().settle(outcomes, ignored)
+        if was_running and not self.out and not self._queue:
+            _log.info("every case has run at the best settings; kotree best has the summary")
 
     def resume(self, store: StudyWriter, fleet: str) -> None:
         """Takes up the sweep that the fleet's latest jobs belong to, at the setting it had."""

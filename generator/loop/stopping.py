@@ -112,7 +112,7 @@ class BrokenSetUp:
         failed = outcomes[is_failure & ~np.isin(outcomes.ids, given)]
         self._failures += len(failed)
         # With a penalty, running out of time is a result like any other.
-        is_penalised = (failed.at_least_flops > 0) & bool(self._spec.penalties)
+        is_penalised = (failed.at_least_flops > 0) & self._spec.is_penalized
         for reason in failed.reasons[~is_penalised].tolist():
             kind = self._kind(reason)
             self._kinds[kind] += 1

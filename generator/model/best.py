@@ -1,18 +1,22 @@
 """The settings that a study recommends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
-from generator.model.evidence import ENOUGH, Evidence
-from generator.model.goal import INFEASIBLE, Goal, uses_spread
+from generator.model.evidence import ENOUGH, FAILED, Evidence
+from generator.model.goal import INFEASIBLE, Goal
+from generator.model.measurement import Interval, Measurement
 from generator.model.ranking import Ranking
 from kotree import Summary
 from specs import KotreeError
 from specs.arrays import Floats
 from specs.space import Space, Value
+from specs.spec import MEASURED
 
 _Z_95 = 1.96
+_Figure = TypeVar("_Figure")
 
 
 class NoBestError(KotreeError, LookupError):
@@ -36,12 +40,17 @@ class Best:
 
     Attributes:
         params: The setting, by name. A choice is its word.
-        goal: The estimate of the goal there, in the goal's own units.
-        interval: The ends of that estimate's 95% interval, or None until there are two results.
-        count: The number of results that the estimate is worth.
+        goal: The goal there, in the goal's own units.
+        interval: The ends of its 95% interval, which are equal if it is exact. It is None while
+            the results are too few.
+        count: The number of runs that it was measured by, or that the estimate is worth.
         observed_params: Where the best single result fell. Under noise, that is partly luck.
         observed_goal: That result's goal. Both are None if the goal uses a spread, which one
             result does not have.
+        metrics: The mean of each metric there, by name.
+        failure_rate: The share of jobs that fail there.
+        confirmed: Whether the figures come from running this very setting again, after it was
+            picked, or from a program whose repeats agree. If not, luck may flatter them.
 
     Examples:
         >>> from generator import Study
@@ -55,14 +64,28 @@ class Best:
 
     params: dict[str, Value]
     goal: float
-    interval: tuple[float, float] | None
+    interval: Interval | None
     count: int
     observed_params: dict[str, Value] | None
     observed_goal: float | None
+    metrics: dict[str, float] = field(default_factory=dict)
+    failure_rate: float = 0.0
+    confirmed: bool = False
+    metric_intervals: dict[str, Interval | None] = field(default_factory=dict)
+    gain: float | None = None  # over the default setting, on the same cases; above 0 is better
+    gain_interval: Interval | None = None
+    is_measured: bool = False  # at this very setting, and not estimated from others near it
+    cases: int = 0  # that gave the measurement a value
+    failed_cases: int = 0  # that never did
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its repeats agreed, so that the goal is known without error."""
+        return self.confirmed and self.interval == (self.goal, self.goal)
 
 
-def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking) -> Best:
-    """The best point of the cell with the best means."""
+def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking, most: int = 1) -> list[Best]:
+    """The best points of the cells with the best means."""
     tree = evidence.tree
     if not len(ranking.cells):
         raise NoBestError("no result so far gives the goal a value")
@@ -74,41 +97,71 @@ def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking) -> Best:
         raise NoBestError("no settings tried so far keep the constraints")
     # The ranking puts cells that mostly fail last, and so does this.
     usable = np.maximum(losses, np.where(ranking.losses < INFEASIBLE, -np.inf, INFEASIBLE / 1.5))
-    return estimated_best(evidence, goal, points, summary, int(np.lexsort((losses, usable))[0]))
+    rows = np.lexsort((losses, usable))
+    rows = rows[losses[rows] < INFEASIBLE]
+    rows = rows[np.sort(np.unique(points[rows], axis=0, return_index=True)[1])][:most]
+    rates = summary.mean[:, FAILED].clip(0, 1)
+    return [
+        estimated_best(
+            evidence, goal, points[row], Summary(*(f[[row]] for f in summary)), rates[row]
+        )
+        for row in rows.tolist()
+    ]
 
 
 def estimated_best(
-    evidence: Evidence, goal: Goal, points: Floats, summary: Summary, row: int
+    evidence: Evidence, goal: Goal, point: Floats, summary: Summary, failure_rate: float
 ) -> Best:
-    """One row of `points`, with the goal that its statistics give."""
+    """A point of the unit cube, with the goal that one row of statistics gives."""
     space = goal.spec.space
-    params = _params(space, points[[row]])
-    summary = Summary(*(field[[row]] for field in summary))
-    estimate = goal.sign * float(goal.of_cells(params, summary)[0])
+    params = _params(space, point[None])
+    estimate = goal.sign * float(goal.unconstrained(params, summary)[0])
     margin = _Z_95 * float(goal.standard_error(params, summary)[0])
     _check_reportable(evidence, estimate)
     if _hides_noise(summary.mean[0], goal):
         margin = np.nan
-    observed = not uses_spread(goal.spec.goal) and evidence.incumbent.loss < INFEASIBLE
     return Best(
-        params=space.describe(params[0]),
-        goal=estimate,
-        interval=(estimate - margin, estimate + margin) if np.isfinite(margin) else None,
-        count=max(round(summary.n[0, goal.main_column]), 1),
-        observed_params=space.describe(evidence.incumbent.params) if observed else None,
-        observed_goal=goal.sign * evidence.incumbent.loss if observed else None,
+        space.describe(params[0]),
+        estimate,
+        (estimate - margin, estimate + margin) if np.isfinite(margin) else None,
+        max(round(np.nan_to_num(summary.n[0, goal.main_column], posinf=1)), 1),
+        *(None, None),
+        metrics=_by_name(goal, summary.mean[0].tolist()),
+        failure_rate=float(failure_rate),
     )
 
 
-def exact_best(evidence: Evidence, goal: Goal) -> Best:
-    """For a program without noise, whose best result needs no second look."""
-    params, value = (
-        goal.spec.space.describe(evidence.incumbent.params),
-        goal.sign * evidence.incumbent.loss,
-    )
+def measured_best(
+    evidence: Evidence, goal: Goal, measured: Measurement, default: Measurement | None
+) -> Best:
+    """A setting with the figures that its own runs give."""
+    value, means = goal.sign * measured.loss, measured.summary.mean[0]
     _check_reportable(evidence, value)
-    interval = None if _hides_noise(evidence.incumbent.values, goal) else (value, value)
-    return Best(params, value, interval, 1, params, value)
+    best = Best(
+        goal.spec.space.describe(measured.params[0]),
+        value,
+        None if _hides_noise(means, goal) else measured.goal_interval(),
+        measured.count,
+        *(None, None),
+        metrics=_by_name(goal, means.tolist()),
+        failure_rate=float(measured.runs.failed.mean()),
+        confirmed=True,
+        metric_intervals=_by_name(goal, [*map(measured.interval, range(len(goal.columns)))]),
+        is_measured=True,
+        cases=len(measured.cases) if goal.spec.cases else 0,
+        failed_cases=len(measured.unsolved) if goal.spec.cases else 0,
+    )
+    if not default or (default.params == measured.params).all():
+        return best
+    gain, margin = measured.lead_over(default) or (np.nan, np.nan)
+    ends = (gain - margin, gain + margin) if np.isfinite(margin) else None
+    return replace(best, gain=gain, gain_interval=ends) if np.isfinite(gain) else best
+
+
+def _by_name(goal: Goal, values: list[_Figure]) -> dict[str, _Figure]:
+    """Of the metrics, without the columns that only hold a formula's values."""
+    named = zip(goal.columns, values, strict=False)
+    return {name: value for name, value in named if name in (*goal.spec.metric_names, *MEASURED)}
 
 
 def _check_reportable(evidence: Evidence, value: float) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from generator.model.goal import Goal
-from generator.model.levels import CaseLevels
+from generator.model.levels import CaseHardness, Hardness
 from generator.stateful import Stateful
 from kotree import KOTree, Summary
 from specs.arrays import Bools, Floats, Ints
@@ -86,12 +86,13 @@ class Evidence(Stateful):
     A success that replaces a failure counts -1 there, which takes the failure back.
     """
 
-    saved = ("tree", "incumbent", "count", "failures", "successes", "_levels", "_early")
+    saved = ("tree", "incumbent", "count", "failures", "successes", "hardness", "_early")
 
     def __init__(self, goal: Goal, max_bytes: int) -> None:
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
         self._columns = len(goal.columns) + 1
-        self._levels = CaseLevels(len(self._spec.cases or ()), self._columns)
+        self.hardness = CaseHardness(len(self._spec.cases or ()), self._columns)
+        self.may_multiply = True
         self._early = EarlyResults(len(self._spec.space), self._columns, _EARLY_RESULTS)
         self._forget()
         self.count = self.failures = self.successes = 0
@@ -101,13 +102,13 @@ class Evidence(Stateful):
         self.count += len(values)
         self.failures += int(values[:, FAILED].sum())
         if not self._spec.cases:
-            return self._insert(params, cases, values, np.zeros_like(values))
+            return self._insert(params, cases, values, Hardness.none(values))
         relearned = self._early.keep(params, cases, values)
         early_losses = self._relearn()[-relearned:] if relearned else np.empty(0)
         params, cases, values = params[relearned:], cases[relearned:], values[relearned:]
-        residuals = self._residuals(params, values)
-        losses = self._insert(params, cases, values, self._levels.of(cases))
-        self._levels.add(cases, *residuals)
+        expected = self._expected(params)
+        losses = self._insert(params, cases, values, self.hardness.of(cases))
+        self.hardness.add(cases, _without_failures(values), *expected)
         return np.concatenate([early_losses, losses])
 
     def at(self, params: Floats) -> Summary:
@@ -120,10 +121,10 @@ class Evidence(Stateful):
         That is beyond all that its cell has seen, and far from the mean. Before there are cells to
         go by, it is far from the rest of these rows.
         """
-        space, levels = self._spec.space, self._levels.of(cases)[:, :FAILED]
-        losses = self._goal.of_results(params, cases, values, levels)
+        space, average = self._spec.space, self.hardness.of(cases).remove(values)
+        losses = self._goal.of_results(params, cases, values, average)
         losses[~space.contains(params)] = np.inf
-        values = values - levels
+        values = average
         if self.count < _RESULTS_TO_TELL_WILD <= len(values):
             low, high = np.quantile(np.nan_to_num(values), [0.1, 0.9], axis=0)
             reach = _WILD_SPANS * (high - low)
@@ -145,14 +146,13 @@ class Evidence(Stateful):
             )
 
     def for_cases(self, params: Floats, cases: Ints) -> Summary:
-        summary, levels = self.at(params), self._levels.of(cases)
-        return summary._replace(
-            mean=summary.mean + levels, min=summary.min + levels, max=summary.max + levels
-        )
+        (n, mean, variance, *ends), hardness = self.at(params), self.hardness.of(cases)
+        variance = variance * hardness.scale**2
+        return Summary(n, hardness.restore(mean), variance, *map(hardness.restore, ends))
 
     def for_average_case(self, values: Floats, cases: Ints) -> Floats:
-        """The goal's columns, with each case's level taken out."""
-        return values - self._levels.of_learned(cases)[:, :FAILED] if self._spec.cases else values
+        """The goal's columns, with each case's hardness taken out."""
+        return self.hardness.of_learned(cases).remove(values) if self._spec.cases else values
 
     def failure_rate(self, unit: Floats) -> Floats:
         if not self.failures:
@@ -171,33 +171,36 @@ class Evidence(Stateful):
             max_bytes=self._max_bytes,
         )
 
-    def _insert(self, params: Floats, cases: Ints, values: Floats, levels: Floats) -> Floats:
-        space = self._spec.space
-        losses = self._goal.of_results(params, cases, values, levels)
+    def _insert(self, params: Floats, cases: Ints, values: Floats, hardness: Hardness) -> Floats:
+        space, average = self._spec.space, hardness.remove(values)
+        losses = self._goal.of_results(params, cases, values, average)
         losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
-        average = values - levels
         self.tree.learn(space.to_unit(params), average, losses)
         self.incumbent.learn(params, average[:, :FAILED], losses)
         return losses
 
-    def _residuals(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """What the parameters leave unexplained, and its variance."""
+    def _expected(self, params: Floats) -> tuple[Floats, Floats]:
+        """The average case's values there, and their variance."""
         summary = self.at(params)
         # Without a floor, a cell whose few results happen to agree would outweigh all others.
-        variances = summary.variance + 1e-3 * self.tree.summary([self.tree.root]).variance
-        residuals = values - summary.mean
-        residuals[:, FAILED] = np.nan
-        return residuals, variances
+        return summary.mean, summary.variance + 1e-3 * self.tree.summary([self.tree.root]).variance
 
     def _relearn(self) -> Floats:
-        """Early results went in before their cases' levels were known. Fits both in turn."""
+        """Early results went in before their cases' hardness was known. Fits both in turn."""
         params, cases, values = self._early.points, self._early.cases, self._early.values
-        residuals, variances = values.copy(), np.ones_like(values)
-        residuals[:, FAILED] = np.nan
+        measured = _without_failures(values)
+        if self.may_multiply:
+            self.hardness.choose_form(cases, measured)
+        expected = self.hardness.first_guess(values)
         for _ in range(_BACKFITS):
-            levels = self._levels.refit(cases, residuals, variances)
+            hardness = self.hardness.refit(cases, measured, *expected)
             self._forget()
-            losses = self._insert(params, cases, values, levels)
-            residuals, variances = self._residuals(params, values)
-        self._levels.refit(cases, residuals, variances)
+            losses = self._insert(params, cases, values, hardness)
+            expected = self._expected(params)
+        self.hardness.refit(cases, measured, *expected)
         return losses
+
+
+def _without_failures(values: Floats) -> Floats:
+    """A failure counts the same on every case."""
+    return np.column_stack([values[:, :FAILED], np.full(len(values), np.nan)])

@@ -53,14 +53,15 @@ class Goal:
         scored = spec.goal.references + [r for c in self._cell_constraints for r in c.references]
         self.uses_parameters = not all(spec.is_metric(reference.name) for reference in scored)
         # Spreads and extremes belong to a hypercube, and one result cannot stand in for them.
-        self.needs_cells = any(r.statistic not in (None, "exp") for r in scored)
-        self._goal_columns = sorted(
-            {self.columns.index(r.name) for r in spec.goal.references if spec.is_metric(r.name)}
+        self.spread_columns = self._columns_of(
+            [r for r in scored if r.statistic not in (None, "exp")]
         )
-        self.main_column = min(self._goal_columns, default=0)
-        self.scored_columns = sorted(
-            {self.columns.index(r.name) for r in scored if spec.is_metric(r.name)}
-        )
+        self.needs_cells = bool(self.spread_columns)
+        self.goal_columns = self._columns_of(spec.goal.references)
+        self.limited_columns = self._columns_of(scored[len(spec.goal.references) :])
+        self.main_column = min(self.goal_columns, default=0)
+        self.scored_columns = self._columns_of(scored)
+        self.is_timed = any(self.columns[column] in MEASURED for column in self.scored_columns)
 
     def result_lookup(self, params: Floats, cases: Ints, values: Floats) -> Lookup:
         """One result is its own mean and extremes. It has no spread, so that counts as 1."""
@@ -92,16 +93,16 @@ class Goal:
             violation += rule.violation(lookup, rows)
         return violation
 
-    def of_results(self, params: Floats, cases: Ints, values: Floats, levels: Floats) -> Floats:
-        """Results compete with their case's level taken out, but keep constraints as they came."""
+    def of_results(self, params: Floats, cases: Ints, values: Floats, average: Floats) -> Floats:
+        """Results compete as on the `average` case, but keep constraints as they came."""
         average_case = np.full(len(params), NO_CASE)
-        loss = self._signed(self.result_lookup(params, average_case, values - levels), len(params))
+        loss = self._signed(self.result_lookup(params, average_case, average), len(params))
         constraints = [c for c in self.spec.constraints if not uses_spread(c)]
         return _constrained(loss, constraints, self.result_lookup(params, cases, values))
 
     def of_average(self, params: Floats, values: Floats) -> Floats:
-        """Of results whose case's level has been taken out."""
-        return self.of_results(params, np.full(len(params), NO_CASE), values, np.zeros_like(values))
+        """Of results whose case's hardness has been taken out."""
+        return self.of_results(params, np.full(len(params), NO_CASE), values, values)
 
     def of_cells(self, params: Floats, summary: Summary, *, optimistic: bool = False) -> Floats:
         """`optimistic` puts the favourable extreme in place of each mean in the goal."""
@@ -113,7 +114,7 @@ class Goal:
         """Of each cell's goal: how far it moves when each statistic moves by its own error."""
         loss = self._signed(self.cell_lookup(params, summary), len(params))
         squares = np.zeros(len(params))
-        for moved in self._moved(summary, self._goal_columns, 1):
+        for moved in self._moved(summary, self.goal_columns, 1):
             with np.errstate(all="ignore"):
                 squares += (self._signed(self.cell_lookup(params, moved), len(params)) - loss) ** 2
         return np.sqrt(squares)
@@ -123,6 +124,26 @@ class Goal:
         moved = [m for errors in (-2, 2) for m in self._moved(summary, self.scored_columns, errors)]
         worst: Floats = np.max([self.of_cells(params, each) for each in (summary, *moved)], axis=0)
         return worst
+
+    def unconstrained(self, params: Floats, summary: Summary) -> Floats:
+        """Each cell's loss, whether or not it keeps the constraints."""
+        lookup = self.cell_lookup(params, summary)
+        return _constrained(self._signed(lookup, len(params)), [], lookup)
+
+    def violation(self, params: Floats, summary: Summary, errors: float = 0) -> Floats:
+        """Zero where a cell keeps the constraints, with any one statistic off by so many errors."""
+        sides = (-errors, errors) if errors else ()
+        moved = [m for side in sides for m in self._moved(summary, self.limited_columns, side)]
+        worst = np.zeros(len(params))
+        for each in (summary, *moved):
+            lookup = self.cell_lookup(params, each)
+            broken = sum(c.violation(lookup, len(params)) for c in self._cell_constraints)
+            worst = np.maximum(worst, broken)
+        return worst
+
+    def _columns_of(self, references: list[Reference]) -> list[int]:
+        names = {reference.name for reference in references}
+        return sorted(self.columns.index(name) for name in names if self.spec.is_metric(name))
 
     def _moved(self, summary: Summary, columns: list[int], errors: float) -> Iterator[Summary]:
         sizes = {"mean": np.sqrt(summary.variance / np.maximum(summary.n, 1))}
@@ -139,7 +160,7 @@ class Goal:
     def _favourable(self, params: Floats, summary: Summary) -> Summary:
         """Tries both extremes, since a goal may rise with one metric and fall with another."""
         hopeful = summary._replace(mean=summary.mean.copy())
-        for column in self._goal_columns:
+        for column in self.goal_columns:
             losses = []
             for extreme in (summary.min, summary.max):
                 hopeful.mean[:, column] = extreme[:, column]
@@ -153,5 +174,10 @@ def _constrained(loss: Floats, constraints: list[Condition], lookup: Lookup) -> 
     loss = np.where(np.isfinite(loss), np.clip(loss, -INFEASIBLE / 2, INFEASIBLE / 2), np.inf)
     if not constraints:
         return loss
-    violation = np.sum([c.violation(lookup, len(loss)) for c in constraints], axis=0)
+    return with_violation(
+        loss, np.sum([c.violation(lookup, len(loss)) for c in constraints], axis=0)
+    )
+
+
+def with_violation(loss: Floats, violation: Floats) -> Floats:
     return np.where((violation > 0) & (loss < np.inf), INFEASIBLE * (1 + violation), loss)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from generator.model.runs import digest
 from generator.stateful import Stateful
 from specs import Spec
 from specs.arrays import Bools, Floats, Ints
@@ -68,7 +69,7 @@ class Visited(Stateful):
         if not self.matters:
             return
         slots, tags = self._address(params, cases)
-        marks = tags << 16 | np.maximum(_digest(values) >> 48, _ISSUED + 1).astype(np.uint32)
+        marks = tags << 16 | np.maximum(digest(values) >> 48, _ISSUED + 1).astype(np.uint32)
         held = self._slots[slots]
         first = (held >> 16 != tags) | (held & 0xFFFF == _ISSUED)
         self._slots[slots[first]] = marks[first]
@@ -94,15 +95,5 @@ class Visited(Stateful):
         if self._exact:
             slots = np.ravel_multi_index(tuple(offsets.astype(np.int64).T), self._shape)
             return np.asarray(slots), np.ones(len(params), np.uint32)
-        digest = _digest(offsets)
-        return (digest % _MAX_SLOTS).astype(np.int64), (digest >> 48 | 1).astype(np.uint32)
-
-
-def _digest(rows: Floats) -> NDArray[np.uint64]:
-    digest = np.zeros(len(rows), np.uint64)
-    # Adding zero turns -0.0 into 0.0.
-    for column in (np.nan_to_num(rows, nan=np.inf) + 0.0).view(np.uint64).T:
-        digest = (digest ^ column ^ column >> 32) * np.uint64(0xBF58476D1CE4E5B9)
-        digest = (digest ^ digest >> 29) * np.uint64(0x94D049BB133111EB)
-        digest ^= digest >> 32
-    return digest
+        mixed = digest(offsets)
+        return (mixed % _MAX_SLOTS).astype(np.int64), (mixed >> 48 | 1).astype(np.uint32)

@@ -7,6 +7,8 @@ import numpy as np
 
 from generator.model.best import Best
 from generator.model.model import Model, Results
+from generator.model.race import Race
+from generator.model.runs import Repeats
 from generator.stateful import Stateful
 from specs.arrays import Bools, Floats, Ints
 
@@ -19,7 +21,7 @@ class Policy(Stateful, ABC):
 
     uses_ranking: ClassVar[bool] = False
     optimistic: ClassVar[bool] = False  # whether cells are ranked by their favourable extremes
-    measures_noise: ClassVar[bool] = False
+    confirms: ClassVar[bool] = False  # whether a share of its jobs run its best setting again
     expands_ranges: ClassVar[bool] = False
     goes_stale: ClassVar[bool] = False  # whether a job that waited long is worse than a new one
 
@@ -42,6 +44,16 @@ class Policy(Stateful, ABC):
     def learn(self, results: Results) -> None:
         """For a policy with a memory of its own."""
 
+    def learn_confirmations(self, results: Results, race: Race) -> None:
+        """Results of the jobs that were made to confirm a setting. `learn` does not get these."""
+
+    def review(self, race: Race) -> None:
+        """Called after each batch of results, for a policy that `confirms`."""
+
+    def challenger(self, race: Race, repeats: Repeats) -> Floats | None:
+        """The setting that it would bet on, in the parameters' own units."""
+        return None
+
     def rescore(self) -> tuple[Floats, Floats, Floats] | None:
         """Scores what it remembers again, since a forecast has moved.
 
@@ -63,6 +75,6 @@ class Policy(Stateful, ABC):
         """The best few points, for a policy that keeps them."""
         return None
 
-    def best(self) -> Best | None:
-        """For a policy that can tell better than the tree's cells do."""
+    def best(self, race: Race, repeats: Repeats) -> Best | None:
+        """Its challenger with an estimate, if it can tell better than the tree's cells do."""
         return None

@@ -1,9 +1,12 @@
 """What a program is given for one job: its arguments and its files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from generator.batches import Jobs
 from generator.programs.outputs import split_params
@@ -12,7 +15,8 @@ from specs.errors import quoted
 from specs.inputs import InputFiles
 from specs.markup import parse_xml
 from specs.space import Value
-from specs.spec import SLOT
+from specs.spec import NO_CASE, SLOT
+from specs.template import Field
 from specs.text import to_float
 
 JOB_FILE = "in"
@@ -63,6 +67,20 @@ def invocation(
         inputs.stdin(values),
         spec.words(spec.score, values),
     )
+
+
+def command_at(spec: Spec, setting: Mapping[str, Value]) -> list[str]:
+    """The `@command` at one setting. What differs from job to job stays in its braces."""
+    used = {field.name for word in spec.command for field in word.fields}
+    fixed = {name for name in used if spec.sources(name) <= {*spec.space.names}}
+    params, first = spec.space.row(setting)[None], np.zeros(1, np.int64)
+    (values,) = spec.job_values(params, first if spec.cases else first + NO_CASE, first, fixed)
+
+    def filled_later(part: str | Field) -> str | Field:
+        return part if isinstance(part, str) or part.name in fixed else f"{{{part.name}}}"
+
+    words = (replace(word, parts=tuple(map(filled_later, word.parts))) for word in spec.command)
+    return spec.words(tuple(words), values)
 
 
 def _job_file(spec: Spec, values: dict[str, Value], flops: float, quorum: int) -> bytes:

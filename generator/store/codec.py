@@ -38,7 +38,9 @@ _OUTCOME_FIELDS = {
     "at_least_flops": "at_least_flops",
     "reason": "reasons",
 }
-_IS_URGENT = schema.jobs.c.original.is_not(None) | (schema.jobs.c.purpose == Purpose.TRY.value)
+_IS_URGENT = schema.jobs.c.original.is_not(None) | schema.jobs.c.purpose.in_(
+    [Purpose.TRY.value, Purpose.CONFIRM.value]
+)
 JOB_COLUMNS = [*(schema.jobs.c[name] for name in _JOB_FIELDS), _IS_URGENT]
 OUTCOME_COLUMNS = [schema.outcomes.c[name] for name in _OUTCOME_FIELDS]
 VOTE_COLUMNS = [schema.votes.c[name] for name in _OUTCOME_FIELDS]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import sqlalchemy as sa
 
-from generator.batches import Jobs, Outcomes, State
+from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.model.best import Best
 from generator.model.goal import Goal
 from generator.model.open_jobs import OpenJobs
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 _REPLAY_BATCH = 20_000
 # Part of a summary's fingerprint. A new value would drop the history of every stored study's best.
-_SUMMARY_FORMAT = 3
+# Under 3, that of a study with cases held values that no job had.
+_SUMMARY_FORMAT, _SUMMARY_FORMAT_WITH_CASES = 3, 4
 _FAILURES = (State.SET_ASIDE.value, State.FAILED.value)
 _JOB_ID = jobs.c.id
 LATEST_OUTCOME = sa.and_(
@@ -111,7 +112,8 @@ class StudyReader:
         self.policy: str = row.policy
         self.sampler: str | None = row.sampler
         self.seed: int = row.seed
-        self._made_from = (_SUMMARY_FORMAT, row.spec, row.cases, row.policy, row.seed)
+        summary_format = _SUMMARY_FORMAT_WITH_CASES if row.cases else _SUMMARY_FORMAT
+        self._made_from = (summary_format, row.spec, row.cases, row.policy, row.seed)
         self._outcomes = self._outcomes_in_snapshot = 0
         self.progress = Progress()  # of the model that was last loaded
         with database.transaction() as connection:
@@ -169,6 +171,7 @@ class StudyReader:
         engine.policy.take_over(earlier, withdrawn)
 
     def saved_summary(self) -> StudySummary | None:
+        """The loop's last, if it still holds."""
         with self.database.transaction() as connection:
             return summaries.load(connection, self.id, self._fingerprint)
 
@@ -226,6 +229,15 @@ class StudyReader:
                     matches.append(its_jobs & (jobs.c.params == json.dumps(row)))
         return sa.or_(sa.false(), *matches)
 
+    def in_latest_sweep(self, *among: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+        """Of a row of `jobs`: whether `--each-case` made it since the study last searched."""
+        searching = jobs.c.purpose.in_([Purpose.SEARCH, Purpose.CONFIRM])
+        query = sa.select(jobs.c.id).where(jobs.c.study_id == self.id, searching, *among)
+        with self.database.transaction() as connection:
+            last = connection.scalar(query.order_by(jobs.c.id.desc()).limit(1))
+        is_later = jobs.c.id > (-1 if last is None else last)
+        return sa.and_(is_later, jobs.c.purpose == Purpose.EACH_CASE, *among)
+
     def judged(self, ended: Outcomes, params: Floats, cases: Ints) -> Outcomes:
         """Stored outcomes, one for each of these jobs, as today's spec sees them."""
         made = OpenJobs(len(self.spec.space))
@@ -277,8 +289,8 @@ class StudyReader:
             self.forgettings = [Forgetting(*each) for each in forgotten]
 
     def _resume_progress(self) -> None:
-        summary = self.saved_summary()
-        self.progress = summary.progress if summary else Progress()
+        with self.database.transaction() as connection:
+            self.progress = summaries.load_progress(connection, self.id, self._fingerprint)
 
     def _replay(self, engine: "StudyEngine", covered: int) -> Floats:
         """Learns the outcomes from that one on. Gives the points of those that do not count."""
@@ -294,12 +306,12 @@ class StudyReader:
             params, _ = model.jobs.settings(news.ids[news.ignored])
             withdrawn.append(self.spec.space.to_unit(params[model.fits(params)]))
             losses = engine.learn(news, news.ignored)
-            self._count(batch, news, losses, model.incumbent.loss)
+            self._count(batch, news, losses)
             self._outcomes += len(rows)
         self._adopt(engine)
         return np.concatenate(withdrawn)
 
-    def _count(self, batch: _Replayed, news: Outcomes, losses: Floats, record_loss: float) -> None:
+    def _count(self, batch: _Replayed, news: Outcomes, losses: Floats) -> None:
         """Those that the summary lacks. One that a later outcome replaced still took its time."""
         uncounted = slice(self.progress.outcomes - self._outcomes, None)
         if uncounted.start >= len(batch):
@@ -310,7 +322,7 @@ class StudyReader:
         every_loss = np.full(len(batch), np.nan)
         every_loss[latest] = losses
         batch = batch[uncounted]
-        self.progress.add(batch, batch.ignored, every_loss[uncounted], record_loss)
+        self.progress.add(batch, batch.ignored, every_loss[uncounted])
 
     def _ignored(self, batch: Outcomes) -> Bools:
         """The batch must start at the next outcome."""
@@ -323,6 +335,10 @@ class StudyReader:
         known = engine.model.jobs
         while len(batch := self.jobs(jobs.c.id >= known.next_id, *conditions, limit=_REPLAY_BATCH)):
             engine.adopt(batch)
+            theirs = jobs.c.id.between(int(batch.ids[0]), int(batch.ids[-1]))
+            engine.race.adopt(self.jobs(theirs, jobs.c.purpose == Purpose.CONFIRM))
+            if self.spec.cases:
+                engine.race.enter(self.jobs(theirs, jobs.c.purpose == Purpose.EACH_CASE))
 
     def _outcomes_from(self, number: int) -> list[Any]:
         query = (

@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import sqlalchemy as sa
@@ -76,15 +76,14 @@ class Progress:
         """Successes and failures from hosts that count."""
         return sum(self.counts[: Use.CHECK])
 
-    def add(self, outcomes: Outcomes, ignored: Bools, losses: Floats, record_loss: float) -> None:
-        """`record_loss` is the study's afterwards, which cases or forecasts may have revised."""
+    def add(self, outcomes: Outcomes, ignored: Bools, losses: Floats) -> None:
+        """Takes each outcome's loss as it came, on its own case."""
         uses = _uses(outcomes, ignored)
         seconds = np.nan_to_num(outcomes.cpu_time)
         rows = np.flatnonzero(uses < Use.CHECK)
         if len(rows):
             spent = sum(self.cpu_seconds) + np.cumsum(seconds)
             self._mark(rows, spent[rows], losses[rows])
-            self.marks[-1] = self.marks[-1]._replace(record_loss=record_loss)
         self.counts = (self.counts + np.bincount(uses, minlength=len(Use))).tolist()
         untimed = np.isnan(outcomes.cpu_time)
         self.untimed = (self.untimed + np.bincount(uses[untimed], minlength=len(Use))).tolist()
@@ -166,15 +165,33 @@ def save(connection: sa.Connection, study_id: int, fingerprint: str, summary: St
 
 
 def load(connection: sa.Connection, study_id: int, fingerprint: str) -> StudySummary | None:
-    """None if it was made under another spec, or while other results counted."""
-    fitting = digests.c.study_id == study_id, digests.c.fingerprint == fingerprint
-    content = connection.scalar(sa.select(digests.c.content).where(*fitting))
-    if content is None:
+    """None if it was made under another spec, while other results counted, or by older rules."""
+    fields = _read(connection, study_id, fingerprint)
+    if not fields or (fields["best"] and "confirmed" not in fields["best"]):
         return None
-    fields = json.loads(content)
+    if best := fields["best"]:
+        best |= {name: _ends(best[name]) for name in ("interval", "gain_interval")}
+        intervals = {name: _ends(ends) for name, ends in best["metric_intervals"].items()}
+        best = Best(**best | {"metric_intervals": intervals})
+    return StudySummary(**fields | {"progress": _progress(fields), "best": best})
+
+
+def load_progress(connection: sa.Connection, study_id: int, fingerprint: str) -> Progress:
+    fields = _read(connection, study_id, fingerprint)
+    return _progress(fields) if fields else Progress()
+
+
+def _read(connection: sa.Connection, study_id: int, fingerprint: str) -> Any:
+    fitting = digests.c.study_id == study_id, digests.c.fingerprint == fingerprint
+    return json.loads(connection.scalar(sa.select(digests.c.content).where(*fitting)) or "null")
+
+
+def _progress(fields: dict[str, Any]) -> Progress:
     progress = Progress(**fields["progress"])
     progress.marks = [Mark(*mark) for mark in progress.marks]
     progress.estimates = [Estimate(*estimate) for estimate in progress.estimates]
-    if best := fields["best"]:
-        best = Best(**best | {"interval": best["interval"] and tuple(best["interval"])})
-    return StudySummary(**fields | {"progress": progress, "best": best})
+    return progress
+
+
+def _ends(stored: list[float] | None) -> tuple[float, ...] | None:
+    return tuple(stored) if stored else None

@@ -122,7 +122,7 @@ class StudyWriter(StudyReader):
 
     def count_searched(self, fleet: str) -> int:
         """The fleet's jobs that count toward a plan's total."""
-        searching = jobs.c.purpose.in_([Purpose.SEARCH, Purpose.DEFAULT])
+        searching = jobs.c.purpose.in_([Purpose.SEARCH, Purpose.DEFAULT, Purpose.CONFIRM])
         return self.count_jobs(jobs.c.fleet == fleet, searching, ~self.is_forgotten())
 
     def count_since_edit(self, *states: State, most: int | None = None) -> int:
@@ -187,18 +187,7 @@ class StudyWriter(StudyReader):
 
     def latest_sweep(self, fleet: str, *states: State) -> Jobs:
         """The each-case jobs in these states that the fleet was given since it last searched."""
-        ours = (jobs.c.study_id == self.id, jobs.c.fleet == fleet)
-        last_search = sa.select(sa.func.max(jobs.c.id)).where(
-            *ours, jobs.c.purpose == Purpose.SEARCH
-        )
-        with self.database.transaction() as connection:
-            after = connection.scalar(last_search)
-        return self.jobs(
-            *ours,
-            jobs.c.id > (-1 if after is None else after),
-            jobs.c.purpose == Purpose.EACH_CASE,
-            jobs.c.state.in_(states),
-        )
+        return self.jobs(self.in_latest_sweep(jobs.c.fleet == fleet), jobs.c.state.in_(states))
 
     def set_controls(self, **values: object) -> None:
         controls.write(self, **values)

@@ -278,9 +278,7 @@ def import_results(store: StudyWriter, rows: Imported) -> Outcomes:
     results = results[np.argsort(results.ids)]
     store.record_import(batch, results, f"import {batch.ids[0]}")
     losses = engine.learn(results)
-    store.progress.add(
-        results, np.zeros(len(results), dtype=bool), losses, engine.model.incumbent.loss
-    )
+    store.progress.add(results, np.zeros(len(results), dtype=bool), losses)
     store.snapshot_if_due(engine)
     store.finish(engine, snapshot=False)
     return results

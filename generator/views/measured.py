@@ -1,4 +1,4 @@
-"""What was measured at one setting, and how the best setting compares with the default."""
+"""What was measured at one setting: beside the default, or on each case."""
 
 import re
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from generator import given
 from generator.batches import Outcomes, State
 from generator.forecasts.bound import Forecasts
 from generator.model.best import Best
-from generator.model.goal import INFEASIBLE, Goal
+from generator.model.goal import INFEASIBLE, Goal, with_log_of_zero
 from generator.model.screening import result_values
 from generator.store import forgetting
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS
 from generator.store.reader import LATEST_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes
 from kotree import Summary
-from specs.arrays import Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 from specs.space import Value
 
 _MOST_RESULTS = 10_000
@@ -48,11 +48,38 @@ class Baseline:
     is_beaten: bool | None  # None until both have been measured
 
 
+@dataclass(frozen=True)
+class OverCases:
+    """One metric on the cases that gave it a value."""
+
+    mean: float
+    median: float
+    least: float
+    least_case: str
+    most: float
+    most_case: str
+
+
+@dataclass(frozen=True)
+class SweepSummary:
+    """What `--each-case` found."""
+
+    params: dict[str, Value]
+    measured: Measured
+    cases: int  # in the spec, whether they have run or not
+    metrics: dict[str, OverCases]
+    failed_cases: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class _Results:
     params: Floats
     ended: Outcomes
     cases: Ints
+
+    @property
+    def succeeded(self) -> Bools:
+        return np.asarray(self.ended.states == State.SUCCEEDED)
 
     def on(self, cases: Ints) -> "_Results":
         kept = np.isin(self.cases, cases)
@@ -88,6 +115,29 @@ def read_measured(stored: StudyReader, params: Floats, *among: sa.ColumnElement[
     return _measure(Goal(Forecasts(stored.spec, {}).spec), _read(stored, params, *among))
 
 
+def read_sweep(stored: StudyReader) -> SweepSummary | None:
+    """None unless `--each-case` has run since the study last searched."""
+    if not (cases := stored.spec.cases):
+        return None
+    swept = stored.in_latest_sweep()
+    if not (first := stored.jobs(swept, limit=1)):
+        return None
+    results = _read(stored, first.params[0], swept, most=None)
+    goal, succeeded = Goal(Forecasts(stored.spec, {}).spec), results.succeeded
+    key = given.case_key(cases)
+    names = np.array([*cases.text(key, results.cases)] if key else results.cases + 1, dtype=str)
+    metrics = {}
+    for name, values in zip(stored.spec.metric_names, _values(goal, results).T, strict=False):
+        if len(rows := np.flatnonzero(succeeded & np.isfinite(values))):
+            low, high = rows[values[rows].argmin()], rows[values[rows].argmax()]
+            metrics[name] = OverCases(
+                *(float(values[rows].mean()), float(np.median(values[rows]))),
+                *(float(values[low]), str(names[low]), float(values[high]), str(names[high])),
+            )
+    params, failed = stored.spec.space.describe(results.params), names[~succeeded].tolist()
+    return SweepSummary(params, _measure(goal, results), len(cases), metrics, failed)
+
+
 def outdating_edit(stored: StudyReader, best: Best) -> str | None:
     """The latest change to how the program is run or read, if the best result is from before it."""
     for edit in reversed(forgetting.edits(stored)):
@@ -116,7 +166,12 @@ def _row(stored: StudyReader, values: dict[str, Value]) -> Floats:
     return row
 
 
-def _read(stored: StudyReader, params: Floats, *among: sa.ColumnElement[bool]) -> _Results:
+def _read(
+    stored: StudyReader,
+    params: Floats,
+    *among: sa.ColumnElement[bool],
+    most: int | None = _MOST_RESULTS,
+) -> _Results:
     """The latest successes and failures at that setting that count."""
     query = (
         sa.select(*OUTCOME_COLUMNS, *JOB_COLUMNS)
@@ -125,15 +180,19 @@ def _read(stored: StudyReader, params: Floats, *among: sa.ColumnElement[bool]) -
         .where(outcomes.c.state.between(State.SET_ASIDE, State.SUCCEEDED), ~stored.is_withdrawn())
     )
     with stored.database.transaction() as connection:
-        rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(_MOST_RESULTS)).all()[::-1]
+        rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(most)).all()[::-1]
     made = stored.codec.jobs([row[len(OUTCOME_COLUMNS) :] for row in rows])
     ended = stored.judged(stored.codec.outcomes(rows), made.params, made.cases)
     return _Results(params, ended, made.cases[np.searchsorted(made.ids, ended.ids)])
 
 
+def _values(goal: Goal, results: _Results) -> Floats:
+    params = np.tile(results.params, (len(results.cases), 1))
+    return result_values(results.ended, goal, params, results.cases)
+
+
 def _measure(goal: Goal, results: _Results) -> Measured:
-    jobs, succeeded = len(results.cases), results.ended.states == State.SUCCEEDED
-    values = result_values(results.ended, goal, np.tile(results.params, (jobs, 1)), results.cases)
+    jobs, succeeded, values = len(results.cases), results.succeeded, _values(goal, results)
     is_scored = ~np.isnan(values[:, goal.scored_columns]).any(axis=1)
     penalized = is_scored & (results.ended.states == State.FAILED) & goal.spec.is_penalized
     counts = jobs, int((~succeeded).sum()), int(penalized.sum())
@@ -146,7 +205,9 @@ def _measure(goal: Goal, results: _Results) -> Measured:
     variance = values.var(axis=0, ddof=1) if len(values) > 1 else mean * np.nan
     statistics = np.full_like(mean, len(values)), mean, variance, values.min(0), values.max(0)
     params, summary = results.params[None], Summary(*(row[None] for row in statistics))
-    value = float(goal.spec.goal.evaluate(goal.cell_lookup(params, summary), 1)[0])
+    value = float(
+        goal.spec.goal.evaluate(goal.cell_lookup(params, summary), 1, with_log_of_zero)[0]
+    )
     breaks = INFEASIBLE <= goal.of_cells(params, summary)[0] < np.inf
     return Measured(*counts, value if np.isfinite(value) else None, not breaks)
 

@@ -1,13 +1,23 @@
 """`kotree best`."""
 
-from dataclasses import asdict
+from typing import Annotated
 
-from kotree_cli import flags, text
+from typer import Option
+
+from kotree_cli import best_setting, flags, text
 from kotree_cli.answers import Remarks
+
+_MOST_LISTED = 100
 
 
 def best(
-    db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None, json: flags.Json = False
+    top: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=_MOST_LISTED, help="Also list the best N settings."),
+    ] = None,
+    db: flags.Db = flags.DEFAULT_DB,
+    study: flags.WhichStudy = None,
+    json: flags.Json = False,
 ) -> None:
     """Print the best settings found, and how sure we are."""
     from generator import NoBestError
@@ -23,8 +33,15 @@ def best(
                 raise
             waiting = f"{text.counted(held, 'result')} must first be checked by another user"
             raise NoBestError(f"{error}; {waiting}") from error
+        spec, ranked = stored.spec, stored.load().top(top) if top else []
+        if ranked:
+            # An estimate may differ a little after a replay, and the list must start with it.
+            found = ranked[0]
         remarks = Remarks.read(stored, found, summary.constant_metrics)
     if json:
-        text.print_json(asdict(found) | remarks.document())
+        listed = {"top": [best_setting.document(each, spec) for each in ranked]} if top else {}
+        text.print_json(remarks.document(found, spec) | listed)
     else:
-        print(text.best_text(found, stored.spec), *remarks.lines(found, stored.spec), sep="\n")
+        print(*remarks.lines(found, spec), sep="\n")
+        if top:
+            print(best_setting.ranking_text(ranked, top, spec))

@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -193,7 +192,7 @@ def emulate(
             _log.warning("%s", error)
             best = None
         constant_metrics = search.constant_metrics()
-        remarks = Remarks(None, text.constant_warnings(constant_metrics))
+        remarks = Remarks(None, None, text.constant_warnings(constant_metrics))
         if store and best:
             remarks = Remarks.read(store, best, constant_metrics)
     if telemetry:
@@ -201,12 +200,12 @@ def emulate(
             file.write(fleet.load.csv())
     true_goal = best and emulator.truth.true_goal(search.spec, application, best.params)
     if json:
-        answer = best and asdict(best) | remarks.document()
+        answer = best and remarks.document(best, spec)
         text.print_json(result.summary() | {"best": answer, "true_goal": true_goal})
         return
     print(_text(result))
     if best:
-        print(text.best_text(best, spec), *remarks.lines(best, spec), sep="\n")
+        print(*remarks.lines(best, spec), sep="\n")
         print(f"By the model, the goal at the best settings is {text.number(true_goal)}.")
 
 

@@ -123,9 +123,9 @@ def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:
         raise
     remarks = Remarks.read(stored, best, engine.constant_metrics())
     if json:
-        text.print_json({**asdict(status), "best": asdict(best) | remarks.document()})
+        text.print_json({**asdict(status), "best": remarks.document(best, engine.spec)})
     else:
-        print(text.best_text(best, engine.spec), *remarks.lines(best, engine.spec), sep="\n")
+        print(*remarks.lines(best, engine.spec), sep="\n")
         print(text.pressed_text(engine.pressed_bounds(), engine.spec), end="")
 
 

@@ -4,7 +4,7 @@ from generator import Best
 from generator.store.summaries import StudySummary
 from generator.views.effects import Effects
 from generator.views.sample import Sample
-from kotree_cli import text
+from kotree_cli import best_setting, text
 from kotree_cli.pages import (
     Block,
     Notice,
@@ -12,7 +12,7 @@ from kotree_cli.pages import (
     Table,
     Text,
 )
-from kotree_cli.reports.progress import is_exact, progress_blocks
+from kotree_cli.reports.progress import progress_blocks
 from kotree_cli.reports.quantities import number
 from specs import Spec
 from specs.space import Parameter
@@ -38,8 +38,14 @@ def best_section(
     constraints = "; ".join(constraint.text for constraint in sample.goal.spec.constraints)
     if best := summary.best:
         blocks += [Text(_sureness(best, spec), lead=True), _settings(best, spec)]
+        if rows := best_setting.metric_rows(best, spec):
+            blocks.append(Table(["Metric", "Mean there", "How sure"], rows))
+        said = [best_setting.failure_sentence(best, spec), best_setting.gain_sentence(best, spec)]
         if constraints:
-            blocks.append(Text(f"It keeps to: {constraints}."))
+            said.append(f"It {'keeps' if best.confirmed else 'seems to keep'} to: {constraints}.")
+        blocks += map(Text, filter(None, said))
+        if command := best_setting.command_line(best, spec):
+            blocks.append(Table(["Command line"], [[command]]))
         if moving := " and ".join(sample.moving_forecasts):
             blocks.append(Text(_MOVING.format(moving)))
         blocks += map(Notice, text.pressed_text(summary.pressed_bounds, spec).splitlines())
@@ -54,26 +60,28 @@ def best_section(
 
 def _sureness(best: Best, spec: Spec) -> str:
     goal = f"At the setting below, {spec.goal.text} is"
-    if is_exact(best):
-        return f"{goal} {number(best.goal, 6)}. No noise has shown, so that is exact."
-    goal += f" about {number(best.goal)}"
-    goal += " for the average case" if spec.cases else ""
-    if not best.interval:
-        return f"{goal}. The results nearby are too few to say how sure that is."
-    if best.interval[0] == best.interval[1]:
-        return f"{goal}. That rests on {text.counted(best.count, 'result')}, with no spread."
-    return (
-        f"{goal}, with a 95% interval from {number(best.interval[0])} to "
-        f"{number(best.interval[1])}. That rests on {text.counted(best.count, 'result')} nearby."
-    )
+    if best.is_exact:
+        value = text.exactly(best.goal) + best_setting.over_cases(best, spec)
+        return f"{goal} {value}. No noise has shown, so that is exact."
+    digits = text.digits_for(best.goal, best.interval)
+    goal += f" about {number(best.goal, digits)}{best_setting.over_cases(best, spec)}"
+    if best.interval and best.interval[0] < best.interval[1]:
+        low, high = (number(end, digits) for end in best.interval)
+        goal += f", with a 95% interval from {low} to {high}"
+    return f"{goal}. {best_setting.basis_sentence(best)}"
 
 
 def _settings(best: Best, spec: Spec) -> Table:
     shown = text.shown_setting(spec, best.params)
     rows = [[p.name, shown[p.name], _range(spec, p)] for p in spec.space]
     columns, caption = ["Parameter", "Best setting", "Range"], ""
-    if best.observed_params and best.observed_goal is not None and not is_exact(best):
-        caption = f"The best single result, {number(best.observed_goal, 6)}, may be partly luck."
+    if (
+        best.observed_params
+        and best.observed_goal is not None
+        and best_setting.has_other_record(best, spec)
+    ):
+        why = "is that of one case" if spec.cases else "may be partly luck"
+        caption = f"The best single result, {number(best.observed_goal, 6)}, {why}."
         if best.observed_params != best.params:
             columns.insert(2, "Best single result")
             observed = text.shown_setting(spec, best.observed_params)

@@ -29,20 +29,18 @@ class _Trend(NamedTuple):
     change: str = ""  # that it rests on
 
 
-def is_exact(best: Best) -> bool:
-    return best.interval == (best.goal, best.goal) and best.params == best.observed_params
-
-
 def progress_blocks(
     spec: Spec, best: Best, progress: Progress, sample: Sample, effects: Effects | None
 ) -> Iterator[Block]:
     results, outcomes, seconds, losses = np.array(progress.marks).T
+    losses = np.minimum.accumulate(losses)  # stored ones may rise, where a forecast moved
     records = np.where(losses < INFEASIBLE, -losses if spec.maximize else losses, np.nan)
     has_record = best.observed_goal is not None  # one result has no spread
-    # Under noise a record is luck, so the estimate is the better witness.
-    trend = None if is_exact(best) else _trend_of_estimates(spec, progress)
-    if not trend and has_record:
-        trend = _trend_of_records(spec, progress, records, exact=is_exact(best))
+    # Under noise a record is luck, and with cases it is the easiest one's.
+    goes_by_records = best.is_exact and not spec.cases
+    trend = None if goes_by_records else _trend_of_estimates(spec, progress)
+    if not trend and has_record and not spec.cases:
+        trend = _trend_of_records(spec, progress, records, exact=best.is_exact)
     if trend and trend.change and sample.moving_forecasts:
         trend = trend._replace(verdict="Progress cannot be told from the forecast's own changes")
     yield Text(f"{': '.join(filter(None, trend))}." if trend else _TOO_EARLY, lead=True)
@@ -58,7 +56,7 @@ def progress_blocks(
         caption += " It counts results that break a constraint." * bool(
             sample.goal.spec.constraints
         )
-    if not is_exact(best) and (len(progress.estimates) > 1 or not has_record):
+    if not goes_by_records and (len(progress.estimates) > 1 or not has_record):
         at, _, middle, low, high = np.array(progress.estimates).reshape(-1, 5).T
         series.append(Series("estimate at best setting", at, middle, "line", low, high))
         caption += " The estimate has its 95% band, and starts afresh when the spec is edited or a"
@@ -106,16 +104,13 @@ def _trend_of_records(
     if not len(earlier):
         return None
     then = earlier[-1]
-    # Cases and forecasts revise old results, so a record can also get worse.
     gain = (records[-1] - records[then]) * (1 if spec.maximize else -1)
     if since >= results[-1] - results[then] or not gain:
         return _Trend(
             f"The best result has not improved in the last {text.counted(since, 'result')}"
         )
     verdict = "It is still improving" if exact else "It may be still improving"
-    if not gain > 0:
-        verdict = _NO_PROGRESS
-    elif gain < _NEGLIGIBLE * abs(records[-1]):
+    if gain < _NEGLIGIBLE * abs(records[-1]):
         verdict = "It has all but stopped improving"
     lately = _lately(int(results[-1] - results[then]), seconds[-1] - seconds[then])
     return _Trend(verdict, f"{lately}, the best result went {_change(records[then], records[-1])}")

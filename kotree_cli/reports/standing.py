@@ -76,11 +76,12 @@ def best_goal(best: Best | None) -> tuple[str, str]:
     """The value with as many digits as it needs, and how sure it is."""
     if not best:
         return "none yet", ""
+    doubt = "" if best.confirmed else "unconfirmed"
     if not best.interval or best.interval[0] == best.interval[1]:
-        return number(best.goal, _exact_digits(best.goal)), ""
+        return number(best.goal, _exact_digits(best.goal)), doubt
     digits = text.digits_for(best.goal, best.interval)
     low, high = (number(end, digits) for end in best.interval)
-    return number(best.goal, digits), f"95%: {low} to {high}"
+    return number(best.goal, digits), ", ".join(filter(None, [f"95%: {low} to {high}", doubt]))
 
 
 def _exact_digits(value: float) -> int:

@@ -111,7 +111,7 @@ def test_cases_are_even_and_their_levels_are_taken_out(count):
     for _ in range(60):
         jobs = study.ask(100)
         study.tell(jobs.ids, bowl(jobs.params) + levels[jobs.cases])
-        used += jobs.cases.tolist()
+        used += jobs.cases[~jobs.urgent].tolist()
     assert np.ptp(np.bincount(used)) <= 1
     assert bowl(best_point(study)) < 0.3
     assert study.best().goal == pytest.approx(levels.mean(), abs=2)

@@ -189,7 +189,8 @@ def test_a_paused_study_says_why_it_needs_a_person_and_which_hosts_it_doubts():
     ],
 )
 def test_the_best_goal_has_the_digits_that_it_needs(goal, interval, shown):
-    assert best_goal(Best({}, goal, interval, 2, None, None)) == shown
+    assert best_goal(Best({}, goal, interval, 2, None, None, confirmed=True)) == shown
+    assert best_goal(Best({}, goal, interval, 2, None, None))[1].endswith("unconfirmed")
 
 
 def test_a_lock_is_seen_only_in_its_own_database_and_under_its_own_name(postgres):

@@ -177,7 +177,7 @@ def test_a_record_that_was_revised_for_the_worse_is_not_called_progress():
     imported(PLANE, **plane(5))
     sample, best = sampled(), Best({}, 2, None, 1, {}, 2)
     verdict = next(progress_blocks(sample.goal.spec, best, progress, sample, None))
-    assert verdict.text.startswith("It shows no clear progress now")
+    assert verdict.text.startswith("The best result has not improved")
 
 
 def test_it_says_when_a_cap_stops_the_jobs(monkeypatch):

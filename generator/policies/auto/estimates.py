@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from generator.model import fitting
-from generator.model.best import Best, estimated_best
-from generator.model.goal import INFEASIBLE
+from generator.model.goal import with_violation
 from generator.model.model import Model
+from generator.policies.auto.challenger import Surroundings
 from generator.policies.auto.frame import Frame
 from generator.policies.auto.noise import Noise
 from generator.policies.auto.recent import fingerprints
@@ -34,6 +34,7 @@ class NoisyGoal:
         self.needs_cells = model.goal.needs_cells
         # Whether a result's loss changes as more is learned, even without noise.
         self.revises = self.needs_cells or model.spec.cases is not None
+        self.limits: Surroundings | None = None  # where one result cannot show a setting's fault
 
     @property
     def signal(self) -> float:
@@ -70,10 +71,16 @@ class NoisyGoal:
         return self._summary(points, means, np.broadcast_to(noise, means.shape), errors), rough
 
     def losses(self, points: Floats, summary: Summary) -> Floats:
+        if self.limits:
+            return self._limited(points, summary)
         return self._goal.of_cells(self._space.from_unit(points), summary)
 
     def own_losses(self, points: Floats, values: Floats) -> Floats:
-        return self._goal.of_average(self._space.from_unit(points), self._for_average_case(values))
+        average = self._for_average_case(values)
+        if self.limits:
+            ones = np.ones_like(average)
+            return self._limited(points, Summary(ones, average, ones, average, average))
+        return self._goal.of_average(self._space.from_unit(points), average)
 
     def _for_average_case(self, values: Floats) -> Floats:
         return self._evidence.for_average_case(values[:, :CASE], values[:, CASE].astype(np.int64))
@@ -86,13 +93,22 @@ class NoisyGoal:
         cells = self._evidence.tree.predict(points, evidence=_RESULTS_FOR_A_SPREAD)
         return Summary(*(field[:, :-1] for field in cells))._replace(mean=means)
 
-    def best(self, points: Floats, values: Floats) -> Best | None:
+    def best_bet(self, points: Floats, values: Floats) -> tuple[Floats, Summary]:
         """The point whose estimate is best even if it errs, so that luck does not choose."""
         summary = self.statistics(points, values)[0]
-        losses = self._goal.at_worst(self._space.from_unit(points), summary)
-        if not losses.min() < INFEASIBLE:
-            return None
-        return estimated_best(self._evidence, self._goal, points, summary, int(losses.argmin()))
+        params = self._space.from_unit(points)
+        if self.limits:
+            errors = np.nan_to_num(self._goal.standard_error(params, summary))
+            losses = self._limited(points, summary, 2 * errors)
+        else:
+            losses = self._goal.at_worst(params, summary)
+        row = [int(losses.argmin())]
+        return points[row], Summary(*(field[row] for field in summary))
+
+    def _limited(self, points: Floats, summary: Summary, doubt: Floats | float = 0.0) -> Floats:
+        assert self.limits
+        losses = self._goal.unconstrained(self._space.from_unit(points), summary)
+        return with_violation(losses + doubt, self.limits.violation(points, summary))
 
 
 class Smoothed(NamedTuple):
@@ -134,7 +150,11 @@ def smooth(points: Floats, values: Floats, noise: Floats, pairs: int) -> Smoothe
                 rough = True
         residuals[:, column] = left
     most = _MOST_DEVIATIONS * np.sqrt(noise)
-    return Smoothed(values - residuals.clip(-most, most), errors, rough)
+    # Where the rest fit, a wild result is the noise's long tail, and is not put back.
+    is_tail = np.median(np.abs(residuals), axis=0) < most / _MOST_DEVIATIONS
+    return Smoothed(
+        values - np.where(is_tail, residuals, residuals.clip(-most, most)), errors, rough
+    )
 
 
 def _binnings(points: Floats) -> list[Ints]:

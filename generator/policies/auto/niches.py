@@ -122,16 +122,22 @@ class Niches(Stateful):
             elif self._is_spent(scout):
                 scout.begin(0, scout.start, scout.radius)
 
-    def rescore(self, archive: Archive) -> None:
+    def forget(self, points: Floats) -> None:
+        """Drops the results at these points from each niche that takes results as they are."""
+        for niche in (self.leader, *self.scouts):
+            if not niche.noise_sd:
+                niche.drop(np.isin(fingerprints(niche.points), fingerprints(points)))
+
+    def rescore(self, other_points: Floats, other_values: Floats) -> None:
         """The goal has moved. If it now favours a place that the leader left, it goes back."""
         leader, noisy_goal = self.leader, self._noisy_goal
         for niche in (leader, *self.scouts):
             niche.rescore(noisy_goal)
-        others = ~np.isin(fingerprints(archive.points), fingerprints(leader.points))
+        others = ~np.isin(fingerprints(other_points), fingerprints(leader.points))
         if not others.any():
             return
-        points = np.vstack([archive.points[others], leader.points])
-        values = np.vstack([archive.values[others], leader.values])
+        points = np.vstack([other_points[others], leader.points])
+        values = np.vstack([other_values[others], leader.values])
         losses = noisy_goal.own_losses(points, values)
         rival = Niche(self._model.spec.resolution, values.shape[1])
         rival.begin(leader.number, points[losses.argmin()], leader.radius)

@@ -61,11 +61,13 @@ class Noise(Stateful):
                 # Jobs in a row mostly go to one host, where they take equally long.
                 met &= (old[:, -1] != new[:, -1]) | (new[:, -1] == NO_HOST)
             if met.any():
-                variances = (old - new)[met, size:-1] ** 2 / 2
-                self._points = np.vstack([self._points, new[met, 1:size]])[-_KEPT:]
-                self._variances = np.vstack([self._variances, variances])[-_KEPT:]
-                self.pairs += len(variances)
-                self.present = self._shows_noise()
+                self.add_pairs(new[met, 1:size], (old - new)[met, size:-1])
+
+    def add_pairs(self, points: Floats, differences: Floats) -> None:
+        self._points = np.vstack([self._points, points])[-_KEPT:]
+        self._variances = np.vstack([self._variances, differences**2 / 2])[-_KEPT:]
+        self.pairs += len(points)
+        self.present = self._shows_noise()
 
     def near(self, point: Floats) -> tuple[Floats, int]:
         """Each column's variance around a point, and how many pairs that rests on.

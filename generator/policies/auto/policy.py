@@ -1,13 +1,18 @@
 """Dealing jobs out to the niches and their moves, and handing the results back."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from generator.model.best import Best, exact_best
+from generator.batches import NO_HOST
+from generator.model.best import Best, estimated_best
 from generator.model.goal import INFEASIBLE
 from generator.model.model import Model, Results
+from generator.model.race import Race
+from generator.model.runs import Repeats
 from generator.policies.auto.branches import Branches
+from generator.policies.auto.challenger import Bet, Surroundings
 from generator.policies.auto.estimates import CASE, NoisyGoal
 from generator.policies.auto.frame import Frame
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, mix
@@ -18,7 +23,6 @@ from generator.policies.auto.recent import RecentPoints
 from generator.policies.auto.shares import Origins, Shares
 from generator.policies.base import Policy
 from specs.arrays import Bools, Floats, Ints
-from specs.spec import MEASURED
 
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
 _SCOUT_LOTS = 4
@@ -26,6 +30,7 @@ _CANDIDATES_NEAR_CRASHES = 4
 _TRIES_TO_PART = 4
 # A small grid is run whole before any point is run twice.
 _FIRST_TWIN_IN_A_GRID = 100
+_REVIEW_GROWTH, _REVIEW_GAPS = 0.15, (10, 4096)
 _SHORT_JOB_WEIGHT, _MOST_DEVIATIONS = 1.0, 0.8
 
 
@@ -46,14 +51,13 @@ class Auto(Policy):
         "_archive",
         "_branches",
     )
-    measures_noise = expands_ranges = goes_stale = True
+    confirms = expands_ranges = goes_stale = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         goal = model.goal
         self._scored = np.isin(np.arange(len(goal.columns)), goal.scored_columns)
-        is_timed = any(goal.columns[column] in MEASURED for column in goal.scored_columns)
-        self._noise = Noise(self.dimensions, len(goal.columns), varies_by_host=is_timed)
+        self._noise = Noise(self.dimensions, len(goal.columns), varies_by_host=goal.is_timed)
         self._noisy_goal = NoisyGoal(model, self._noise)
         self._niches = Niches(model, self._noisy_goal)
         self._origins, self._shares = Origins(), Shares()
@@ -61,6 +65,7 @@ class Auto(Policy):
         self._archive = Archive(self.dimensions, len(goal.columns) + 1)
         self._branches = Branches(model.spec)
         self._latest = np.full(self.dimensions, 0.5)
+        self._next_review = 0  # in results
 
     @property
     def takes_leaders_as_exact(self) -> bool:
@@ -84,7 +89,7 @@ class Auto(Policy):
             free = (niches == leader.number) & ~KEEPS_VALUES[moves]
             points[free] += toward_short_jobs(leader.frame, self.model)
         chosen = self._safest(self._inside(points, rng), rng)
-        if not self._noise.present and not self.model.visited.matters:
+        if not self.model.spec.space.shape:
             self._part_copies(chosen, rng)
         twins = np.flatnonzero(self.repeats(ids))
         chosen[twins] = np.vstack([self._latest, chosen])[twins]
@@ -106,11 +111,14 @@ class Auto(Policy):
         values = np.where(self._scored, results.values, 0)
         average = self.model.evidence.for_average_case(values, results.cases)
         self._noise.learn(results.ids, points, average * self._scored, results.hosts)
+        values = np.column_stack([values, results.cases])
+        if self._noisy_goal.limits:
+            losses = self._noisy_goal.own_losses(points, values)
+            results = replace(results, losses=np.where(results.losses < np.inf, losses, np.inf))
         niches, moves = self._origins.of(results.ids)
         own = niches == self._niches.leader.number
         self._shares.learn(self._niches.leader, moves[own], results[own])
         self._shares.count_failures(moves[niches > 0], results.losses[niches > 0])
-        values = np.column_stack([values, results.cases])
         self._niches.learn(niches, points, values, results.losses)
         if self.model.spec.conditions:
             self._branches.learn(results.params, points, results.losses)
@@ -118,8 +126,48 @@ class Auto(Policy):
             usable = results.losses < np.inf
             self._archive.keep(results.ids[usable], points[usable], values[usable])
 
+    def learn_confirmations(self, results: Results, race: Race) -> None:
+        """Each run measures the noise. A niche takes the latest in place of its lucky result."""
+        model, space = self.model, self.model.spec.space
+        valued = np.flatnonzero(results.losses < np.inf)[::-1]
+        latest = results[valued[np.unique(results.params[valued], axis=0, return_index=True)[1]]]
+        differs = np.zeros(len(latest), dtype=bool)
+        for row, params in enumerate(latest.params):
+            runs = race.runs_at(params)
+            runs = runs[np.flatnonzero(np.isfinite(runs.values[:, self._scored]).all(axis=1))]
+            average = model.evidence.for_average_case(runs.values, runs.cases)
+            differs[row] = np.ptp(runs.values[:, self._scored], axis=0).any() if runs else False
+            firsts = np.arange(0, len(runs) - 1, 2)
+            is_new = np.isin(runs.ids, results.ids)
+            firsts = firsts[is_new[firsts] | is_new[firsts + 1]]
+            if model.goal.is_timed:
+                hosts = runs.hosts[firsts]
+                firsts = firsts[(hosts != runs.hosts[firsts + 1]) | (hosts == NO_HOST)]
+            differences = np.where(self._scored, average[firsts] - average[firsts + 1], 0)
+            if len(firsts):
+                self._noise.add_pairs(space.to_unit(runs.params[firsts]), differences)
+        if self._niches.leader.noise_sd:
+            self.learn(results)
+        elif differs.any():
+            self._niches.forget(space.to_unit(latest.params[differs]))
+            self.learn(latest[differs])
+
+    def review(self, race: Race) -> None:
+        """Now and then, works out again where the noisy constraints hold and hard cases succeed."""
+        model, count = self.model, self.model.evidence.count
+        may_have_limits = model.goal.limited_columns or (
+            model.spec.cases and model.evidence.failures
+        )
+        if may_have_limits and count >= self._next_review and self._niches.leader.formed:
+            self._next_review = count + int(np.clip(_REVIEW_GROWTH * count, *_REVIEW_GAPS))
+            self._follow_limits(race, race.repeats())
+
+    def challenger(self, race: Race, repeats: Repeats) -> Floats | None:
+        bet = self._best_bet(race, repeats, follow=True)
+        return self.model.spec.settings(bet.point[None])[0] if bet else None
+
     def rescore(self) -> tuple[Floats, Floats, Floats] | None:
-        self._niches.rescore(self._archive)
+        self._niches.rescore(self._archive.points, self._archive.values)
         leader = self._niches.leader
         if len(leader.losses) and not leader.noise_sd and not self._noisy_goal.revises:
             params = self.model.spec.space.from_unit(leader.points[:1])
@@ -135,14 +183,38 @@ class Auto(Policy):
         leader = self._niches.leader
         return leader.points[: leader.least_elite // 2] if leader.formed else None
 
-    def best(self) -> Best | None:
-        model, leader = self.model, self._niches.leader
-        if self._noise.present or self._noisy_goal.revises:
-            return self._noisy_goal.best(leader.points, leader.values) if leader.formed else None
-        exact = self._noise.pairs or model.visited.repeatable
-        if exact and model.incumbent.loss < INFEASIBLE:
-            return exact_best(model.evidence, model.goal)
-        return None
+    def best(self, race: Race, repeats: Repeats) -> Best | None:
+        model = self.model
+        if not (bet := self._best_bet(race, repeats, follow=False)):
+            return None
+        params = model.spec.settings(bet.point[None])
+        if not model.goal.of_cells(params, bet.summary)[0] < INFEASIBLE:
+            return None
+        return estimated_best(model.evidence, model.goal, bet.point, bet.summary, bet.failure_rate)
+
+    def _surroundings(self, race: Race, repeats: Repeats) -> Surroundings:
+        return Surroundings(self.model, race.recent.runs, repeats, self._niches.leader.frame)
+
+    def _follow_limits(self, race: Race, repeats: Repeats) -> Surroundings:
+        surroundings, had_limits = self._surroundings(race, repeats), self._noisy_goal.limits
+        self._noisy_goal.limits = surroundings if surroundings.has_limits else None
+        if had_limits or surroundings.has_limits:
+            runs, space = race.recent.runs, self.model.spec.space
+            values = np.column_stack([np.where(self._scored, runs.values, 0), runs.cases])
+            usable = np.isfinite(values).all(axis=1) & space.contains(runs.params)
+            self._niches.rescore(space.to_unit(runs.params[usable]), values[usable])
+        return surroundings
+
+    def _best_bet(self, race: Race, repeats: Repeats, *, follow: bool) -> Bet | None:
+        """The best point of a surface through the results, or else of the leader's own."""
+        if not self._niches.leader.formed:
+            return None
+        near = self._follow_limits(race, repeats) if follow else self._surroundings(race, repeats)
+        leader, rng = self._niches.leader, np.random.default_rng([self.model.seed, 4])
+        if bet := near.best_bet(np.sqrt(self._noise.near(leader.points[0])[0]), rng):
+            return bet
+        point, summary = self._noisy_goal.best_bet(leader.points, leader.values)
+        return Bet(point[0], summary, near.failure_rate(point[0]))
 
     def _lots(self, count: int, rng: np.random.Generator) -> tuple[list[_Lot], float]:
         """The niches' lots, and the share that is left for the whole space."""
@@ -182,7 +254,7 @@ class Auto(Policy):
         return np.where(clipped, points.clip(ranges.low, ranges.high), ranges.reflect(points))
 
     def _part_copies(self, points: Floats, rng: np.random.Generator) -> None:
-        """Rounding and clipping make copies, which teach nothing where there is no noise."""
+        """Rounding and clipping make copies, which teach less than a new point does."""
         spec, rows = self.model.spec, np.arange(len(points))
         for _ in range(_TRIES_TO_PART):
             rows = rows[self._recent.holds(spec.space.to_unit(spec.settings(points[rows])))]

@@ -61,7 +61,8 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_job(db, monkeypatch, st
     assert fleet.created == list(range(50))
     assert Counter(row["state"] for row in rows) == {"succeeded": 50}
     # Up to two are twins, which measure the noise.
-    assert len({(row["x"], row["y"]) for row in rows}) >= 48
+    searched = [row for row in rows if row["purpose"] != "confirm"]
+    assert len({(row["x"], row["y"]) for row in searched}) >= len(searched) - 2 >= 42
     assert all(
         row["error"] == pytest.approx((row["x"] - 1) ** 2 + (row["y"] + 2) ** 2) for row in rows
     )

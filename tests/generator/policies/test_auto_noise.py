@@ -45,12 +45,11 @@ def test_twins_on_one_host_do_not_hide_that_hosts_differ_in_speed():
     assert study.best().goal == pytest.approx(8 * slowness.mean() ** 0.5, rel=0.12)
 
 
-@pytest.mark.parametrize(("deviation", "fewest", "most"), [(0, 1, 10), (1, 90, 160)])
+@pytest.mark.parametrize(("deviation", "fewest", "most"), [(0, 4, 40), (1, 400, 600)])
 def test_points_are_repeated_only_as_far_as_noise_calls_for(deviation, fewest, most):
-    study, program, twins = Study(cube_spec(5)), noisy(bowl, deviation, 0), 0
-    for _ in range(20):
-        twins += (np.diff(search(study, program, 1, 200).params, axis=0) == 0).all(axis=1).sum()
-    assert fewest <= twins <= most
+    study, program = Study(cube_spec(5)), noisy(bowl, deviation, 0)
+    params = np.vstack([search(study, program, 1, 200).params for _ in range(20)])
+    assert fewest <= 4000 - len(np.unique(params, axis=0)) <= most
 
 
 def test_the_estimate_beats_the_luckiest_result_and_its_interval_holds():

@@ -118,7 +118,7 @@ def test_a_finite_space_is_covered_and_then_ends(make):
     while len(jobs := study.ask(4)):
         study.tell(jobs.ids, jobs.params.sum(axis=1))
         seen += map(tuple, jobs.params)
-        assert len(seen) < 30
+        assert len(seen) <= 40  # so few distinct values take 20 repeats to count as exact
     assert len(set(seen[:20])) == len(set(seen)) == 20
     assert study.best().params == {"a": 1, "b": "p"}
 

@@ -132,7 +132,7 @@ def test_the_history_is_bounded_and_does_not_depend_on_batches():
         progress = Progress()
         for ids in np.array_split(np.arange(len(losses)), len(losses) // size):
             outcomes = Outcomes.of(ids, State.SUCCEEDED, 0, cpu_time=2)
-            progress.add(outcomes, np.zeros(len(ids), bool), losses[ids], losses[ids[-1]])
+            progress.add(outcomes, np.zeros(len(ids), bool), losses[ids])
         histories.append(progress)
     assert histories[0] == histories[1]
     assert len(progress.marks) < 300
