@@ -1,36 +1,21 @@
 """The error of a map made under `@goal cover`, against a Sobol sample of the same size."""
 
 import argparse
-from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
+from benchmarks.map_problems import DETAILED, Problem
 from generator import Study
-from specs import parse_spec
 from specs.arrays import Floats
 
-JOBS, BATCH, TESTED = 4096, 128, 20_000
+JOBS, BATCH, TESTED = 2048, 128, 5000
 
 
-def _bump(x: Floats, centre: float, width: float) -> Floats:
-    return np.exp(-np.square(x - centre).sum(axis=1) / (2 * width**2))
-
-
-SURFACES: dict[str, tuple[int, Callable[[Floats], Floats]]] = {
-    "a narrow peak": (2, lambda x: _bump(x, 0.7, 0.05) + 0.1 * x[:, 0]),
-    "a curved front": (2, lambda x: np.tanh(40 * (x[:, 1] - 0.3 - 0.5 * x[:, 0] ** 2))),
-    "ripples in a corner": (3, lambda x: _bump(x, 0.1, 0.25) * np.sin(20 * x.sum(axis=1))),
-    "two peaks": (4, lambda x: _bump(x, 0.25, 0.12) - _bump(x, 0.7, 0.15)),
-    "waves, with no local detail": (2, lambda x: np.sin(9 * x[:, 0]) + np.cos(7 * x[:, 1])),
-}
-
-
-def error_ratios(dimensions: int, surface: Callable[[Floats], Floats], seed: int) -> Floats:
+def error_ratios(problem: Problem, seed: int) -> Floats:
     """Our RMS error over Sobol's, for `Study.predict` and for the nearest result."""
-    lines = [f"@parameter x{index} real [0 1]" for index in range(dimensions)]
-    spec = parse_spec("\n".join([*lines, "@metric m", "@goal cover m"]))
+    spec, surface, dimensions = problem.spec("cover m"), problem.function, len(problem.domains)
     ours, even, batches = Study(spec, seed=seed), Study(spec), []
     for _ in range(JOBS // BATCH):
         jobs = ours.ask(BATCH)
@@ -48,13 +33,11 @@ def error_ratios(dimensions: int, surface: Callable[[Floats], Floats], seed: int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[1, 2, 3])
     seeds = parser.parse_args().seeds
-    for name, (dimensions, surface) in SURFACES.items():
-        tree, nearest = np.mean([error_ratios(dimensions, surface, seed) for seed in seeds], axis=0)
-        print(
-            f"{name}, {dimensions}-D: {tree:.2f} by the tree, {nearest:.2f} by the nearest result"
-        )
+    for name, problem in DETAILED.items():
+        model, nearest = np.mean([error_ratios(problem, seed) for seed in seeds], axis=0)
+        print(f"{name}: {model:.2f} by `predict`, {nearest:.2f} by the nearest result", flush=True)
 
 
 if __name__ == "__main__":

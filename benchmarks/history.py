@@ -79,7 +79,8 @@ def fill(path: str, results: int) -> str:
     """Goes on from where an earlier run stopped."""
     with StudyWriter.claim(path, SPEC) as store:
         study, peaks = store.load(), {}
-        loop = Loop(study, InstantFleet(), Plan(unsent=FILLING_TICK, confirm=True), store)
+        plan = Plan(unsent=min(FILLING_TICK, results // 5), confirm=True)
+        loop = Loop(study, InstantFleet(), plan, store)
         while study.model.evidence.count < results:
             loop.tick()
             peaks[study.model.evidence.count * 10 // results] = peak_megabytes()

@@ -1,6 +1,7 @@
 """Functions to map: the usual tests of surrogates, some with local detail, and measured grids."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,6 +102,7 @@ def _mixed(x: Floats) -> Floats:
     return np.where(rate * depth > 4, np.nan, value)
 
 
+@cache
 @numba.njit
 def _sweeps(omega: float, order: int) -> float:
     """As specs/examples/sor/sor.py, which takes a hundred times as long."""
@@ -122,6 +124,7 @@ def _sweeps(omega: float, order: int) -> float:
     return np.nan
 
 
+@cache
 @numba.njit
 def _steps(rate: float, momentum: float) -> float:
     """As descend.py in docs/tutorial.md."""

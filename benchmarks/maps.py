@@ -55,7 +55,7 @@ def score(problem: Problem, effects: Floats, goal: str, count: int, seed: int) -
     """`effects` are the problem's true total effects."""
     study, jobs, results = search(problem, goal, count, seed)
     rng = np.random.default_rng([seed, 2])
-    points = study.spec.settings(rng.random((_TESTED, len(problem.domains))))
+    points = study.spec.settings(np.random.default_rng(0).random((_TESTED, len(problem.domains))))
     truth = problem.mean(points)
     points, truth = points[np.isfinite(truth)], truth[np.isfinite(truth)]
     new = problem.results(points, rng.integers(problem.case_count, size=len(points)), rng)
@@ -116,7 +116,7 @@ def main() -> None:
     parser.add_argument("--grids", type=Path, help="a folder with the files of benchmarks.grids")
     parser.add_argument("--problems", nargs="*")
     parser.add_argument("--jobs", type=int, nargs="*", choices=[200, 2000], default=[200, 2000])
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1, 5], metavar=("FIRST", "LAST"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[1, 3], metavar=("FIRST", "LAST"))
     given = parser.parse_args()
     examples = {name: problem for name, (problem, _) in EXAMPLES.items()}
     groups = {"functions": FUNCTIONS, "grids": grid_problems(given.grids) if given.grids else {}}
@@ -129,7 +129,7 @@ def main() -> None:
     @cache
     def with_effects(name: str) -> tuple[Problem, Floats]:
         problem = groups[group_of[name]][name]
-        return problem, problem.total_effects(2**8 if name in EXAMPLES else 2**13)
+        return problem, problem.total_effects(2**8 if name == "demo" else 2**13)
 
     seeds = range(given.seeds[0], given.seeds[1] + 1)
     for seed, name in product(seeds, given.problems or group_of):

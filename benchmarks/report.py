@@ -1,8 +1,7 @@
-"""A report on a million results against one on a hundred thousand, and a tick under viewers.
+"""`report` and `predict` on a million results against ten thousand, and a tick under viewers.
 
-It runs the whole `kotree report` command three times at each size, on the study of
-benchmarks.history. Most of a report's file is the plotting library. The dashboard's viewers share
-their cores with the loop.
+It runs each whole command three times at each size, on the study of benchmarks.history. Most of a
+report's file is the plotting library. The dashboard's viewers share their cores with the loop.
 """
 
 import argparse
@@ -19,28 +18,29 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.history import SMALL, SPEC, TICK, fill, start
+from benchmarks.history import SPEC, TICK, fill, start
 from generator.store.writer import StudyWriter
 
 KOTREE = [sys.executable, "-m", "kotree_cli"]
-REPEATS, VIEWERS, SPELL = 3, 10, 15
+SMALL, REPEATS, VIEWERS, SPELL = 10_000, 3, 10, 15
 
 
-def report(path: Path) -> tuple[float, float]:
+def timed(name: str, path: Path) -> tuple[float, float]:
     """The whole command's wall and CPU seconds."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    command = [*KOTREE, "report", "--db", str(path), "--out", str(path.with_suffix(".html"))]
+    setting = [f"{parameter}=1" for parameter in SPEC.space.names]
+    rest = ["--out", str(path.with_suffix(".html"))] if name == "report" else setting
+    command = [*KOTREE, name, "--db", str(path), *rest]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     return wall, sum(after[:2]) - sum(before[:2])
 
 
-def compare(small: Path, large: Path) -> None:
+def compare(name: str, small: Path, large: Path) -> None:
     """In turns, so that both meet the same load on the machine."""
-    seconds = np.median([[report(small), report(large)] for _ in range(REPEATS)], axis=0)
+    seconds = np.median([[timed(name, small), timed(name, large)] for _ in range(REPEATS)], axis=0)
     for path, (wall, cpu) in zip((small, large), seconds, strict=True):
-        size = path.with_suffix(".html").stat().st_size / 1e6
-        print(f"{path.name}: {size:.2f} MB, in {wall:.1f} s, of which {cpu:.1f} s of CPU")
+        print(f"{name} on {path.name}: {wall:.1f} s, of which {cpu:.1f} s of CPU")
     wall, cpu = seconds[1] / seconds[0]
     print(f"the larger takes {wall:.2f} times as long, and {cpu:.2f} times the CPU", flush=True)
 
@@ -89,7 +89,10 @@ def main() -> None:
     small, large = (arguments.directory / name for name in ("small.db", "large.db"))
     fill(str(small), SMALL)
     fill(str(large), arguments.results)
-    compare(small, large)
+    for name in ("predict", "report"):
+        compare(name, small, large)
+    for page in (path.with_suffix(".html") for path in (small, large)):
+        print(f"{page.name}: {page.stat().st_size / 1e6:.2f} MB", flush=True)
     watched_ticks(large)
 
 

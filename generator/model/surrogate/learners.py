@@ -23,7 +23,8 @@ _MOST_POINTS, _SPREAD_SHARE = 1200, 0.75
 _TUNING_POINTS, _TUNING_POINTS_PER_INPUT, _MOST_TUNING_POINTS = 100, 50, 500
 _TUNING_STEPS = 50
 _POOLED = 0.1  # of the noise
-_CHUNK = 512
+_CHUNK, _NEIGHBOURS = 512, 5
+_CLAIM_OF_SMOOTH_PLACES = 0.05
 # The logarithms of the tuned values: a prior's mean and deviation, and the bounds.
 _SCALE = (0.0, 3.0, -9.0, 5.0)  # one over a length scale
 _LEVEL = (-3.0, 5.0, -20.0, 7.0)  # the variance that a choice's words add
@@ -59,10 +60,11 @@ def squared_distances(one: Floats, other: Floats, scales: Floats, is_choice: Boo
     return squares
 
 
-def spread_out(points: Points, count: int, scales: Floats) -> Ints:
+def spread_out(points: Points, count: int, scales: Floats, claims: Floats | float = 1) -> Ints:
     """So many rows: most of them each as far as can be from those before, and the rest at random.
 
     The random ones fall where points are crowded, and show the noise and the fine detail there.
+    A point's squared distance is multiplied by its claim.
     """
     inputs = points.inputs
     if len(inputs) <= count:
@@ -73,7 +75,7 @@ def spread_out(points: Points, count: int, scales: Floats) -> Ints:
             room, squared_distances(inputs[[row]], inputs, scales, points.is_choice)[0]
         )
         room[row] = -1
-        row = int(room.argmax())
+        row = int((room * claims).argmax())
     taken, others = np.flatnonzero(room < 0), np.flatnonzero(room >= 0)
     return np.union1d(taken, np.random.default_rng(0).permutation(others)[: count - len(taken)])
 
@@ -91,18 +93,15 @@ class GaussianProcess:
     pooled with the nearest of those, if the two differ by less than the noise.
     """
 
-    def __init__(self, points: Points, values: Floats, *, logarithmic: bool) -> None:
+    def __init__(
+        self, points: Points, values: Floats, *, logarithmic: bool = False, focus: int | None = None
+    ) -> None:
+        """With a `focus`, it is tuned to the fine detail around the point in that row."""
         self._is_choice, self._logarithmic = points.is_choice, logarithmic
         targets = np.log(values) if logarithmic else values
-        size = len(points.is_choice)
-        count = min(_TUNING_POINTS + _TUNING_POINTS_PER_INPUT * size, _MOST_TUNING_POINTS)
-        rows = spread_out(points, count, np.ones(size))
-        self._tune(points.inputs[rows], targets[rows], points.counts[rows])
-        if np.sum((owners := self._owners(points, rows)) >= 0) > 2 * count:
-            # Under much noise, a few results say little of the scales, but pools of them do.
-            pools, pooled = _pools(points, targets, owners)
-            self._tune(pools.inputs, pooled, pools.counts)
-        owners = self._owners(points, spread_out(points, _MOST_POINTS, self.scales))
+        self._find_scales(points, targets, focus)
+        claims = self._roughness(points, targets) if len(targets) > _MOST_POINTS else 1
+        owners = self._owners(points, spread_out(points, _MOST_POINTS, self.scales, claims))
         pools, pooled = _pools(points, targets, owners)
         self._inputs = pools.inputs
         covariance = self._kernel(self._inputs) + np.diag(self._noise / pools.counts)
@@ -147,6 +146,38 @@ class GaussianProcess:
         means = self._smearing * np.exp(means.clip(*self._limits))
         return means, means**2 * np.expm1(variances.clip(max=2))
 
+    def _find_scales(self, points: Points, targets: Floats, focus: int | None) -> None:
+        inputs, alike = points.inputs, np.ones(len(self._is_choice))
+        count = min(_TUNING_POINTS + _TUNING_POINTS_PER_INPUT * len(alike), _MOST_TUNING_POINTS)
+        if focus is not None:
+            squares = squared_distances(inputs[[focus]], inputs, alike, self._is_choice)[0]
+            rows = np.argsort(squares)[:count]
+            # Start where a point is still much like its few nearest neighbours.
+            reach = np.sqrt(squares[rows[: _NEIGHBOURS + 1]].max())
+            self._tune(inputs[rows], targets[rows], points.counts[rows], 1 / max(reach, 0.01))
+            return
+        rows = spread_out(points, count, alike)
+        self._tune(inputs[rows], targets[rows], points.counts[rows])
+        if np.sum((owners := self._owners(points, rows)) >= 0) > 2 * count:
+            # Under much noise, a few results say little of the scales, but pools of them do.
+            pools, pooled = _pools(points, targets, owners)
+            self._tune(pools.inputs, pooled, pools.counts)
+
+    def _roughness(self, points: Points, targets: Floats) -> Floats:
+        """For each point, how much a fit to a few well-spread ones misses those near it."""
+        rows = spread_out(points, _MOST_TUNING_POINTS, self.scales)
+        few = points.inputs[rows]
+        covariance = self._kernel(few, few) + np.diag(self._noise / points.counts[rows])
+        factor = scipy.linalg.cholesky(covariance, lower=True, check_finite=False)
+        misses = (_solve(factor, targets[rows])[1] / _inverse(factor).diagonal()) ** 2
+
+        def nearby(inputs: Floats) -> Floats:
+            squares = squared_distances(inputs, few, self.scales, self._is_choice)
+            return np.asarray(misses[np.argpartition(squares, 3)[:, :3]].mean(axis=1))
+
+        least = _CLAIM_OF_SMOOTH_PLACES * misses.mean() + 1e-300
+        return np.asarray(np.sqrt(in_chunks(nearby, points.inputs) + least))
+
     def _owners(self, points: Points, rows: Ints) -> Ints:
         """For each point, which of these rows it is pooled with, or -1. Folds do not mix."""
         owners = np.full(len(points.inputs), -1)
@@ -183,8 +214,8 @@ class GaussianProcess:
             kernel += level * (inputs[:, column, None] == others[:, column])
         return kernel
 
-    def _tune(self, inputs: Floats, targets: Floats, counts: Floats) -> None:
-        """Finds the most probable scales, levels and noise."""
+    def _tune(self, inputs: Floats, targets: Floats, counts: Floats, scale: float = 0) -> None:
+        """Finds the most probable scales, levels and noise, starting from any `scale` given."""
         is_choice, size = self._is_choice, len(self._is_choice)
         targets = (targets - targets.mean()) / (targets.std() or 1)
         alike = [
@@ -192,6 +223,9 @@ class GaussianProcess:
         ]
         usual, deviation, *bounds = np.transpose([*[_SCALE] * size, *[_LEVEL] * len(alike), _NOISE])
         usual[:size] -= np.log(size) / 2  # with many inputs, each matters less
+        start = usual.copy()
+        if scale:
+            start[:size] = np.log(scale)
 
         def cost(logs: Floats) -> tuple[float, Floats]:
             scales, levels, noise = np.split(np.exp(logs), [size, -1])
@@ -217,7 +251,7 @@ class GaussianProcess:
 
         found = scipy.optimize.minimize(
             cost,
-            usual,
+            start,
             jac=True,
             method="L-BFGS-B",
             bounds=scipy.optimize.Bounds(*bounds),

@@ -18,6 +18,7 @@ from specs.arrays import Floats, Ints
 
 _LOG_RATIO = 3  # over a narrower range, logarithms change little
 _FLAWLESS = 1e-5  # of the variance; with smaller misses, no forest is needed
+_NOTABLE_NOISE = 0.02  # of the variance
 _MOST_JUDGES, _PEERS = 1500, 20
 _GAP_WEIGHT = 0.7  # as a distance across the space, of a gap that is e times as wide
 _HEDGE, _LEAST_SHARE, _NEGLIGIBLE_SHARE = 3, 0.05, 0.02
@@ -25,6 +26,7 @@ _LEAST_VARIANCE = 0.1  # of the peers' mean
 _USUAL_WIDENING, _USUAL_WIDENING_WEIGHT = 1.3, 50
 _BAND_LEVELS = np.linspace(0.91, 0.99, 9)
 _CLEAR = 3  # standard errors
+_PLAINLY_EXPLAINED = 0.8
 _CASE_STRATA = 8
 
 
@@ -47,8 +49,9 @@ class Regression:
         self, points: Points, means: Floats, variances: Floats, probes: Floats, cases: Floats
     ) -> None:
         """`variances` are of each point's results, and `probes` are settings from all over."""
-        self._process = GaussianProcess(points, means, logarithmic=False)
-        self._learners: list[Learner] = [self._process]
+        processes = _processes(points, means)
+        self._process = processes[0]
+        self._learners: list[Learner] = [*processes]
         if 0 < _LOG_RATIO * means.min() < means.max():
             self._learners.append(GaussianProcess(points, means, logarithmic=True))
         least_error = min(np.mean((each.held_out[0] - means) ** 2) for each in self._learners)
@@ -82,10 +85,11 @@ class Regression:
         departures = _less_the_others(means, own_cases, weights)
         self.held_out: Floats = self._shares @ guesses
         self.variance = float(weights @ (departures**2 + variances))
-        self.noise = self._process.noise
+        self.noise, self.scales = self._process.noise, self._process.scales[:-1]
         self.explained = float(1 - weights @ self._misses / (self.variance + self._tiny))
         agreement = _agreement(_less_the_others(blend, own_cases, weights), departures, weights)
-        self.beats_a_constant = self.explained > 0 and agreement > _CLEAR
+        is_plain = self.explained > _PLAINLY_EXPLAINED and len(rows) > 2 * _PEERS
+        self.beats_a_constant = is_plain or (self.explained > 0 and agreement > _CLEAR)
         self._cases, self._case_weights = cases, np.full(len(cases), 1 / len(cases))
         if len(cases) > 2 * _CASE_STRATA:
             self._pick_cases(probes[:4])
@@ -187,6 +191,25 @@ class _Judges:
         unlike = squares + (_GAP_WEIGHT * (gaps[:, None] - self._gaps)) ** 2
         rows = np.argpartition(unlike, count - 1, axis=1)[:, :count]
         return _Peers(rows, np.exp((gaps - self._gaps[rows].mean(axis=1)).clip(0, 1)))
+
+
+def _processes(points: Points, values: Floats) -> list[GaussianProcess]:
+    """One process, or two with the better first.
+
+    Fine detail looks like noise in well-spread points. It shows as neighbours that are missed
+    alike, and then a second process is tuned where they are missed most.
+    """
+    broad = GaussianProcess(points, values)
+    if broad.noise < _NOTABLE_NOISE * values.var():
+        return [broad]
+    rows = spread_out(points, _MOST_JUDGES, alike := np.ones(len(points.is_choice)))
+    squares = squared_distances(points.inputs[rows], points.inputs, alike, points.is_choice)
+    squares[np.arange(len(rows)), rows] = np.inf
+    misses, nearest = broad.held_out[0] - values, squares.argmin(axis=1)
+    if _agreement(misses[rows], misses[nearest], np.full(len(rows), 1 / len(rows))) < _CLEAR:
+        return [broad]
+    fine = GaussianProcess(points, values, focus=rows[np.argmax(misses[rows] * misses[nearest])])
+    return sorted([broad, fine], key=lambda each: np.mean((each.held_out[0] - values)[rows] ** 2))
 
 
 def _gaps(squares: Floats) -> Floats:

@@ -65,6 +65,11 @@ class Surface:
         """How many predictions one answer takes."""
         return self._regression.case_count if self._regression else 1
 
+    @property
+    def scales(self) -> Floats:
+        """For each parameter, how fast the value changes along it: one over its length scale."""
+        return self._regression.scales if self._regression else np.ones(len(self._space))
+
     def predict(self, params: Floats) -> Answer:
         mean, variance, known = self._estimate(params)
         known &= (params[:, ~self._varied] == self._settings[0, ~self._varied]).all(axis=1)

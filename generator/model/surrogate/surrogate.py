@@ -15,6 +15,7 @@ from specs.arrays import Bools, Floats, Ints
 from specs.spec import NO_CASE
 
 _PROBES, _FEWEST_PROBES = 256, 32
+_NEAR_AN_END = 0.2  # of the range
 
 
 class Surrogate:
@@ -88,6 +89,11 @@ class Surrogate:
         """Lays points of the unit cube over the ranges and the words that have been tried."""
         space, tried = self.spec.space, self._tried
         least, most = tried.min(axis=0), tried.max(axis=0)
+        # A few results never reach the very ends, so an end that they come near counts as tried.
+        gaps = np.abs(space.to_unit(np.array([least, most])) - [[0], [1]])
+        is_near = (gaps < _NEAR_AN_END) & (least < most)
+        least = np.where(is_near[0], np.minimum(least, space.low), least)
+        most = np.where(is_near[1], np.maximum(most, space.high), most)
         low, high = space.to_unit(np.array([space.below(least), space.above(most)]))
         params = space.from_unit(low + unit * (high - low)).clip(least, most)
         for index, words in self._words.items():

@@ -1,8 +1,8 @@
 import numpy as np
-import pytest
 from scipy.stats import qmc
 
 from generator import Study
+from generator.engine import StudyEngine
 from specs import parse_spec
 from tests.support.studies import search
 
@@ -14,9 +14,8 @@ def metrics(params):
     return np.column_stack([1000 * np.sin(50 * params[:, 0]), edge])
 
 
-@pytest.mark.parametrize("policy", ["auto", "koe"])
-def test_the_map_is_better_than_a_sobol_samples(policy):
-    ours, even = Study(parse_spec(SPEC), policy), Study(parse_spec(SPEC))
+def test_the_map_is_better_than_a_sobol_samples():
+    ours, even = Study(parse_spec(SPEC)), Study(parse_spec(SPEC))
     search(ours, metrics, 16, 128)
     sobol = qmc.Sobol(2, seed=1).random(2048)
     even.observe(sobol, metrics(sobol))
@@ -38,3 +37,14 @@ def test_constraints_hold_and_crashes_are_not_mapped_for_ever():
         assert jobs.params.sum(axis=1).max() <= 1.6
         study.tell(jobs.ids, np.where(jobs.params[:, :1] < 0.4, np.nan, metrics(jobs.params)))
     assert np.mean(jobs.params[:, 0] < 0.4) < 0.3
+
+
+def test_another_policy_maps_alike_and_so_does_a_restored_study():
+    first, other = (Study(parse_spec(SPEC), policy) for policy in ("auto", "koe"))
+    for study in (first, other):
+        search(study, metrics, 6, 10)
+    restored = StudyEngine(first.spec)
+    restored.restore(first._engine.state())
+    params = first.ask(10).params
+    np.testing.assert_array_equal(other.ask(10).params, params)
+    np.testing.assert_array_equal(restored.ask(10).params, params)
