@@ -18,7 +18,7 @@ from specs.arrays import Floats, Ints
 
 _LOG_RATIO = 3  # over a narrower range, logarithms change little
 _FLAWLESS = 1e-5  # of the variance; with smaller misses, no forest is needed
-_NOTABLE_NOISE = 0.02  # of the variance
+_NOTABLE_NOISE = 0.001  # of the variance
 _MOST_JUDGES, _PEERS = 1500, 20
 _GAP_WEIGHT = 0.7  # as a distance across the space, of a gap that is e times as wide
 _HEDGE, _LEAST_SHARE, _NEGLIGIBLE_SHARE = 3, 0.05, 0.02
@@ -26,7 +26,7 @@ _LEAST_VARIANCE = 0.1  # of the peers' mean
 _USUAL_WIDENING, _USUAL_WIDENING_WEIGHT = 1.3, 50
 _BAND_LEVELS = np.linspace(0.91, 0.99, 9)
 _CLEAR = 3  # standard errors
-_PLAINLY_EXPLAINED = 0.8
+_PLAINLY_EXPLAINED = 0.6
 _CASE_STRATA = 8
 
 
