@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from generator.stateful import Stateful
 from specs.arrays import Batch, Bools, Floats, Ints
 
-_RECENT = 4096
+RECENT = 4096
 # Among results from volunteers' hosts, a few repeats differ because one of them is false.
 _LATEST_GROUPS, _DIFFERING_SHARE = 32, 0.25
 _FEWEST_ON_HOSTS = 4  # so that one false result alone is never noise
@@ -75,14 +75,14 @@ class RecentRuns(Stateful):
     @property
     def runs(self) -> Runs:
         """Oldest first."""
-        return self._ring.runs[np.arange(self._added - len(self._ring.ids), self._added) % _RECENT]
+        return self._ring.runs[np.arange(self._added - len(self._ring.ids), self._added) % RECENT]
 
     def add(self, runs: Runs) -> None:
-        if room := _RECENT - len(self._ring.ids):
+        if room := RECENT - len(self._ring.ids):
             self._ring.runs = Runs.join([self._ring.runs, runs[:room]])
         self._added += len(runs)
-        if (count := min(len(runs) - room, _RECENT)) > 0:
-            rows = np.arange(self._added - count, self._added) % _RECENT
+        if (count := min(len(runs) - room, RECENT)) > 0:
+            rows = np.arange(self._added - count, self._added) % RECENT
             for name, array in vars(runs).items():
                 getattr(self._ring, name)[rows] = array[len(runs) - len(rows) :]
 

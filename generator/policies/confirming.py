@@ -16,7 +16,7 @@ from specs.arrays import Bools, Floats
 
 # Racing takes this share of the jobs, or the first share until it has had a few dozen.
 _SHARE, _FIRST_SHARE, _FIRST_JOBS = 0.11, 0.15, 25
-_LEAST_GROWTH = 1.05  # of the study between two challengers
+_LEAST_GROWTH = 1.15  # of the study between two challengers
 _PROBES_PER_ROOT, _PROBING_SHARE = 0.5, 0.12
 _SMALL_GRID = 200  # is run whole before any point is run twice
 _SEARCHED, _NEIGHBOURS = 256, 4

@@ -10,7 +10,7 @@ from generator.model.best import Best, estimated_best
 from generator.model.goal import INFEASIBLE
 from generator.model.model import Model, Results
 from generator.model.race import Race
-from generator.model.runs import Repeats
+from generator.model.runs import RECENT, Repeats
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.challenger import Bet, Surroundings
 from generator.policies.auto.estimates import CASE, NoisyGoal
@@ -30,6 +30,8 @@ _CANDIDATES_NEAR_CRASHES = 4
 _TRIES_TO_PART = 4
 # A small grid is run whole before any point is run twice.
 _FIRST_TWIN_IN_A_GRID = 100
+_ENOUGH_PAIRS = 32  # more from one setting would crowd out the twins, which map the noise
+_SETTLED, _THIN = 8, 0.015  # elites, and a share of the ranges
 _REVIEW_GROWTH, _REVIEW_GAPS = 0.15, (10, 4096)
 _SHORT_JOB_WEIGHT, _MOST_DEVIATIONS = 1.0, 0.8
 
@@ -144,10 +146,11 @@ class Auto(Policy):
                 hosts = runs.hosts[firsts]
                 firsts = firsts[(hosts != runs.hosts[firsts + 1]) | (hosts == NO_HOST)]
             differences = np.where(self._scored, average[firsts] - average[firsts + 1], 0)
-            if len(firsts):
+            if len(firsts) and (self._noise.pairs < _ENOUGH_PAIRS or not self._noise.present):
                 self._noise.add_pairs(space.to_unit(runs.params[firsts]), differences)
         if self._niches.leader.noise_sd:
-            self.learn(results)
+            if len(latest):
+                self.learn(latest)  # all of them would draw the leader's cloud into one point
         elif differs.any():
             self._niches.forget(space.to_unit(latest.params[differs]))
             self.learn(latest[differs])
@@ -211,8 +214,13 @@ class Auto(Policy):
             return None
         near = self._follow_limits(race, repeats) if follow else self._surroundings(race, repeats)
         leader, rng = self._niches.leader, np.random.default_rng([self.model.seed, 4])
-        if bet := near.best_bet(np.sqrt(self._noise.near(leader.points[0])[0]), rng):
-            return bet
+        # A surface cannot resolve a thin cloud, and sees only the end of a long search.
+        is_settled = leader.noise_sd and len(leader.losses) > _SETTLED * leader.least_elite
+        is_thin = is_settled and np.linalg.norm(leader.frame.axes, -2) < _THIN
+        if len(race.recent) < RECENT and not is_thin:
+            bet = near.best_bet(np.sqrt(self._noise.near(leader.points[0])[0]), rng)
+            if bet and (not is_settled or leader.reaches(bet.point[None])[0]):
+                return bet
         point, summary = self._noisy_goal.best_bet(leader.points, leader.values)
         return Bet(point[0], summary, near.failure_rate(point[0]))
 
