@@ -184,7 +184,7 @@ class StudyEngine(Stateful):
         if model.forecasts.poll():
             model.evidence.rescore()
             if leader := self.policy.rescore():
-                model.incumbent.learn(*leader)
+                model.record.learn(*leader)
             model.ranking.widen()
             if self.policy.uses_ranking:
                 model.ranking.refresh()
@@ -199,7 +199,7 @@ class StudyEngine(Stateful):
 
     def has_reached(self, value: float) -> bool:
         """Whether the goal is that good: beyond doubt if the policy confirms, else by luck too."""
-        goal, race, record = self.model.goal, self.race, self.model.incumbent
+        goal, race, record = self.model.goal, self.race, self.model.record
         if not goal.needs_cells:
             if record.loss > goal.sign * value and not (self.policy.confirms and self.spec.cases):
                 return False
@@ -215,11 +215,11 @@ class StudyEngine(Stateful):
 
     def pressed_bounds(self) -> dict[str, Value]:
         """The parameters whose best values lie at an end of their range, each with that end."""
-        incumbent, leaders = self.model.incumbent, self.policy.leaders()
-        if self.spec.cover or incumbent.loss >= INFEASIBLE:
+        record, leaders = self.model.record, self.policy.leaders()
+        if self.spec.cover or record.loss >= INFEASIBLE:
             return {}
         if leaders is None:
-            leaders = self.spec.space.to_unit(incumbent.params[None])
+            leaders = self.spec.space.to_unit(record.params[None])
         return self.model.ranges.pressed_ends(leaders)
 
     def constant_metrics(self) -> dict[str, float]:

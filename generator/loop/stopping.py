@@ -60,7 +60,7 @@ class Stopper:
             return "the time is up"
         if stop.cpu_hours is not None and self._cpu_hours >= stop.cpu_hours:
             return f"{stop.cpu_hours:g} CPU hours are spent"
-        if stop.patience is not None and engine.model.incumbent.age >= stop.patience:
+        if stop.patience is not None and engine.model.record.age >= stop.patience:
             return f"{stop.patience:,} results in a row brought no progress"
         if stop.goal is not None and engine.has_reached(stop.goal):
             return f"the goal has reached {stop.goal:g}"

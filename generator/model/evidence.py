@@ -18,7 +18,7 @@ _EARLY_RESULTS, _BACKFITS = 4096, 3
 _RESULTS_TO_TELL_WILD, _WILD_DEVIATIONS, _WILD_SPANS = 20, 6, 20
 
 
-class Incumbent(Stateful):
+class Record(Stateful):
     """The best single result so far."""
 
     saved = ("params", "values", "loss", "age", "_leading")
@@ -86,7 +86,7 @@ class Evidence(Stateful):
     A success that replaces a failure counts -1 there, which takes the failure back.
     """
 
-    saved = ("tree", "incumbent", "count", "failures", "successes", "hardness", "_early")
+    saved = ("tree", "record", "count", "failures", "successes", "hardness", "_early")
 
     def __init__(self, goal: Goal, max_bytes: int) -> None:
         self._goal, self._spec, self._max_bytes = goal, goal.spec, max_bytes
@@ -139,10 +139,10 @@ class Evidence(Stateful):
 
     def rescore(self) -> None:
         """After a forecast has moved. The cells keep their best points."""
-        incumbent = self.incumbent
-        if incumbent.loss < np.inf:
-            incumbent.rescore(
-                float(self._goal.of_average(incumbent.params[None], incumbent.values[None])[0])
+        record = self.record
+        if record.loss < np.inf:
+            record.rescore(
+                float(self._goal.of_average(record.params[None], record.values[None])[0])
             )
 
     def for_cases(self, params: Floats, cases: Ints) -> Summary:
@@ -162,7 +162,7 @@ class Evidence(Stateful):
 
     def _forget(self) -> None:
         space = self._spec.space
-        self.incumbent = Incumbent(len(space), len(self._goal.columns))
+        self.record = Record(len(space), len(self._goal.columns))
         self.tree = KOTree(
             len(space),
             self._columns,
@@ -176,7 +176,7 @@ class Evidence(Stateful):
         losses = self._goal.of_results(params, cases, values, average)
         losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
         self.tree.learn(space.to_unit(params), average, losses)
-        self.incumbent.learn(params, average[:, :FAILED], losses)
+        self.record.learn(params, average[:, :FAILED], losses)
         return losses
 
     def _expected(self, params: Floats) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from generator.batches import Outcomes, Prediction, State
 from generator.forecasts.bound import Forecasts
-from generator.model.evidence import Evidence, Incumbent
+from generator.model.evidence import Evidence, Record
 from generator.model.goal import Goal
 from generator.model.open_jobs import OpenJobs
 from generator.model.ranges import Ranges
@@ -102,8 +102,8 @@ class Model(Stateful):
         self._surrogate = Surrogate(self.goal, self.reservoir.sample())
 
     @property
-    def incumbent(self) -> Incumbent:
-        return self.evidence.incumbent
+    def record(self) -> Record:
+        return self.evidence.record
 
     @property
     def surrogate(self) -> Surrogate:

@@ -41,7 +41,7 @@ class Confirmer(Stateful):
         queue = Settings.of(self._params, self._cases)
         if not queue and race.recent:
             state = race.news, len(race.out) if self._out else 0
-            is_urgent = target is not None and self._model.incumbent.loss <= target
+            is_urgent = target is not None and self._model.record.loss <= target
             is_ending = left <= max(most, race.runs_for(made)) + most
             if made >= self._due or state != (self._news, self._out) or is_urgent or is_ending:
                 queue = self._next(made, most, left, is_urgent)
@@ -98,7 +98,7 @@ class Confirmer(Stateful):
     def _probes(self, made: int, lacking: int, is_urgent: bool) -> Settings:
         """Repeats of the best result, and of results that stand out from those around them."""
         model, race = self._model, self._race
-        record, out = model.incumbent, len(race.out)
+        record, out = model.record, len(race.out)
         best = Settings.on_cases(record.params[None], race.recent.runs.cases[:1])
         is_unproven = record.loss < INFEASIBLE and not race.has(record.params[None])[0]
         if is_urgent or model.visited.used_up:

@@ -28,7 +28,7 @@ def recommendations(model: Model, race: Race, policy: Policy, most: int) -> list
         found = best_of_cells(model.evidence, model.goal, model.ranking, most)
         if model.spec.cases and not policy.confirms and not model.goal.needs_cells:
             found = [_in_proportion(model, race.recent.runs, best) for best in found]
-    params, loss = model.incumbent.params, model.incumbent.loss
+    params, loss = model.record.params, model.record.loss
     if model.spec.cases:
         # The study's record is for the average case, and so is no result that a job had.
         own = race.leading[:1]
@@ -48,7 +48,7 @@ def has_reached(model: Model, race: Race, policy: Policy, loss: float) -> bool:
         # The record may move on faster than its repeats come back, so any repeated one will do.
         leading = race.leading
         leading = leading[goal.of_average(leading.params, leading.values) <= loss]
-        settings = [model.incumbent.params, *leading.params[race.has(leading.params)]]
+        settings = [model.record.params, *leading.params[race.has(leading.params)]]
         is_repeated = any(len(race.runs_at(params)) > 1 for params in settings)
         return is_repeated and bool(repeats.exact[goal.scored_columns].all())
     try:
@@ -77,7 +77,7 @@ def _of_confirming(model: Model, race: Race, policy: Policy, most: int) -> list[
         return measured
     if goal.needs_cells:
         return [estimate] if (estimate := policy.best(race, repeats)) else []
-    return _exact(model, race, repeats, most) if model.incumbent.loss < INFEASIBLE else []
+    return _exact(model, race, repeats, most) if model.record.loss < INFEASIBLE else []
 
 
 def _in_proportion(model: Model, runs: Runs, best: Best) -> Best:
@@ -110,7 +110,7 @@ def _is_clearly_better(one: Best, other: Best, sign: float) -> bool:
 
 def _exact(model: Model, race: Race, repeats: Repeats, most: int) -> list[Best]:
     """The best results themselves, since no noise has shown."""
-    goal, record, leading = model.goal, model.incumbent, race.leading
+    goal, record, leading = model.goal, model.record, race.leading
     losses = goal.of_average(leading.params, leading.values)  # a forecast may have moved
     others = leading.params[np.argsort(losses, kind="stable")[: (losses < INFEASIBLE).sum()]]
     settings = np.vstack([record.params, others])

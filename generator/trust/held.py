@@ -132,7 +132,7 @@ class HeldResults:
     @property
     def _to_beat(self) -> float:
         """The loss that a result must beat to become the record. Mapping a metric has none."""
-        return -np.inf if self._model.spec.cover else min(self._model.incumbent.loss, INFEASIBLE)
+        return -np.inf if self._model.spec.cover else min(self._model.record.loss, INFEASIBLE)
 
     def _overtaken(self, record: float) -> list[Outcomes]:
         """Lets go of would-be records that a confirmed one has beaten while they were checked."""

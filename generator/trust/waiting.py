@@ -108,9 +108,9 @@ class WaitingRoom:
     def _leads_unproven(self, hosts: Ints, losses: Floats) -> Bools:
         """A false result just short of the record misleads a local model as badly."""
         model, proven = self._model, self._scores.proven
-        bar = best = model.incumbent.loss
+        bar = best = model.record.loss
         if self._engine.policy.takes_leaders_as_exact:
-            bar = model.incumbent.bar(model.evidence.count)
+            bar = model.record.bar(model.evidence.count)
         near = (losses >= best) & (losses < min(bar, INFEASIBLE)) & (not model.spec.cover)
         near[near] = [host not in proven for host in hosts[near].tolist()]
         return near

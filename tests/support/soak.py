@@ -192,5 +192,5 @@ def audit_model(db):
         predictions_unlike_a_replay=sum(
             not np.array_equal(*pair, equal_nan=True) for pair in pairs
         ),
-        record_unlike_a_replay=saved.model.incumbent.loss != replayed.model.incumbent.loss,
+        record_unlike_a_replay=saved.model.record.loss != replayed.model.record.loss,
     )

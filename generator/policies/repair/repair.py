@@ -137,7 +137,7 @@ class Repair:
         known = np.vstack(
             [
                 space.from_unit(points[losses < np.inf]),
-                *([model.incumbent.params] if model.incumbent.loss < np.inf else []),
+                *([model.record.params] if model.record.loss < np.inf else []),
                 jobs.params[: jobs.size][-_MOST_KNOWN:],
                 self._found,
                 space.resting,

@@ -74,7 +74,7 @@ def test_no_progress_ends_the_search():
     )
     finish(Loop(study, fleet, Plan(unsent=20, stop=Stop(patience=300))), fleet)
     assert study.best().goal == 0.01
-    assert 300 <= study.model.incumbent.age < 340
+    assert 300 <= study.model.record.age < 340
 
 
 def test_every_case_runs_after_a_stop():

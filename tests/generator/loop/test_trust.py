@@ -108,7 +108,7 @@ def test_a_record_or_an_outlier_waits_even_from_a_proven_host(start, value):
     for _ in range(6):
         outcomes = loop.tick().outcomes
         learned += outcomes.metrics[outcomes.ids == job, 0].tolist()
-        assert study.model.incumbent.loss >= 1
+        assert study.model.record.loss >= 1
         crowd.work()
     assert learned == [truth]
     assert {r.host: r.outvoted for r in read_hosts(store) if r.outvoted} == {3: 1}
@@ -163,7 +163,7 @@ def test_a_user_cannot_confirm_their_own_result():
     assert study.model.evidence.count == 0
     crowd.work(4)
     loop.tick()
-    assert (study.model.evidence.count, study.model.incumbent.loss > 0, loop.remaining) == (
+    assert (study.model.evidence.count, study.model.record.loss > 0, loop.remaining) == (
         1,
         True,
         0,
@@ -176,7 +176,7 @@ def test_of_two_users_who_never_agree_the_worse_result_stands(start):
     for host in (0, 1, 0, 1, 0, 1, 0):
         loop.tick()
         crowd.work(host)
-    assert (loop.remaining, study.model.incumbent.loss > 0) == (0, True)
+    assert (loop.remaining, study.model.record.loss > 0) == (0, True)
     assert standings(store, "doubted", "suspect") == []
 
 
@@ -212,13 +212,13 @@ def test_distrust_withdraws_past_and_future_results_and_can_be_undone(start, db)
     loop, study, store = start(crowd := Crowd(lies={3: lambda t: -t}), Plan(unsent=50), db)
     run(loop, crowd, ticks=5)
     store.snapshot(study)
-    assert study.model.incumbent.loss < 0
+    assert study.model.record.loss < 0
     with StudyReader.open(db) as stored:
         assert distrust(stored, 3) == (Outcomes.join(crowd.reports[:-1]).hosts == 3).sum()
-        assert stored.load().model.incumbent.loss >= 1
+        assert stored.load().model.record.loss >= 1
     run(loop, crowd, ticks=5)
     learned = Outcomes.join(crowd.reports[:-1])
-    assert (study.model.incumbent.loss >= 1, study.model.evidence.count) == (
+    assert (study.model.record.loss >= 1, study.model.evidence.count) == (
         True,
         (learned.hosts != 3).sum(),
     )
@@ -226,7 +226,7 @@ def test_distrust_withdraws_past_and_future_results_and_can_be_undone(start, db)
     with StudyReader.open(db) as stored:
         trust_again(stored, 3)
     loop.tick()
-    assert (study.model.evidence.count, study.model.incumbent.loss) == (
+    assert (study.model.evidence.count, study.model.record.loss) == (
         500,
         Outcomes.join(crowd.reports).metrics.min(),
     )
@@ -284,4 +284,4 @@ def test_a_few_false_twins_do_not_pass_for_noise():
     study = StudyEngine(bowl_spec())
     crowd = Crowd(hosts=20, lies={3: LIES["too bad"]})
     run(Loop(study, crowd, Plan(unsent=100, jobs=3000)), crowd)
-    assert study.best().interval == (study.model.incumbent.loss, study.model.incumbent.loss)
+    assert study.best().interval == (study.model.record.loss, study.model.record.loss)

@@ -153,7 +153,7 @@ def test_a_goal_on_a_new_metric_counts_old_results_neither_for_nor_against():
     spec = edited(ERROR, f"@metric memory\n{ERROR}", "@goal error", "@goal memory")
     with StudyWriter.claim("k.db", spec) as store:
         study = store.load()
-        assert (study.model.incumbent.loss, study.model.evidence.failures) == (np.inf, failed)
+        assert (study.model.record.loss, study.model.evidence.failures) == (np.inf, failed)
         finish(store, study, ask(store, study, 200))
     assert study.best().params["x"] > 4
 
