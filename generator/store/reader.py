@@ -31,8 +31,7 @@ if TYPE_CHECKING:
 
 _REPLAY_BATCH = 20_000
 # Part of a summary's fingerprint. A new value would drop the history of every stored study's best.
-# Under 3, that of a study with cases held values that no job had.
-_SUMMARY_FORMAT, _SUMMARY_FORMAT_WITH_CASES = 3, 4
+_SUMMARY_FORMAT = 3
 _FAILURES = (State.SET_ASIDE.value, State.FAILED.value)
 _JOB_ID = jobs.c.id
 LATEST_OUTCOME = sa.and_(
@@ -112,8 +111,7 @@ class StudyReader:
         self.policy: str = row.policy
         self.sampler: str | None = row.sampler
         self.seed: int = row.seed
-        summary_format = _SUMMARY_FORMAT_WITH_CASES if row.cases else _SUMMARY_FORMAT
-        self._made_from = (summary_format, row.spec, row.cases, row.policy, row.seed)
+        self._made_from = (_SUMMARY_FORMAT, row.spec, row.cases, row.policy, row.seed)
         self._outcomes = self._outcomes_in_snapshot = 0
         self.progress = Progress()  # of the model that was last loaded
         with database.transaction() as connection:
@@ -290,7 +288,9 @@ class StudyReader:
 
     def _resume_progress(self) -> None:
         with self.database.transaction() as connection:
-            self.progress = summaries.load_progress(connection, self.id, self._fingerprint)
+            self.progress = summaries.load_progress(
+                connection, self.id, self._fingerprint, has_cases=bool(self.spec.cases)
+            )
 
     def _replay(self, engine: "StudyEngine", covered: int) -> Floats:
         """Learns the outcomes from that one on. Gives the points of those that do not count."""

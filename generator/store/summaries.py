@@ -167,7 +167,7 @@ def save(connection: sa.Connection, study_id: int, fingerprint: str, summary: St
 def load(connection: sa.Connection, study_id: int, fingerprint: str) -> StudySummary | None:
     """None if it was made under another spec, while other results counted, or by older rules."""
     fields = _read(connection, study_id, fingerprint)
-    if not fields or (fields["best"] and "confirmed" not in fields["best"]):
+    if not fields or _is_from_before_confirming(fields):
         return None
     if best := fields["best"]:
         best |= {name: _ends(best[name]) for name in ("interval", "gain_interval")}
@@ -176,9 +176,20 @@ def load(connection: sa.Connection, study_id: int, fingerprint: str) -> StudySum
     return StudySummary(**fields | {"progress": _progress(fields), "best": best})
 
 
-def load_progress(connection: sa.Connection, study_id: int, fingerprint: str) -> Progress:
-    fields = _read(connection, study_id, fingerprint)
-    return _progress(fields) if fields else Progress()
+def load_progress(
+    connection: sa.Connection, study_id: int, fingerprint: str, *, has_cases: bool
+) -> Progress:
+    if not (fields := _read(connection, study_id, fingerprint)):
+        return Progress()
+    progress = _progress(fields)
+    if has_cases and _is_from_before_confirming(fields):
+        # Its records were the average case's, which no job had. A replay counts them anew.
+        return Progress(estimates=progress.estimates)
+    return progress
+
+
+def _is_from_before_confirming(fields: dict[str, Any]) -> bool:
+    return bool(fields["best"]) and "confirmed" not in fields["best"]
 
 
 def _read(connection: sa.Connection, study_id: int, fingerprint: str) -> Any:

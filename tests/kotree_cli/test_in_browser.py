@@ -93,7 +93,7 @@ def drawn_cells(tab):
 def test_the_reader_picks_the_pair_and_the_colour_and_saves_the_figure(browser):
     mixed(500)
     tab = opened(browser)
-    assert tab.page.locator(".chart > div > svg").count() == tab.page.locator("figure").count() == 8
+    assert tab.page.locator(".chart > div > svg").count() == tab.page.locator("figure").count() == 9
     assert axis_titles(tab) == ["x", "rate (log scale)"]
     assert np.corrcoef(drawn_cells(tab))[0, 1] < -0.7
     tab.choose("cells", colour="length")
@@ -113,7 +113,7 @@ def test_the_reader_picks_the_pair_and_the_colour_and_saves_the_figure(browser):
     assert (tab.texts("h1"), tab.texts("img"), tab.complaints) == ([HOSTILE], [], [])
 
 
-@pytest.mark.parametrize(("parameters", "figures"), [(0, 0), (1, 3), (30, 33)])
+@pytest.mark.parametrize(("parameters", "figures"), [(0, 0), (1, 3), (30, 34)])
 def test_studies_of_every_size_fit_a_phone(browser, parameters, figures):
     columns = {f"x{i}": np.random.default_rng(i).random(150) for i in range(parameters)}
     if columns:

@@ -215,9 +215,13 @@ class Auto(Policy):
         near = self._follow_limits(race, repeats) if follow else self._surroundings(race, repeats)
         leader, rng = self._niches.leader, np.random.default_rng([self.model.seed, 4])
         # A surface cannot resolve a thin cloud, and sees only the end of a long search.
-        is_settled = leader.noise_sd and len(leader.losses) > _SETTLED * leader.least_elite
+        # But on a timed goal, a few fast hosts can draw the leader to the wrong place.
+        is_sound = not self.model.goal.is_timed
+        is_settled = (
+            is_sound and leader.noise_sd and len(leader.losses) > _SETTLED * leader.least_elite
+        )
         is_thin = is_settled and np.linalg.norm(leader.frame.axes, -2) < _THIN
-        if len(race.recent) < RECENT and not is_thin:
+        if not (is_thin or (is_sound and len(race.recent) == RECENT)):
             bet = near.best_bet(np.sqrt(self._noise.near(leader.points[0])[0]), rng)
             if bet and (not is_settled or leader.reaches(bet.point[None])[0]):
                 return bet

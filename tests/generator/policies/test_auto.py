@@ -114,10 +114,10 @@ def test_an_optimum_on_a_constraint_is_reached_and_keeps_it(seed, limit):
     assert study.best().goal == pytest.approx(0.125, abs=1e-4)
 
 
-def test_a_parameter_that_only_costs_time_is_turned_down():
+def test_a_parameter_that_only_costs_time_is_turned_down(seed):
     shares = []
-    for seed in range(1, 8):  # in one seed of five it falls by less, so the median is judged
-        study, hours = Study(bowl_spec("@parameter effort real [0 1]"), seed=seed), []
+    for own in range(seed, 14, 2):  # in one seed of five it falls by less, so the median is judged
+        study, hours = Study(bowl_spec("@parameter effort real [0 1]"), seed=own), []
         for _ in range(12):
             jobs = study.ask(100)
             hours.append(100 ** jobs.params[:, 2])

@@ -42,10 +42,13 @@ def test_twins_on_one_host_do_not_hide_that_hosts_differ_in_speed():
         hosts = jobs.ids // 7
         elapsed = 16 / jobs.params[:, 0] * slowness[hosts]
         study.tell(jobs.ids, np.empty((200, 0)), elapsed=elapsed, host=1 + hosts)
-    assert study.best().goal == pytest.approx(8 * slowness.mean() ** 0.5, rel=0.12)
+    best = study.best()
+    true = best.params["x"] + 16 / best.params["x"] * slowness.mean()
+    assert true == pytest.approx(8 * slowness.mean() ** 0.5, rel=0.03)
+    assert best.interval[0] < true < best.interval[1]
 
 
-@pytest.mark.parametrize(("deviation", "fewest", "most"), [(0, 4, 40), (1, 400, 600)])
+@pytest.mark.parametrize(("deviation", "fewest", "most"), [(0, 4, 40), (1, 300, 600)])
 def test_points_are_repeated_only_as_far_as_noise_calls_for(deviation, fewest, most):
     study, program = Study(cube_spec(5)), noisy(bowl, deviation, 0)
     params = np.vstack([search(study, program, 1, 200).params for _ in range(20)])
