@@ -45,8 +45,7 @@ class CaseLevels(Stateful):
 
     def of_learned(self, cases: Ints) -> Floats:
         """For results that went into the levels: a case's only result must not cancel itself."""
-        others: Floats = 1 - 1 / np.maximum(self._counts[cases], 1) ** 2
-        return self.of(cases) * others[:, None]
+        return np.where(self._counts[cases, None] > 1, self.of(cases), 0)
 
     def add(self, cases: Ints, residuals: Floats, variances: Floats) -> None:
         weights, totals = _weigh(cases, residuals, variances)

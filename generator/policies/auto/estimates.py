@@ -99,16 +99,17 @@ class NoisyGoal:
         params = self._space.from_unit(points)
         if self.limits:
             errors = np.nan_to_num(self._goal.standard_error(params, summary))
-            losses = self._limited(points, summary, 2 * errors)
+            losses = self._goal.unconstrained(params, summary) + 2 * errors
+            losses = with_violation(losses, self.limits.violation(points, summary, searching=False))
         else:
             losses = self._goal.at_worst(params, summary)
         row = [int(losses.argmin())]
         return points[row], Summary(*(field[row] for field in summary))
 
-    def _limited(self, points: Floats, summary: Summary, doubt: Floats | float = 0.0) -> Floats:
+    def _limited(self, points: Floats, summary: Summary) -> Floats:
         assert self.limits
         losses = self._goal.unconstrained(self._space.from_unit(points), summary)
-        return with_violation(losses + doubt, self.limits.violation(points, summary))
+        return with_violation(losses, self.limits.violation(points, summary))
 
 
 class Smoothed(NamedTuple):
