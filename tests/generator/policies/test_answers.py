@@ -130,6 +130,30 @@ def test_the_goal_is_the_mean_over_the_cases_and_the_large_ones_decide_it(combin
     assert best.observed_goal >= 1
 
 
+@pytest.mark.parametrize("combine", [np.add, np.multiply])
+def test_a_small_gain_shows_through_cases_of_very_different_sizes(combine):
+    sizes = np.geomspace(0.1, 1000, 12)
+
+    def results(jobs):
+        return combine(sizes[jobs.cases], 1 + 0.3 * (jobs.params[:, 0] - 0.3) ** 2)
+
+    best = searched(Study(with_cases(LINE + "@goal m", 12)), results, 200, 4).best()
+    assert best.params["x"] == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_challenger_keeps_to_the_safe_side_of_an_edge_where_hard_cases_fail(seed):
+    sizes = np.array([1, 10, 0.5, 100])
+
+    def results(jobs):
+        x, size = jobs.params[:, 0], sizes[jobs.cases]
+        return np.where((size > 5) & (x > 0.5), np.nan, size * (1 - x / 10))
+
+    study = searched(Study(with_cases(LINE + "@goal m", 4), seed=seed), results, 300, 4)
+    assert all(each.failure_rate == 0 for each in engine_of(study).top(10))
+    assert 0.4 < study.best().params["x"] <= 0.5
+
+
 def test_an_interval_allows_for_the_cases_that_have_not_run():
     sizes = np.random.default_rng(1).lognormal(0, 1, 500)
 
