@@ -156,8 +156,8 @@ def emulate(
     )
     with ExitStack() as stack:
         store: Store = NO_STORE
-        if liars and confirm and not db:
-            # Taking a liar's results back replays the others from a store.
+        if not db and (each_case or (liars and confirm)):
+            # The sweep's summary needs a store, and so does taking a liar's results back.
             db = str(Path(stack.enter_context(TemporaryDirectory(prefix="kotree-")), "kotree.db"))
         # Before the study is stored, since there may be too many hosts.
         fleet = EmulatedFleet(spec, application, population.draw(seconds, seed), settings, seed)

@@ -62,7 +62,9 @@ def test_each_case_on_the_emulator():
     Path("s").write_text(
         "@cases c.csv\n@parameter x real [0 1]\n$time=60*$size; $m=$x;\n@metric m\n@goal m"
     )
-    kotree_json("emulate", "s", "--jobs", 30, "--each-case", "--hours", 2000, "--db", "e.db")
+    arguments = "emulate", "s", "--jobs", 30, "--each-case", "--hours", 2000
+    assert "All 3 cases ran once at the best settings" in kotree(*arguments).out
+    kotree_json(*arguments, "--db", "e.db")
     rows = kotree_json("export", "--db", "e.db")
     assert sorted(
         r["size"] for r in rows if (r["purpose"], r["state"]) == ("each_case", "succeeded")
@@ -141,7 +143,8 @@ def test_a_campaigns_workers_end_when_it_is_killed():
 
 
 def test_a_campaign_on_a_cluster_outlives_a_killed_worker(dask):
-    Path("c.toml").write_text(CAMPAIGN.replace("[1, 2]", str(list(range(12)))))
+    short = CAMPAIGN.replace("hours = 48", "hours = 12")
+    Path("c.toml").write_text(short.replace("[1, 2]", str(list(range(12)))))
     dask("scheduler", "--port", "0")
     workers = [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
     address = scheduler_address()
