@@ -10,8 +10,10 @@ demo: .venv/installed
 	$(BIN)/kotree run demo/sor.kotree --jobs 300 --db demo/kotree.db
 	$(BIN)/kotree report --db demo/kotree.db --out demo/report.html
 
+# Hundreds of tests start kotree, and each would compile it anew without its bytecode.
 test: .venv/installed-dev
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
