@@ -16,7 +16,7 @@ from specs.arrays import Bools, Floats
 
 # In standard errors: the margins that a constraint is kept with, and that for a case's failure.
 _LIMIT_ERRORS, _FAILURE_ERRORS = (2.5, 2.0, 1.5, 1.0, 0.5), 1.0
-# The search must cross an edge to find it.
+# Shares of the safest setting's successes that may be lost. A search must cross an edge to find it.
 _SEARCH_FAILURES, _BET_FAILURES = 0.5, 0.1
 _LEAST_CHOICE = 0.1  # the share of recent settings that a margin must allow
 _FEWEST = 8
@@ -64,7 +64,8 @@ class Surroundings:
         if failures := self._failures:
             surface, least = failures
             tolerated = _SEARCH_FAILURES if searching else _BET_FAILURES
-            violation += np.maximum(_upper(surface, terms) - least - tolerated, 0)
+            lost = (_upper(surface, terms) - least) / (1 - least)
+            violation += np.maximum(lost - tolerated, 0)
         return violation
 
     def best_bet(self, noise: Floats, rng: np.random.Generator) -> Bet | None:

@@ -66,7 +66,7 @@ class NoisyGoal:
     def statistics(self, points: Floats, values: Floats) -> tuple[Summary, bool]:
         """Estimates, with the number of results that each is worth, and whether they are rough."""
         noise, pairs = self._noise.near(points[0])
-        average = np.nan_to_num(self._for_average_case(values))
+        average = np.nan_to_num(self.for_average_case(values))
         means, errors, rough = smooth(points, average, noise, max(pairs, 1))
         return self._summary(points, means, np.broadcast_to(noise, means.shape), errors), rough
 
@@ -76,13 +76,13 @@ class NoisyGoal:
         return self._goal.of_cells(self._space.from_unit(points), summary)
 
     def own_losses(self, points: Floats, values: Floats) -> Floats:
-        average = self._for_average_case(values)
+        average = self.for_average_case(values)
         if self.limits:
             ones = np.ones_like(average)
             return self._limited(points, Summary(ones, average, ones, average, average))
         return self._goal.of_average(self._space.from_unit(points), average)
 
-    def _for_average_case(self, values: Floats) -> Floats:
+    def for_average_case(self, values: Floats) -> Floats:
         return self._evidence.for_average_case(values[:, :CASE], values[:, CASE].astype(np.int64))
 
     def _summary(self, points: Floats, means: Floats, noise: Floats, errors: Floats) -> Summary:

@@ -1,5 +1,7 @@
 """The program's noise, measured by twins: two jobs in a row with the same parameters."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -22,16 +24,25 @@ class Noise(Stateful):
     """Twins are new points. Repeating a record would measure its luck along with the noise.
 
     Where results come from hosts, a few pairs differ because one of the two is false.
+    A result is its values as they came, and its case. `level` gives the average case's values.
     """
 
-    saved = ("_waiting", "_points", "_variances", "pairs", "present", "_from_hosts")
-    resized = ("_points", "_variances")
+    resized = ("_points", "_firsts", "_seconds", "_variances")
+    saved = (*resized, "_waiting", "pairs", "present", "_from_hosts")
 
-    def __init__(self, dimensions: int, columns: int, *, varies_by_host: bool) -> None:
-        self._varies_by_host = varies_by_host
-        # The first of each pair to come back: its pair's number, its point, its values, its host.
-        self._waiting = np.full((_WAITING, 2 + dimensions + columns), -1.0)
+    def __init__(
+        self,
+        dimensions: int,
+        columns: int,
+        level: Callable[[Floats], Floats],
+        *,
+        varies_by_host: bool,
+    ) -> None:
+        self._level, self._varies_by_host = level, varies_by_host
+        # The first of each pair to come back: its pair's number, its point, its result, its host.
+        self._waiting = np.full((_WAITING, 3 + dimensions + columns), -1.0)
         self._points = np.empty((0, dimensions))
+        self._firsts, self._seconds = np.empty((2, 0, columns + 1))
         self._variances = np.empty((0, columns))
         self.pairs = 0
         self.present = self._from_hosts = False
@@ -46,14 +57,14 @@ class Noise(Stateful):
         )
         return places
 
-    def learn(self, ids: Ints, points: Floats, values: Floats, hosts: Ints) -> None:
+    def learn(self, ids: Ints, points: Floats, results: Floats, hosts: Ints) -> None:
         self._from_hosts |= bool(hosts.max() > NO_HOST)
         size = 1 + points.shape[1]
         for place in (_PLACE - 1, _PLACE):
             rows = np.flatnonzero(ids % _PERIOD == place)
-            rows = rows[np.isfinite(values[rows]).all(axis=1)]
+            rows = rows[np.isfinite(results[rows]).all(axis=1)]
             pairs = ids[rows] // _PERIOD
-            new = np.column_stack([pairs, points[rows], values[rows], hosts[rows]])
+            new = np.column_stack([pairs, points[rows], results[rows], hosts[rows]])
             old = self._waiting[pairs % _WAITING]
             self._waiting[pairs % _WAITING] = new
             met = (old[:, :size] == new[:, :size]).all(axis=1)
@@ -61,12 +72,18 @@ class Noise(Stateful):
                 # Jobs in a row mostly go to one host, where they take equally long.
                 met &= (old[:, -1] != new[:, -1]) | (new[:, -1] == NO_HOST)
             if met.any():
-                self.add_pairs(new[met, 1:size], (old - new)[met, size:-1])
+                self.add_pairs(new[met, 1:size], old[met, size:-1], new[met, size:-1])
 
-    def add_pairs(self, points: Floats, differences: Floats) -> None:
+    def add_pairs(self, points: Floats, firsts: Floats, seconds: Floats) -> None:
         self._points = np.vstack([self._points, points])[-_KEPT:]
-        self._variances = np.vstack([self._variances, differences**2 / 2])[-_KEPT:]
+        self._firsts = np.vstack([self._firsts, firsts])[-_KEPT:]
+        self._seconds = np.vstack([self._seconds, seconds])[-_KEPT:]
         self.pairs += len(points)
+        self.measure()
+
+    def measure(self) -> None:
+        """Due whenever more is known of the cases, or early errors would pass for noise."""
+        self._variances = (self._level(self._firsts) - self._level(self._seconds)) ** 2 / 2
         self.present = self._shows_noise()
 
     def near(self, point: Floats) -> tuple[Floats, int]:

@@ -10,7 +10,7 @@ from generator.model.best import Best, estimated_best
 from generator.model.goal import INFEASIBLE
 from generator.model.model import Model, Results
 from generator.model.race import Race
-from generator.model.runs import RECENT, Repeats
+from generator.model.runs import RECENT, Repeats, Runs
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.challenger import Bet, Surroundings
 from generator.policies.auto.estimates import CASE, NoisyGoal
@@ -59,7 +59,9 @@ class Auto(Policy):
         super().__init__(model)
         goal = model.goal
         self._scored = np.isin(np.arange(len(goal.columns)), goal.scored_columns)
-        self._noise = Noise(self.dimensions, len(goal.columns), varies_by_host=goal.is_timed)
+        self._noise = Noise(
+            self.dimensions, len(goal.columns), self._level, varies_by_host=goal.is_timed
+        )
         self._noisy_goal = NoisyGoal(model, self._noise)
         self._niches = Niches(model, self._noisy_goal)
         self._origins, self._shares = Origins(), Shares()
@@ -109,11 +111,10 @@ class Auto(Policy):
 
     def learn(self, results: Results) -> None:
         points = self.model.spec.space.to_unit(results.params)
-        # Noise in a metric that neither the goal nor a constraint uses is none of our concern.
-        values = np.where(self._scored, results.values, 0)
-        average = self.model.evidence.for_average_case(values, results.cases)
-        self._noise.learn(results.ids, points, average * self._scored, results.hosts)
-        values = np.column_stack([values, results.cases])
+        values = self._with_cases(results)
+        self._noise.learn(results.ids, points, values, results.hosts)
+        if self.model.spec.cases:
+            self._noise.measure()
         if self._noisy_goal.limits:
             losses = self._noisy_goal.own_losses(points, values)
             results = replace(results, losses=np.where(results.losses < np.inf, losses, np.inf))
@@ -137,7 +138,6 @@ class Auto(Policy):
         for row, params in enumerate(latest.params):
             runs = race.runs_at(params)
             runs = runs[np.flatnonzero(np.isfinite(runs.values[:, self._scored]).all(axis=1))]
-            average = model.evidence.for_average_case(runs.values, runs.cases)
             differs[row] = np.ptp(runs.values[:, self._scored], axis=0).any() if runs else False
             firsts = np.arange(0, len(runs) - 1, 2)
             is_new = np.isin(runs.ids, results.ids)
@@ -145,9 +145,9 @@ class Auto(Policy):
             if model.goal.is_timed:
                 hosts = runs.hosts[firsts]
                 firsts = firsts[(hosts != runs.hosts[firsts + 1]) | (hosts == NO_HOST)]
-            differences = np.where(self._scored, average[firsts] - average[firsts + 1], 0)
             if len(firsts) and (self._noise.pairs < _ENOUGH_PAIRS or not self._noise.present):
-                self._noise.add_pairs(space.to_unit(runs.params[firsts]), differences)
+                points, values = space.to_unit(runs.params), self._with_cases(runs)
+                self._noise.add_pairs(points[firsts], values[firsts], values[firsts + 1])
         if self._niches.leader.noise_sd:
             if len(latest):
                 self.learn(latest)  # all of them would draw the leader's cloud into one point
@@ -195,6 +195,13 @@ class Auto(Policy):
             return None
         return estimated_best(model.evidence, model.goal, bet.point, bet.summary, bet.failure_rate)
 
+    def _with_cases(self, results: Results | Runs) -> Floats:
+        """Noise in a metric that neither the goal nor a constraint uses is none of our concern."""
+        return np.column_stack([np.where(self._scored, results.values, 0), results.cases])
+
+    def _level(self, values: Floats) -> Floats:
+        return self._noisy_goal.for_average_case(values) * self._scored
+
     def _surroundings(self, race: Race, repeats: Repeats) -> Surroundings:
         return Surroundings(self.model, race.recent.runs, repeats, self._niches.leader.frame)
 
@@ -203,7 +210,7 @@ class Auto(Policy):
         self._noisy_goal.limits = surroundings if surroundings.has_limits else None
         if had_limits or surroundings.has_limits:
             runs, space = race.recent.runs, self.model.spec.space
-            values = np.column_stack([np.where(self._scored, runs.values, 0), runs.cases])
+            values = self._with_cases(runs)
             usable = np.isfinite(values).all(axis=1) & space.contains(runs.params)
             self._niches.rescore(space.to_unit(runs.params[usable]), values[usable])
         return surroundings

@@ -20,14 +20,17 @@ from tests.support.studies import bowl, bowl_spec
 LINE = "@parameter x real [0 1]\n@metric m\n"
 
 
-def searched(study, results, jobs, out=10):
+def answer(study, made, results):
     """`results` gives NaN for a job that fails."""
+    values = np.reshape(results(made), (len(made), -1))
+    failed = np.isnan(values).any(axis=1)
+    study.tell(made.ids[~failed], values[~failed])
+    study.fail(made.ids[failed])
+
+
+def searched(study, results, jobs, out=10):
     for _ in range(jobs // out):
-        made = study.ask(out)
-        values = np.reshape(results(made), (len(made), -1))
-        failed = np.isnan(values).any(axis=1)
-        study.tell(made.ids[~failed], values[~failed])
-        study.fail(made.ids[failed])
+        answer(study, study.ask(out), results)
     return study
 
 
@@ -137,21 +140,30 @@ def test_a_small_gain_shows_through_cases_of_very_different_sizes(combine):
     def results(jobs):
         return combine(sizes[jobs.cases], 1 + 0.3 * (jobs.params[:, 0] - 0.3) ** 2)
 
-    best = searched(Study(with_cases(LINE + "@goal m", 12)), results, 200, 4).best()
-    assert best.params["x"] == pytest.approx(0.3, abs=0.03)
+    studies = (Study(with_cases(LINE + "@goal m", 12), seed=seed) for seed in range(1, 4))
+    found = [searched(study, results, 200, 4).best().params["x"] for study in studies]
+    assert np.median(np.abs(np.subtract(found, 0.3))) < 0.02
+
+
+def greedy(jobs):
+    """Greed helps a little, until the hard cases fail."""
+    x, size = jobs.params[:, 0], np.array([1, 10, 0.5, 100])[jobs.cases]
+    return np.where((size > 5) & (x > 0.5), np.nan, size * (1 - x / 10))
 
 
 @pytest.mark.parametrize("seed", range(1, 4))
 def test_a_challenger_keeps_to_the_safe_side_of_an_edge_where_hard_cases_fail(seed):
-    sizes = np.array([1, 10, 0.5, 100])
-
-    def results(jobs):
-        x, size = jobs.params[:, 0], sizes[jobs.cases]
-        return np.where((size > 5) & (x > 0.5), np.nan, size * (1 - x / 10))
-
-    study = searched(Study(with_cases(LINE + "@goal m", 4), seed=seed), results, 300, 4)
+    study = searched(Study(with_cases(LINE + "@goal m", 4), seed=seed), greedy, 300, 4)
     assert all(each.failure_rate == 0 for each in engine_of(study).top(10))
     assert 0.4 < study.best().params["x"] <= 0.5
+
+
+def test_one_success_on_a_hard_case_draws_the_search_out_of_where_it_fails():
+    study = Study(with_cases(LINE + "@goal m", 4))
+    places = np.append(np.linspace(0.8, 1, 41), 0.2)[:, None]
+    answer(study, engine_of(study).assign(places, np.arange(42) % 4), greedy)
+    searched(study, greedy, 20, 4)
+    assert np.median(engine_of(study).search(100).params) < 0.5
 
 
 def test_an_interval_allows_for_the_cases_that_have_not_run():

@@ -23,15 +23,27 @@ def noisy(function, deviation, seed):
 
 
 def test_twins_measure_the_noise_where_it_is():
-    noise, rng = Noise(1, 1, varies_by_host=False), np.random.default_rng(0)
-    ids = np.arange(20_000)
+    noise = Noise(1, 1, lambda results: results[:, :1], varies_by_host=False)
+    ids, rng = np.arange(20_000), np.random.default_rng(0)
     points = np.repeat(rng.random(10_000), 2)[:, None]
-    values = rng.normal(0, np.where(points < 0.5, 0.1, 2))
+    values = np.column_stack([rng.normal(0, np.where(points < 0.5, 0.1, 2)), 0 * ids])
     for rows in np.split(rng.permutation(20_000), 20):
         noise.learn(ids[rows], points[rows], values[rows], np.full(len(rows), -1))
     assert noise.pairs == 625
     deviations = [noise.near(np.array([x]))[0][0] ** 0.5 for x in (0.1, 0.9)]
     assert deviations == pytest.approx([0.12, 2.4], rel=0.3)
+
+
+def test_twins_on_two_cases_show_no_noise_once_the_cases_are_known():
+    hardness, ids = np.zeros(2), np.arange(64)
+    noise = Noise(
+        1, 1, lambda rows: rows[:, :1] - hardness[rows[:, 1:].astype(int)], varies_by_host=False
+    )
+    noise.learn(ids, np.zeros((64, 1)), np.column_stack([5.0 * (ids % 2), ids % 2]), 0 * ids - 1)
+    assert noise.present
+    hardness[1] = 5
+    noise.measure()
+    assert not noise.present
 
 
 def test_twins_on_one_host_do_not_hide_that_hosts_differ_in_speed():
