@@ -222,8 +222,8 @@ class Auto(Policy):
         near = self._follow_limits(race, repeats) if follow else self._surroundings(race, repeats)
         leader, rng = self._niches.leader, np.random.default_rng([self.model.seed, 4])
         # A surface cannot resolve a thin cloud, and sees only the end of a long search.
-        # But on a timed goal, a few fast hosts can draw the leader to the wrong place.
-        is_sound = not self.model.goal.is_timed
+        # But a few fast hosts can draw the leader to the wrong place, and so can many small cases.
+        is_sound = not (self.model.goal.is_timed or self.model.spec.cases)
         is_settled = (
             is_sound and leader.noise_sd and len(leader.losses) > _SETTLED * leader.least_elite
         )

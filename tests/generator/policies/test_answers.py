@@ -118,14 +118,14 @@ def test_a_noisy_goal_is_reached_once_that_is_confirmed():
     assert study.best().interval[1] <= 1
 
 
-@pytest.mark.parametrize("combine", [np.add, np.multiply])
-def test_the_goal_is_the_mean_over_the_cases_and_the_large_ones_decide_it(combine):
+@pytest.mark.parametrize(("combine", "seed"), [(np.add, 1), *product([np.multiply], range(1, 4))])
+def test_the_goal_is_the_mean_over_the_cases_and_the_large_ones_decide_it(combine, seed):
     sizes, optima = np.repeat([1.0, 100.0], [9, 3]), np.repeat([0.2, 0.8], [9, 3])
 
     def cost(x, cases):
         return combine(sizes[cases], 1 + 4 * (x - optima[cases]) ** 2)
 
-    study = Study(with_cases(LINE + "@goal m", 12))
+    study = Study(with_cases(LINE + "@goal m", 12), seed=seed)
     best = searched(study, lambda jobs: cost(jobs.params[:, 0], jobs.cases), 600).best()
     means = [cost(x, np.arange(12)).mean() for x in (best.params["x"], *np.linspace(0, 1, 101))]
     assert best.interval == pytest.approx((means[0], means[0]), rel=1e-12)
