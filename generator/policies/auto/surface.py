@@ -17,6 +17,7 @@ from specs.arrays import Bools, Floats, Ints
 _MOST_CROSSED, _MOST_HINGED, _MOST_CHOICES = 10, 30, 32
 _HINGES, _BUMPS = 5, 32
 _ROUNDS, _LOGISTIC_ROUNDS, _PRIOR_ROUNDS = 3, 8, 6
+_STEP_SHARES = 0.5 ** np.arange(10)
 _HUBER = 1.35  # standard deviations
 _FEWEST_IN_A_SHELL, _RESULTS_PER_CASE = 12, 4
 _CLEAR = 0.005  # the chance of seeing such a trend in noise
@@ -144,18 +145,24 @@ def fit_for_limit(
     kinds, terms = kinds[basis.is_plain], terms[:, basis.is_plain]
     targets = (values * len(values) + 0.5) / (len(values) + 1)
     logits = np.full(len(values), scipy.special.logit(targets.mean()))
+    coefficients = np.zeros(len(kinds))
     for _ in range(_LOGISTIC_ROUNDS):
         chances = scipy.special.expit(logits)
         weights = chances * (1 - chances) + 1e-9
-        posterior = _regress(kinds, terms, logits + (targets - chances) / weights, weights, 1.0)
-        step = posterior.mean(terms) - logits
+        newton = _regress(kinds, terms, logits + (targets - chances) / weights, weights, 1.0)
         # Newton's whole step may overshoot.
-        tries = logits + np.outer(0.5 ** np.arange(4), step)
-        logits = tries[(np.logaddexp(0, tries) - targets * tries).sum(axis=1).argmin()]
+        tries = logits + np.outer(_STEP_SHARES, newton.mean(terms) - logits)
+        best = (np.logaddexp(0, tries) - targets * tries).sum(axis=1).argmin()
+        logits = tries[best]
+        coefficients += _STEP_SHARES[best] * (newton.coefficients - coefficients)
+    level = float(np.average(logits, weights=weights))
     places = np.eye(len(basis.kinds))[:, basis.is_plain]
-    centre, level, level_variance, coefficients, root = posterior
     posterior = _Posterior(
-        places @ centre, level, level_variance, places @ coefficients, places @ root
+        places @ newton.centre,
+        level,
+        newton.level_variance,
+        places @ coefficients,
+        places @ newton.root,
     )
     return Surface(posterior, "logit", variance=float(np.mean((values - chances) ** 2)))
 
