@@ -1,8 +1,7 @@
 """A tick, a restart and a replay with ten million stored results, against a hundred thousand.
 
 The loop runs on SQLite with 4 parameters and checks on. A restart is timed from the snapshot to the
-end of its first tick. It replays 20,000 outcomes here, and may have to replay up to 200,000. Peak
-memory is flat from 4 million results on.
+end of its first tick. It may have to replay up to 200,000 outcomes.
 """
 
 import argparse
@@ -123,7 +122,7 @@ def ticks(small: str, large: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("directory", type=Path, help="for two SQLite files, of 3 GB together")
+    parser.add_argument("directory", type=Path, help="for two SQLite files, of 4 GB together")
     parser.add_argument("--results", type=int, default=10_000_000)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
