@@ -105,4 +105,5 @@ class Noise(Stateful):
     def _shows_noise(self) -> bool:
         if not self._from_hosts:
             return bool(self._variances.any())
-        return bool(self._variances[-_LATEST_PAIRS:].any(axis=1).mean() > _DIFFERING_SHARE)
+        differ = self._variances[-_LATEST_PAIRS:].any(axis=1)
+        return bool(differ.sum() > _DIFFERING_SHARE * differ.size)
