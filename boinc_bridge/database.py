@@ -1,31 +1,18 @@
-"""Every query that we send to BOINC's database. Each uses an index, and a test checks that."""
+"""The daemon's queries to BOINC's database. Each uses an index, and a test checks that."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import pymysql
-
-from boinc_bridge.project import Project
-from generator import FleetError
+from boinc_bridge.connection import Connection
 from specs import InputError
 from specs.errors import suggest
 
 _KEYS_PER_QUERY = 1000
 _HOSTS_PER_QUERY = 20_000
-_TIMEOUT_SECONDS = 120
-# Where the client libraries of Debian, Red Hat and MySQL's own builds look.
-_DEFAULT_SOCKETS = ("/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock")
 
 CANCELLED = 16  # a bit of workunit.error_mask
 UNSENT, IN_PROGRESS = 2, 4  # result.server_state
-
-
-class BoincDatabaseError(FleetError, InputError):
-    """The project's database is down, or refuses us."""
 
 
 class App(NamedTuple):
@@ -86,21 +73,9 @@ _RESULTS = (
 )
 
 
-class BoincDatabase:
-    """Connects when first used, and again after any error."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._connection: pymysql.Connection[Any] | None = None
-
-    def close(self) -> None:
-        if self._connection:
-            with suppress(pymysql.Error):
-                self._connection.close()
-        self._connection = None
-
+class BoincDatabase(Connection):
     def app(self, name: str) -> App | None:
-        rows = self._execute("SELECT id, deprecated FROM app WHERE name = %s", name)
+        rows = self.execute("SELECT id, deprecated FROM app WHERE name = %s", name)
         return App(*rows[0]) if rows else None
 
     def app_id(self, name: str) -> int:
@@ -110,16 +85,16 @@ class BoincDatabase:
         return app.id
 
     def app_names(self) -> list[str]:
-        return [name for (name,) in self._execute("SELECT name FROM app ORDER BY name")]
+        return [name for (name,) in self.execute("SELECT name FROM app ORDER BY name")]
 
     def newest_version(self, app: int) -> int | None:
         """Its id, since BOINC learns speeds anew for each platform's build too."""
         query = "SELECT MAX(id) FROM app_version WHERE appid = %s AND deprecated = 0"
-        newest: int | None = self._execute(query, app)[0][0]
+        newest: int | None = self.execute(query, app)[0][0]
         return newest
 
     def check_can_update(self) -> None:
-        self._execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
+        self.execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
 
     def work_units_named(self, names: Collection[str]) -> list[WorkUnit]:
         return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE name IN %s", names)]
@@ -135,7 +110,7 @@ class BoincDatabase:
             f"{_WORK_UNITS} WHERE appid = %s AND assimilate_state = 1 AND LOCATE(%s, name)"
             " AND id + 0 NOT IN %s LIMIT %s"
         )
-        return [WorkUnit(*row) for row in self._execute(query, app, mark, [0, *excepted], limit)]
+        return [WorkUnit(*row) for row in self.execute(query, app, mark, [0, *excepted], limit)]
 
     def highest_number_after(self, start: str) -> int | None:
         """Among the names of work units that begin with `start`. The index alone answers this."""
@@ -143,7 +118,7 @@ class BoincDatabase:
             "SELECT MAX(CAST(SUBSTRING(name, %s) AS UNSIGNED)) FROM workunit"
             " WHERE name BETWEEN %s AND %s"
         )
-        highest = self._execute(query, len(start) + 1, f"{start}0", f"{start}{'9' * 20}")[0][0]
+        highest = self.execute(query, len(start) + 1, f"{start}0", f"{start}{'9' * 20}")[0][0]
         return None if highest is None else int(highest)
 
     def files_in_use(self, app: int, mark: str) -> Iterator[tuple[str, bytes]]:
@@ -151,8 +126,8 @@ class BoincDatabase:
         query = (
             "SELECT id FROM workunit WHERE appid = %s AND assimilate_state = 0 AND LOCATE(%s, name)"
         )
-        for ids in _chunks([unit for (unit,) in self._execute(query, app, mark)]):
-            yield from self._execute(
+        for ids in _chunks([unit for (unit,) in self.execute(query, app, mark)]):
+            yield from self.execute(
                 "SELECT result_template_file, xml_doc FROM workunit WHERE id IN %s", ids
             )
 
@@ -168,26 +143,24 @@ class BoincDatabase:
         return {work_unit for (work_unit,) in self._for_keys(query, work_units)}
 
     def newest_result(self) -> int:
-        return int(self._execute("SELECT MAX(id) FROM result")[0][0] or 0)
+        return int(self.execute("SELECT MAX(id) FROM result")[0][0] or 0)
 
     def open_results(self, app: int | None) -> dict[int, int]:
         """The state of each result that is unsent or in progress. The index alone answers this."""
         query = (
             f"SELECT id, server_state FROM result WHERE server_state IN ({UNSENT}, {IN_PROGRESS})"
         )
-        rows = (
-            self._execute(query) if app is None else self._execute(f"{query} AND appid = %s", app)
-        )
+        rows = self.execute(query) if app is None else self.execute(f"{query} AND appid = %s", app)
         return dict(rows)
 
     def copies(self, ids: Collection[int], mark: str) -> list[Copy]:
         query = f"{_COPIES} AND r.id IN %s"
-        return [Copy(*row) for chunk in _chunks(ids) for row in self._execute(query, mark, chunk)]
+        return [Copy(*row) for chunk in _chunks(ids) for row in self.execute(query, mark, chunk)]
 
     def copies_between(self, after: int, last: int, app: int | None, mark: str) -> list[Copy]:
         # The plus keeps the index on appid, which holds all of history, from being chosen.
         query = f"{_COPIES} AND r.id > %s AND r.id <= %s AND (%s IS NULL OR r.appid + 0 = %s)"
-        return [Copy(*row) for row in self._execute(query, mark, after, last, app, app)]
+        return [Copy(*row) for row in self.execute(query, mark, after, last, app, app)]
 
     def hosts_seen_since(self, time: float) -> list[tuple[Any, ...]]:
         """Each one's speed, cores and available fraction."""
@@ -212,9 +185,9 @@ class BoincDatabase:
     def cancel_unsent(self, work_units: Collection[int]) -> None:
         """Leaves alone any unit with a copy on a host, since cancelling would abort that."""
         for ids in _chunks(work_units):
-            self._execute("START TRANSACTION")
+            self.execute("START TRANSACTION")
             query = "SELECT workunitid, sent_time FROM result WHERE workunitid IN %s FOR UPDATE"
-            unsent = set(ids) - {unit for unit, sent in self._execute(query, ids) if sent}
+            unsent = set(ids) - {unit for unit, sent in self.execute(query, ids) if sent}
             self._for_keys(
                 "UPDATE result SET server_state = 5, outcome = 5"
                 " WHERE workunitid IN %s AND server_state <= 2",
@@ -225,54 +198,17 @@ class BoincDatabase:
                 " transition_time = UNIX_TIMESTAMP() WHERE id IN %s",
                 unsent,
             )
-            self._execute("COMMIT")
+            self.execute("COMMIT")
 
     def _hosts(self, columns: str, seen_since: float) -> Iterator[tuple[Any, ...]]:
         """A page at a time, by the primary key, newest first."""
         query = f"SELECT {columns} FROM host WHERE id > %s AND id <= %s AND rpc_time >= %s"
-        last = int(self._execute("SELECT MAX(id) FROM host")[0][0] or 0)
+        last = int(self.execute("SELECT MAX(id) FROM host")[0][0] or 0)
         for end in range(last, 0, -_HOSTS_PER_QUERY):
-            yield from self._execute(query, end - _HOSTS_PER_QUERY, end, seen_since)
+            yield from self.execute(query, end - _HOSTS_PER_QUERY, end, seen_since)
 
     def _for_keys(self, query: str, keys: Collection[Any]) -> list[tuple[Any, ...]]:
-        return [row for chunk in _chunks(keys) for row in self._execute(query, chunk)]
-
-    def _execute(self, query: str, *values: object) -> tuple[tuple[Any, ...], ...]:
-        try:
-            self._connection = self._connection or self._connect()
-            with self._connection.cursor() as cursor:
-                cursor.execute(query, values or None)
-                return tuple(cursor.fetchall())
-        except pymysql.Error as error:
-            self.close()
-            project = self._project
-            raise BoincDatabaseError(
-                f"cannot use the project's database '{project.setting('db_name')}' on "
-                f"{project.setting('db_host') or 'localhost'}: "
-                f"{error.args[-1] or 'connection lost'}"
-            ) from error
-
-    def _connect(self) -> "pymysql.Connection[Any]":
-        project = self._project
-        host, _, port = project.setting("db_host").partition(":")
-        if port and not port.isdigit():
-            raise InputError(f"<db_host> in {project.config_path} must be HOST or HOST:PORT")
-        # As BOINC's own tools do, reach "localhost" through the socket.
-        socket = None
-        if host in ("", "localhost"):
-            default = next((path for path in _DEFAULT_SOCKETS if Path(path).exists()), None)
-            socket = os.environ.get("MYSQL_UNIX_PORT", default)
-        return pymysql.connect(
-            host=host or "localhost",
-            port=int(port or 3306),
-            unix_socket=socket,
-            user=project.setting("db_user") or None,
-            password=project.setting("db_passwd").encode(),
-            database=project.required("db_name"),
-            autocommit=True,
-            read_timeout=_TIMEOUT_SECONDS,
-            write_timeout=_TIMEOUT_SECONDS,
-        )
+        return [row for chunk in _chunks(keys) for row in self.execute(query, chunk)]
 
 
 def _chunks(keys: Collection[Any]) -> Iterator[list[Any]]:

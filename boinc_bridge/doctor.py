@@ -11,7 +11,8 @@ from xml.sax.saxutils import escape
 import numpy as np
 
 from boinc_bridge.collection import STDOUT_NAMES
-from boinc_bridge.database import BoincDatabase, BoincDatabaseError
+from boinc_bridge.connection import BoincDatabaseError
+from boinc_bridge.database import BoincDatabase
 from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.fleet import archive_directory
 from boinc_bridge.options import Names, Options

@@ -21,7 +21,7 @@ from boinc_bridge.records import Recorder
 from boinc_bridge.scores import Scores
 from boinc_bridge.submission import Order, Submitter, check_arrived
 from generator import Conditions, FleetError, Jobs, Outcomes, State
-from generator.fleet import ManagedFleet
+from generator.fleet import ManagedFleet, VolunteerFleet
 from generator.model.revisions import Revisions
 from specs import Spec
 from specs.arrays import Ints
@@ -50,7 +50,7 @@ def archive_directory(project: Project, options: Options) -> Path:
     return options.archive or project.directory / "kotree_archive"
 
 
-class BoincFleet(ManagedFleet):
+class BoincFleet(ManagedFleet, VolunteerFleet):
     """As the app's assimilator, it takes the units that BOINC marks ready, and marks them done.
 
     Under `watch` it polls the units that it made instead, and writes to none of BOINC's tables.

@@ -17,6 +17,9 @@ class Options:
     batch: int | None = None
     priority: int | None = None
     archive: Path | None = None  # by default, kotree_archive in the project
+    archive_bytes: int | None = None  # for each study; beyond it, the oldest outputs are deleted
+    credit: float | None = None  # for each job, under a validator with --credit_from_wu
+    keywords: tuple[int, ...] = ()  # BOINC's ids, which volunteers' preferences are matched with
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,18 @@ class Names:
     def of(self, job: int) -> str:
         return f"{self.prefix}{self.mark}{job}"
 
+    def of_jobs(self, jobs: range) -> str:
+        """A bundle's first id is padded, so that bundles' names sort as their jobs do."""
+        if len(jobs) == 1:
+            return self.of(jobs[0])
+        return f"{self.prefix}{self.mark}b{jobs[0]:012}-{jobs[-1]}"
+
     def job(self, name: str) -> int | None:
         number = name.rpartition(self.mark)[2]
         return int(number) if number.isdigit() else None
+
+
+def jobs_in(name: str) -> range:
+    """The jobs of a work unit of ours, by its name."""
+    first, _, last = name.rpartition("_")[2].removeprefix("b").partition("-")
+    return range(int(first), int(last or first) + 1) if (first + last).isdecimal() else range(0)

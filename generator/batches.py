@@ -1,7 +1,7 @@
 """Jobs, outcomes and predictions as one array for each field, and checks of callers' arrays."""
 
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from specs.errors import suggest
 from specs.space import Space
 
 NO_HOST = -1
+_LEFT_OUT: Any = None
+_UNKNOWN_RUN = {"versions": -1, "builds": -1, "peak_speeds": np.nan, "stops": 0}
 
 
 class State(IntEnum):
@@ -157,6 +159,16 @@ class Outcomes(Batch):
     at_least_flops: Floats
     reasons: NDArray[np.object_]
     echoes: NDArray[np.object_]  # the parameters that the result names, as {name: text} or None
+    # Only a `VolunteerFleet` knows these. Left out, they are filled in as unknown.
+    versions: Ints = _LEFT_OUT  # of the program, in hundredths as BOINC counts them
+    builds: Ints = _LEFT_OUT  # the id of that version for one platform and plan class
+    peak_speeds: Floats = _LEFT_OUT  # the flops a second of the cores or the GPU that it was given
+    stops: Ints = _LEFT_OUT  # how many of its copies were stopped at their time limit
+
+    def __post_init__(self) -> None:
+        for name, unknown in _UNKNOWN_RUN.items():
+            if getattr(self, name) is _LEFT_OUT:
+                object.__setattr__(self, name, np.full(len(self.ids), unknown))
 
     @classmethod
     def of(cls, ids: ArrayLike, state: State, metric_count: int, **known: Any) -> "Outcomes":
@@ -183,6 +195,7 @@ class Outcomes(Batch):
         }
         for name in ("cpu_time", "elapsed", "host_speeds", "at_least_flops"):
             blank[name] = np.full(len(ids), np.nan)
+        blank |= {name: np.full(len(ids), unknown) for name, unknown in _UNKNOWN_RUN.items()}
         for name, values in known.items():
             if values is None:
                 continue
@@ -197,6 +210,13 @@ class Outcomes(Batch):
     def mark(self, rows: int | Ints | Bools, state: State, reason: str) -> None:
         self.states[rows] = state
         self.reasons[rows] = reason
+
+
+@dataclass(frozen=True, eq=False)
+class Replicas(Outcomes):
+    """What each copy of some jobs gave, so a job may have several rows."""
+
+    rejected: Bools = field(kw_only=True)  # by the project's validator
 
 
 class _Moments(NamedTuple):

@@ -2,10 +2,12 @@
 
 import time
 from abc import abstractmethod
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 from assessment import Records
-from generator.batches import Jobs, Outcomes
+from generator.batches import Jobs, Outcomes, Replicas
+from generator.bundles import Bundling
 from specs import KotreeError
 from specs.arrays import Ints
 
@@ -148,3 +150,39 @@ class ManagedFleet(Fleet):
 
     def close(self) -> None:
         """Lets go of connections, files and processes."""
+
+
+class Build(NamedTuple):
+    """One version of the program for one platform and plan class, as the server rates it."""
+
+    id: int
+    version: int  # in hundredths
+    is_plain: bool  # it runs on one CPU core
+    results: int  # that `ratio` rests on
+    ratio: float  # the mean of elapsed time x peak speed / the estimate that the server was given
+
+
+class VolunteerFleet(Fleet):
+    """A BOINC project, real or emulated.
+
+    Attributes:
+        bundle: The most jobs that a work unit may hold, or "auto".
+        bundling: How `submit` is to put jobs into units. The loop sets it.
+        scale: What `submit` multiplies estimates and bounds by. The loop sets it. Everything
+            that the fleet reports is without it, apart from `Build.ratio`.
+    """
+
+    bundle: int | Literal["auto"] = 1
+    bundling = Bundling()
+    scale = 1.0
+
+    def builds(self) -> Sequence[Build]:
+        """Those that hosts can get now."""
+        return ()
+
+    def replicas(self) -> Replicas | None:
+        """For the jobs of the last `collect` of which several copies returned a result."""
+        return None
+
+    def avoid(self, users: Mapping[int, Collection[int]]) -> None:
+        """Names the checks in the next `submit`, each with the users who should not get it."""

@@ -17,6 +17,7 @@ from kotree_cli.commands import (
     campaign,
     characterize,
     check,
+    close,
     daemon,
     distrust,
     doctor,
@@ -60,6 +61,7 @@ app.command()(campaign.campaign)
 app.command()(status.status)
 app.command()(pause.pause)
 app.command()(resume.resume)
+app.command()(close.close)
 app.command()(hosts.hosts)
 app.command()(distrust.distrust)
 app.command()(forget.forget)

@@ -20,7 +20,7 @@ class Batch:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(*(array[rows] for array in vars(self).values()))
+        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
@@ -32,5 +32,5 @@ class Batch:
         Returns:
             A new batch with all their rows, in the order given.
         """
-        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        return cls(*map(np.concatenate, fields))
+        names = vars(batches[0])
+        return cls(**{n: np.concatenate([getattr(batch, n) for batch in batches]) for n in names})

@@ -26,6 +26,7 @@ CHOICES = 10_000
 NESTING = 50
 CHAIN = 50  # of @let values, or of a model's targets, each using the one before
 TEMPLATE_FIELDS = 100_000
+JOBS_PER_BUNDLE = 1_000
 
 
 def check_lines(text: str, source: str) -> None:

@@ -195,6 +195,10 @@ class _Reader:
             "constraint": self._constraint,
             "height": lambda cursor: self._set(height=_count(cursor, _MAX_HEIGHT)),
             "quorum": lambda cursor: self._set(quorum=_count(cursor, _MAX_QUORUM)),
+            "share": self._share,
+            "bundle": lambda cursor: self._set(
+                bundle=cursor.keyword("auto") or _count(cursor, limits.JOBS_PER_BUNDLE)
+            ),
             "reference_speed": self._reference_speed,
             "command": lambda cursor: self._set(command=parse_command(cursor)),
             "score": lambda cursor: self._set(score=parse_command(cursor)),
@@ -369,6 +373,12 @@ class _Reader:
     def _constraint(self, cursor: Cursor) -> None:
         # Apart, since a part on parameters binds every job, and one on metrics only the best.
         self._constraints += conjuncts(parse_condition(cursor, self._names))
+
+    def _share(self, cursor: Cursor) -> None:
+        place = cursor.place
+        if (share := cursor.number("a number")) <= 0:
+            raise SpecError("a share must be above 0; to stop a study, use kotree pause", place)
+        self._set(share=share)
 
     def _reference_speed(self, cursor: Cursor) -> None:
         place = cursor.place

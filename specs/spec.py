@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -138,6 +139,8 @@ class Spec:
     penalties: Mapping[str, Expression] = field(default_factory=dict)
     stdin: Input | None = None
     cores: Expression | None = None
+    share: float = 1  # its weight among one daemon's studies
+    bundle: int | Literal["auto"] | None = None  # jobs to a work unit; None leaves it to the fleet
     # When each conditional parameter is active. One comes after those that it depends on.
     conditions: Mapping[str, Condition] = field(default_factory=dict)
     # The formats that round each name. `load_spec` adds those of the template files.

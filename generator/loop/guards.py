@@ -4,12 +4,13 @@ import logging
 import math
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from assessment import Records
-from generator.batches import Outcomes, State
+from generator.batches import Jobs, Outcomes, State
+from generator.fleet import Fleet
 from generator.loop.breaker import Breaker
 from generator.loop.plan import Caps, Plan
 from generator.loop.throttle import Throttle
@@ -30,7 +31,7 @@ _log = logging.getLogger(__name__)
 class Guards:
     """Pauses, caps, canaries, the breaker and the throttle, which together allow so many jobs."""
 
-    def __init__(self, model: Model, plan: Plan, store: Store) -> None:
+    def __init__(self, model: Model, plan: Plan, store: Store, fleet: Fleet) -> None:
         self._model, self._plan, self._store = model, plan, store
         self._allowance = Allowance(plan.caps)
         self._breaker = Breaker(model.spec)
@@ -115,6 +116,12 @@ class Guards:
         under_cap = self._throttle.room(self._model.forecasts.load(), unsent, in_flight, now)
         left = self._allowance.left(unsent, in_flight, now)
         return min(left, under_cap, self.canaries_left, probes)
+
+    def widened(self, jobs: Jobs) -> Jobs:
+        """New jobs, with bounds that allow for the server's doubt about hosts' speeds."""
+        if self._model.spec.time_limit:
+            return jobs
+        return replace(jobs, bound_flops=jobs.bound_flops * self.version.widening)
 
     def spend(self, count: int, now: float) -> None:
         self._allowance.spend(count, now)

@@ -1,14 +1,13 @@
 """One tick of the one loop, whichever fleet runs the jobs."""
 
 import logging
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.engine import StudyEngine
-from generator.fleet import Conditions, Fleet, ManagedFleet
+from generator.fleet import Conditions, Fleet, ManagedFleet, VolunteerFleet
 from generator.loop.guards import Guards
 from generator.loop.plan import Plan
 from generator.loop.schedule import Schedule
@@ -38,8 +37,8 @@ class Loop:
         self.engine, self._model = engine, engine.model
         self._fleet, self._plan, self._store = fleet, plan, store
         self.supply = Supply(engine.model, fleet, plan)
-        self.guards = Guards(engine.model, plan, store)
-        self.trust = Trust(engine, store, fleet.name, confirm=plan.confirm)
+        self.guards = Guards(engine.model, plan, store, fleet)
+        self.trust = Trust(engine, store, fleet, confirm=plan.confirm)
         self.schedule = Schedule(engine, plan, self.trust, store, fleet.name)
         self._staleness = Staleness(engine.model)
         self._summaries: SummaryWriter | None = None
@@ -76,6 +75,10 @@ class Loop:
     def _units(self) -> dict[str, str]:
         """Those of a `ManagedFleet`. Other fleets read no outputs."""
         return getattr(self._fleet, "units", {}) if isinstance(self._fleet, ManagedFleet) else {}
+
+    def end(self) -> None:
+        """Makes no more jobs, and withdraws those that no host has. The rest still come in."""
+        self.schedule.has_ended = True
 
     def tick(self) -> Tick:
         """collect -> record -> acknowledge -> learn -> assess -> ask -> record -> submit"""
@@ -192,7 +195,7 @@ class Loop:
         jobs, schedule = self._model.jobs, self.schedule
         # Withdrawn jobs would count toward a plan's total without ever running.
         replaceable = not schedule.counts_jobs
-        halted = schedule.has_stopped or (self.guards.paused and replaceable)
+        halted = schedule.has_stopped or schedule.has_ended or (self.guards.paused and replaceable)
         if (halted and not self._was_halted) or (self._queue_is_outdated and replaceable):
             ids = jobs.newest_open()
         elif surplus > 0 and replaceable:
@@ -206,9 +209,7 @@ class Loop:
         self._was_halted, self._queue_is_outdated = halted, False
 
     def _post(self, made: NewJobs, purpose: Purpose, now: float) -> None:
-        jobs = self.supply.finish(made.jobs)
-        if not self.engine.spec.time_limit:
-            jobs = replace(jobs, bound_flops=jobs.bound_flops * self.guards.version.widening)
+        jobs = self.guards.widened(self.supply.finish(made.jobs))
         self._store.record_jobs(jobs, self._fleet.name, purpose, now, made.originals, made.requests)
         self.guards.spend(len(jobs), now)
         self._outbox.append(jobs)
@@ -220,6 +221,8 @@ class Loop:
         jobs = Jobs.join(batches) if len(batches) > 1 else batches[0]
         # After an interrupted submission, some may have run, and the fleet may have forgotten them.
         due = jobs[self._model.jobs.is_open(jobs.ids) & ~np.isin(jobs.ids, self.trust.held)]
+        if isinstance(self._fleet, VolunteerFleet):
+            self._fleet.avoid(self.trust.users_to_avoid)
         self._fleet.submit(due)
         self._store.mark_submitted(jobs.ids)
         self._outbox = []

@@ -37,10 +37,13 @@ class Schedule:
             self._sources.append(self._sweep)
         self._set_up = BrokenSetUp(engine.spec) if plan.give_up else None
         self._started: float | None = None
+        self.has_ended = False  # by hand; only checks of held results still go out
 
     @property
     def sources(self) -> list[JobSource]:
         """Those that may make jobs now."""
+        if self.has_ended:
+            return self._sources[:1]
         return [self.requests] if self.gave_up_because else self._sources
 
     @property
@@ -75,7 +78,8 @@ class Schedule:
         return self._set_up.verdict if self._set_up else None
 
     def withdrawable(self, ids: Ints) -> Ints:
-        return ids[~np.isin(ids, [job for source in self._sources for job in source.awaited])]
+        sources = self.sources if self.has_ended else self._sources
+        return ids[~np.isin(ids, [job for source in sources for job in source.awaited])]
 
     def resume(self, store: StudyWriter, now: float) -> None:
         """Called at the start, and whenever the results that count have changed."""

@@ -47,6 +47,8 @@ class Supply:
         self._job_flops = 0.0
         self.assessment: Assessment | None = None
         self.records = Records()  # the latest
+        # Where studies share a fleet: the most work that the next tick may add, and all so far.
+        self.most_flops, self.made_flops = math.inf, 0.0
 
     @property
     def queue(self) -> Queue:
@@ -54,6 +56,12 @@ class Supply:
 
     def wanted(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         """How many jobs to add. Below zero if the queue is so overfull that some should go."""
+        wanted = self._lacking(open_jobs, in_flight, capacity, now)
+        if self.most_flops < wanted * self._job_flops or self.most_flops <= 0:
+            return min(wanted, math.ceil(max(self.most_flops, 0) / (self._job_flops or 1)))
+        return wanted
+
+    def _lacking(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         records = self._fleet.records(now - DEFAULT_WINDOW if self._since is None else self._since)
         self._since, waiting = now, self._plan.unsent or capacity
         if records is None or (capacity is not None and records.queue is None):
@@ -108,6 +116,7 @@ class Supply:
         self._recent_params = recent[:_SAMPLE_JOBS]
         self._left_waiting += len(jobs)
         mean = float(jobs.expected_flops @ jobs.quorums) / len(jobs)
+        self.made_flops += mean * len(jobs)
         weight = min(len(jobs) / _SAMPLE_JOBS, 1)
         self._job_flops = weight * mean + (1 - weight) * (self._job_flops or mean)
         factor = self.assessment.deadline_factor if self.assessment else 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from generator.batches import NO_HOST, Jobs, Outcomes, State
 from generator.engine import StudyEngine
+from generator.fleet import Fleet
 from generator.store import trust
 from generator.store.writer import Store, StudyWriter
 from generator.trust.held import HeldResults, Review
@@ -27,7 +28,7 @@ class Trust:
     Without a store, a doubted host's later results are left out, and its earlier ones stay.
     """
 
-    def __init__(self, engine: StudyEngine, store: Store, fleet: str, *, confirm: bool) -> None:
+    def __init__(self, engine: StudyEngine, store: Store, fleet: Fleet, *, confirm: bool) -> None:
         self._engine, self._model, self._store = engine, engine.model, store
         self._confirm = confirm and engine.spec.quorum == 1
         self._faults = HostFaults()
@@ -38,7 +39,7 @@ class Trust:
         self._replayed_at, self._replayed_results = -math.inf, 0
         if store:
             self._read_rulings(store)
-            self._held.resume(*trust.open_checks(store, fleet))
+            self._held.resume(*trust.open_checks(store, fleet.name))
 
     @property
     def held(self) -> Ints:
@@ -49,6 +50,11 @@ class Trust:
     def checks_out(self) -> list[int]:
         """The open jobs that repeat a held one."""
         return list(self._held.repeats)
+
+    @property
+    def users_to_avoid(self) -> dict[int, set[int]]:
+        """For each check that is out, the users who have run its job already."""
+        return self._held.users_to_avoid
 
     def excuse(self, outcomes: Outcomes) -> Outcomes:
         """Marks a broken host's failures as lost, since they say nothing of the parameters."""

@@ -37,6 +37,10 @@ _OUTCOME_FIELDS = {
     "host_speed": "host_speeds",
     "at_least_flops": "at_least_flops",
     "reason": "reasons",
+    "version": "versions",
+    "build": "builds",
+    "peak_speed": "peak_speeds",
+    "stops": "stops",
 }
 _IS_URGENT = schema.jobs.c.original.is_not(None) | schema.jobs.c.purpose.in_(
     [Purpose.TRY.value, Purpose.CONFIRM.value]

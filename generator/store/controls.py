@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from generator.store import notes
+from generator.store.notes import Note
 from generator.store.reader import StudyReader
 from generator.store.schema import studies
 from specs.errors import printable
@@ -50,3 +52,8 @@ def pause(stored: StudyReader) -> None:
 
 def resume(stored: StudyReader) -> None:
     write(stored, paused=False, alarm=None)
+
+
+def close(stored: StudyReader) -> None:
+    with stored.database.transaction(write=True) as connection:
+        notes.write(connection, stored.id, Note.CLOSED, [time.time()])

@@ -9,15 +9,15 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import sqlalchemy as sa
 
 from specs import InputError
 
-REVISION = "0002"
-# These only lack tables, whose readers ask `is_current`.
-_READABLE_AS_THEY_ARE = ("0001",)
+REVISION = "0003"
+# These lack some columns, which read as unknown, and tables, whose readers ask `has_table`.
+_READABLE_AS_THEY_ARE = ("0001", "0002")
 _IS_OLDER = "kotree: older revision"
 _SQLITE_WAIT_SECONDS = 60
 # Without the last two, a server that vanishes from the network is waited for for hours.
@@ -188,6 +188,7 @@ class Database:
             )
         if self._read_only and revision in _READABLE_AS_THEY_ARE:
             self._connection.info[_IS_OLDER] = True
+            sa.event.listen(self._connection, "before_execute", _without_added_columns, retval=True)
             return
         if self._read_only:
             raise InputError(
@@ -206,9 +207,20 @@ class Database:
             command.upgrade(config, "head")
 
 
-def is_current(connection: sa.Connection) -> bool:
-    """False for an older database that is only being read, and so has not been migrated."""
-    return _IS_OLDER not in connection.info
+def has_table(connection: sa.Connection, table: sa.Table) -> bool:
+    """An older database that is only being read has not been migrated, and may lack it."""
+    return _IS_OLDER not in connection.info or sa.inspect(connection).has_table(table.name)
+
+
+def _without_added_columns(
+    connection: sa.Connection, statement: Any, many: object, one: object, options: object
+) -> tuple[Any, object, object]:
+    def stand_in(element: Any, **kw: Any) -> Any:
+        if isinstance(element, sa.Column) and "unknown" in element.info:
+            return sa.cast(element.info["unknown"], element.type)
+        return None
+
+    return sa.sql.visitors.replacement_traverse(statement, {}, stand_in), many, one
 
 
 def _is_archived(file: Path) -> bool:

@@ -6,18 +6,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from generator.store.database import is_current
+from generator.store.database import has_table
 from generator.store.schema import notes
 
 
 class Note(StrEnum):
     FORGOTTEN = "forgotten"  # each `Forgetting` that is in force
     VERSIONS = "versions"  # each former version of the program: its name, first job and end
+    HISTORY = "history"  # what the server believed of the app's speed before the study began
+    CLOSED = "closed"  # when `kotree close` ended the study
     UNITS = "units"  # each metric's name, how it was read, and the unit that followed it
 
 
 def read(connection: sa.Connection, study: int, note: Note) -> list[Any]:
-    if not is_current(connection):
+    if not has_table(connection, notes):
         return []
     query = sa.select(notes.c.content).where(notes.c.study_id == study, notes.c.name == note.value)
     entries: list[Any] = json.loads(connection.scalar(query) or "[]")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -68,7 +68,7 @@ class Forgetting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Replayed(Outcomes):
-    ignored: Bools  # forgotten, or from a host that does not count
+    ignored: Bools = field(kw_only=True)  # forgotten, or from a host that does not count
 
 
 def study_names(address: str, *, read_only: bool = False) -> Sequence[str]:

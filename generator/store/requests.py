@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from generator.batches import Settings, State
 from generator.store.codec import in_chunks
-from generator.store.database import is_current
+from generator.store.database import has_table
 from generator.store.reader import LATEST_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes, requests, studies
 from specs.arrays import Ints
@@ -141,7 +141,7 @@ def _is_unfinished(stored: StudyReader) -> sa.ColumnElement[bool]:
 def _count(stored: StudyReader, *conditions: sa.ColumnElement[bool]) -> int:
     query = sa.select(sa.func.count()).select_from(_WITH_JOBS)
     with stored.database.transaction() as connection:
-        if not is_current(connection):
+        if not has_table(connection, requests):
             return 0
         ours = requests.c.study_id == stored.id
         return connection.execute(query.where(ours, *conditions)).scalar_one()

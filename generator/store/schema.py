@@ -75,6 +75,14 @@ jobs = sa.Table(
 )
 
 
+def _added(name: str, kind: type[sa.types.TypeEngine[Any]], unknown: int | None) -> sa.Column[Any]:
+    """A column that released databases lack. One that cannot be migrated reads as `unknown`."""
+    default = None if unknown is None else str(unknown)
+    return sa.Column(
+        name, kind, nullable=unknown is None, server_default=default, info={"unknown": unknown}
+    )
+
+
 def _reported() -> list[sa.Column[Any]]:
     return [
         sa.Column("state", sa.SmallInteger, nullable=False),
@@ -87,6 +95,10 @@ def _reported() -> list[sa.Column[Any]]:
         sa.Column("at_least_flops", sa.Double),
         sa.Column("reason", sa.Text, nullable=False),
         sa.Column("received", sa.Double, nullable=False),
+        _added("version", sa.Integer, -1),
+        _added("build", sa.BigInteger, -1),
+        _added("peak_speed", sa.Double, None),
+        _added("stops", sa.SmallInteger, 0),
     ]
 
 

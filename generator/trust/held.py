@@ -61,6 +61,16 @@ class HeldResults:
         under_check = np.fromiter(self._checks, np.int64, len(self._checks))
         return np.concatenate([self._waiting.outcomes.ids, under_check])
 
+    @property
+    def users_to_avoid(self) -> dict[int, set[int]]:
+        """For each check that is out, the users who have run its job already."""
+        votes = {job: self._checks[o].votes for job, o in self.repeats.items() if o in self._checks}
+        return {
+            job: {vote.user for vote in votes.get(job, ()) if vote.state >= State.FAILED}
+            - {NO_HOST}
+            for job in self.repeats
+        }
+
     def resume(self, pending: Ballots, settled: Ballots, repeats: dict[int, int]) -> None:
         """Takes up the open checks, and measures the noise again on recent ones."""
         for check in self._checks_in(settled, np.zeros(len(settled.originals))).values():

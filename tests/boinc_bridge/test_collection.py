@@ -195,7 +195,7 @@ def test_the_fleet_reconnects_after_the_database_restarts(project, sent):
 @both_modes
 def test_every_query_uses_an_index(project, connect, monkeypatch, watch):
     project.add_history(5000)
-    statements, execute = [], BoincDatabase._execute
+    statements, execute = [], BoincDatabase.execute
 
     def spy(database, query, *values):
         statements.append((query, values))
@@ -203,7 +203,7 @@ def test_every_query_uses_an_index(project, connect, monkeypatch, watch):
 
     spec, fleet = connect(watch=watch)
     fleet.records(0)  # a start looks back over a fixed number of results
-    monkeypatch.setattr(BoincDatabase, "_execute", spy)
+    monkeypatch.setattr(BoincDatabase, "execute", spy)
     jobs = Study(spec).ask(20)
     fleet.submit(jobs)
     project.transition()

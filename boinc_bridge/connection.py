@@ -1,0 +1,71 @@
+"""Reaching a BOINC project's database, as its config.xml says."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pymysql
+
+from boinc_bridge.project import Project
+from generator import FleetError
+from specs import InputError
+
+_TIMEOUT_SECONDS = 120
+# Where the client libraries of Debian, Red Hat and MySQL's own builds look.
+_DEFAULT_SOCKETS = ("/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock")
+
+
+class BoincDatabaseError(FleetError, InputError):
+    """The project's database is down, or refuses us."""
+
+
+class Connection:
+    """Connects when first used, and again after any error."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._connection: pymysql.Connection[Any] | None = None
+
+    def close(self) -> None:
+        if self._connection:
+            with suppress(pymysql.Error):
+                self._connection.close()
+        self._connection = None
+
+    def execute(self, query: str, *values: object) -> tuple[tuple[Any, ...], ...]:
+        try:
+            self._connection = self._connection or self._connect()
+            with self._connection.cursor() as cursor:
+                cursor.execute(query, values or None)
+                return tuple(cursor.fetchall())
+        except pymysql.Error as error:
+            self.close()
+            project = self._project
+            raise BoincDatabaseError(
+                f"cannot use the project's database '{project.setting('db_name')}' on "
+                f"{project.setting('db_host') or 'localhost'}: "
+                f"{error.args[-1] or 'connection lost'}"
+            ) from error
+
+    def _connect(self) -> "pymysql.Connection[Any]":
+        project = self._project
+        host, _, port = project.setting("db_host").partition(":")
+        if port and not port.isdigit():
+            raise InputError(f"<db_host> in {project.config_path} must be HOST or HOST:PORT")
+        # As BOINC's own tools do, reach "localhost" through the socket.
+        socket = None
+        if host in ("", "localhost"):
+            default = next((path for path in _DEFAULT_SOCKETS if Path(path).exists()), None)
+            socket = os.environ.get("MYSQL_UNIX_PORT", default)
+        return pymysql.connect(
+            host=host or "localhost",
+            port=int(port or 3306),
+            unix_socket=socket,
+            user=project.setting("db_user") or None,
+            password=project.setting("db_passwd").encode(),
+            database=project.required("db_name"),
+            autocommit=True,
+            read_timeout=_TIMEOUT_SECONDS,
+            write_timeout=_TIMEOUT_SECONDS,
+        )
