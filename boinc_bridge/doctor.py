@@ -13,7 +13,7 @@ import numpy as np
 from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.connection import BoincDatabaseError
 from boinc_bridge.database import BoincDatabase
-from boinc_bridge.findings import Finding, Severity
+from boinc_bridge.findings import Finding, Severity, gravest_first
 from boinc_bridge.fleet import archive_directory
 from boinc_bridge.options import Names, Options
 from boinc_bridge.program_checks import on_project
@@ -39,7 +39,7 @@ def examine(spec: Spec, project: Project, options: Options) -> list[Finding]:
         *_permissions(project, options),
         *_settings(spec, project),
     ]
-    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+    return gravest_first(findings)
 
 
 def daemon_entry(words: Sequence[str], study: str) -> str:

@@ -1,5 +1,6 @@
 """What the doctor reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -16,3 +17,8 @@ class Finding:
     problem: str
     fix: str
     may_pass: bool = False  # by itself, as an outage does
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Each one once, since studies on one project share many."""
+    return sorted(dict.fromkeys(findings), key=lambda each: list(Severity).index(each.severity))

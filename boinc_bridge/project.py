@@ -88,6 +88,12 @@ class Project:
         default = f"log_{self.setting('host') or socket.gethostname().partition('.')[0]}"
         return self.directory / (self.setting("log_dir") or default) / "scheduler.log"
 
+    @property
+    def scheduler_logs(self) -> list[Path]:
+        """Those that exist now. A scheduler writes to log_<its host>, whatever <log_dir> says."""
+        paths = sorted(self.directory.glob("log_*/scheduler.log"))
+        return list({path.resolve(): path for path in paths if path.exists()}.values())
+
     def setting(self, name: str) -> str:
         return (self._config.findtext(name) or "").strip()
 
