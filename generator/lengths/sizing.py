@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from generator.batches import Outcomes
 from generator.lengths.length import LengthModel
 from generator.model.evidence import Evidence
 from generator.model.goal import Goal
 from generator.model.model import Results, Sizer
+from specs import Spec
 from specs.arrays import Floats, Ints
 
 _DEFAULT_GUESS_SECONDS = 3600
@@ -26,6 +28,7 @@ class ConstantLength(Sizer):
     """One estimate for every job, as most projects have it. BOINC's default `limit` is 24."""
 
     evidence = math.inf
+    flops_per_second = Spec.reference_speed
 
     def __init__(self, flops: float, limit: float = 24, deadline: float = 7 * 86400) -> None:
         self._flops, self._limit, self._deadline = flops, limit, deadline
@@ -38,11 +41,12 @@ class ConstantLength(Sizer):
 
 
 class LearnedLength(Sizer):
-    saved = ("_model",)
+    saved = ("_model", "_speed")
 
     def __init__(self, goal: Goal, evidence: Evidence, max_bytes: int) -> None:
         self._spec, self._goal, self._evidence = goal.spec, goal, evidence
         self._model = LengthModel(goal.spec, max_bytes)
+        self._speed = goal.spec.reference_speed
         predict = goal.spec.predict
         references = predict.expression.references if predict else []
         statistics = {r.statistic or "exp" for r in references if goal.spec.is_metric(r.name)}
@@ -56,12 +60,20 @@ class LearnedLength(Sizer):
         needs_none = predict and not self._spec.uses_metrics(predict.expression)
         return math.inf if needs_none else self._model.count
 
-    def learn(self, results: Results, at_least_flops: Floats) -> None:
+    @property
+    def flops_per_second(self) -> float:
+        return self._speed
+
+    def learn(self, results: Results, outcomes: Outcomes) -> None:
+        at_least_flops = outcomes.at_least_flops
         params, cases = results.params, results.cases
         flops = results.costs * self._spec.reference_speed
         if self._reported:
             lookup = self._goal.result_lookup(params, cases, results.values)
             flops = self._spec.flops(self._reported, lookup, len(params))
+        if (timed := (flops > 0) & (outcomes.elapsed > 0)).any():
+            speed = np.median(flops[timed] / outcomes.elapsed[timed])
+            self._speed *= float(speed / self._speed) ** min(timed.sum() / 20, 1)
         stopped = at_least_flops > 0
         self._model.learn(params, cases, np.where(stopped, at_least_flops, flops), stopped)
 

@@ -55,8 +55,13 @@ class Sizer(Stateful, ABC):
     def evidence(self) -> float:
         """How many results the estimates rest on; infinite if they need none."""
 
-    def learn(self, results: Results, at_least_flops: Floats) -> None:
-        """`at_least_flops` is above zero for a job that was stopped at its bound."""
+    @property
+    @abstractmethod
+    def flops_per_second(self) -> float:
+        """The flops that a second of a job's elapsed time has lately stood for, on any device."""
+
+    def learn(self, results: Results, outcomes: Outcomes) -> None:
+        """Both have the same jobs."""
 
     @abstractmethod
     def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
@@ -191,7 +196,7 @@ class Model(Stateful):
             of_successes = replace(
                 of_successes, values=np.where(succeeded[:, None], values, np.nan)
             )
-        self.sizer.learn(of_successes[telling], outcomes.at_least_flops[telling])
+        self.sizer.learn(of_successes[telling], outcomes[telling])
         return losses, results[telling]
 
     def _visit(self, ids: Ints, params: Floats, cases: Ints, states: Ints, values: Floats) -> None:
