@@ -1,9 +1,9 @@
-"""The service, with a BOINC project as its fleet."""
+"""The studies of one daemon, with a BOINC project as their fleet."""
 
 import logging
 import threading
-from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
 from boinc_bridge.doctor import preflight
 from boinc_bridge.fleet import BoincFleet
@@ -11,36 +11,33 @@ from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
 from boinc_bridge.workspace import has_run_in
 from generator import FleetError, Jobs, State
+from generator.loop.group import Group
 from generator.loop.plan import Plan
 from generator.loop.service import Health, Service
 from generator.loop.timer import Timer
 from generator.store import schema
 from generator.store.database import StoreError
+from generator.store.spec_files import SpecFiles
 from generator.store.writer import NO_STORE, StudyWriter
-from specs import InputError, Spec
+from specs import InputError
 from specs.arrays import Ints
 
 _log = logging.getLogger(__name__)
 
 
 def run_daemon(
-    spec: Spec,
-    claim: Callable[..., StudyWriter],
+    files: SpecFiles,
     project: Project,
     options: Options,
     plan: Plan,
     stop: threading.Event,
     interval: float | None,
 ) -> None:
-    """Ticks until `stop` is set, the project is stopped, or the plan is done.
+    """Ticks until `stop` is set, the project is stopped, or every study has done the plan.
 
-    `claim(create=...)` opens the store. Without an `interval`, it does one tick's work.
+    Without an `interval`, it does one tick's work.
     """
-
-    def open_store(*, create: bool) -> StudyWriter:
-        if create:
-            preflight(spec, project, options)
-        return claim(create=create)
+    is_new = not has_run_in(project)
 
     def open_fleet(store: StudyWriter) -> BoincFleet:
         def find_jobs(ids: Ints) -> Jobs:
@@ -49,19 +46,31 @@ def run_daemon(
         names = _names(store, options)
         return BoincFleet(store.spec, project, options, names, store.revisions, find_jobs)
 
-    health = Health(interval)
-    with closing(Service(open_store, open_fleet, plan, health=health)) as service:
-        timer = Timer(service, lambda: stop.is_set() or project.stopped)
-        if interval is None:
-            timer.run_once()
-            return
+    def start(path: Path) -> Service:
+        spec, health = files.load(path), Health(interval)
+
+        def open_store(*, create: bool) -> StudyWriter:
+            if create:
+                preflight(spec, project, options)
+            return files.claim(path, create=create)
+
+        service = Service(open_store, open_fleet, plan, health=health)
         try:
             service.open()
         except (FleetError, StoreError) as error:
             # In a new set-up, a database out of reach is a mistake. Later it is an outage.
-            if not has_run_in(project):
+            if is_new or interval is None:
                 raise
             health.fail(str(error), NO_STORE)
+        return service
+
+    with closing(Group(files, start)) as group:
+        timer = Timer(group, lambda: stop.is_set() or project.stopped)
+        if interval is None:
+            timer.run_once()
+            if group.error:
+                raise group.error
+            return
         timer.run(interval)
     if project.stopped:
         _log.info("the project is stopped")

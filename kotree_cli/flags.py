@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 DEFAULT_DB = "sqlite:///kotree.db"
 DEFAULT_MAX_UNSENT = 200_000
 _INT32 = 2**31 - 1
+_KEYWORDS_LENGTH = 253  # of workunit.keywords
 
 
 class Assimilate(StrEnum):
@@ -33,6 +35,16 @@ def finite(option: CallbackParam, value: float | None) -> float | None:
 
         raise InputError(f"{option.opts[0]} must be a finite number, not {value}")
     return value
+
+
+def _readable_size(size: str | None) -> str | None:
+    read_archive_size(size)
+    return size
+
+
+def _readable_keywords(keywords: list[str] | None) -> list[str] | None:
+    read_keywords(keywords)
+    return keywords
 
 
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="The spec file.")]
@@ -140,6 +152,35 @@ ArchiveDir = Annotated[
         metavar="DIR", help="For copies of the outputs; kotree_archive in the project by default."
     ),
 ]
+ArchiveSize = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE",
+        callback=_readable_size,
+        help="Such as 50GB. Beyond it, a study's oldest outputs are deleted.",
+    ),
+]
+Credit = Annotated[
+    float | None,
+    Option(min=0, callback=finite, help="For each job, under a validator with --credit_from_wu."),
+]
+Keywords = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ID,...",
+        callback=_readable_keywords,
+        help="BOINC's numbers for the work's science areas and place.",
+    ),
+]
+SpecFiles = Annotated[list[Path], Argument(metavar="SPEC...", help="A spec file for each study.")]
+NewStudies = Annotated[
+    list[str] | None,
+    Option(
+        "--study",
+        metavar="NAME",
+        help="Once for each spec. By default the app's name, or the file's if specs share an app.",
+    ),
+]
 
 
 def listed(values: list[str] | None) -> list[str]:
@@ -185,3 +226,28 @@ def read_stop(
     except InputError as error:
         raise InputError(f"--until: {error}") from None
     return Stop(goal, cpu_hours, time, patience)
+
+
+def read_archive_size(size: str | None) -> int | None:
+    if size is None:
+        return None
+    from generator.programs.units import size_of
+    from specs import InputError
+
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *([A-Za-z]+)", size.strip())
+    if not match or not (unit := size_of(match[2], "bytes")):
+        raise InputError(f"--archive-size needs a number and a unit, such as 50GB, not '{size}'")
+    return round(float(match[1]) * unit)
+
+
+def read_keywords(keywords: list[str] | None) -> tuple[int, ...]:
+    from specs import InputError
+
+    words = list(dict.fromkeys(" ".join(listed(keywords)).split()))
+    if wrong := [word for word in words if not re.fullmatch("[0-9]{1,9}", word)]:
+        raise InputError(
+            f"--keywords takes the numbers in BOINC's html/inc/keywords.inc, not '{wrong[0]}'"
+        )
+    if len(" ".join(words)) > _KEYWORDS_LENGTH:
+        raise InputError(f"--keywords: BOINC has room for {_KEYWORDS_LENGTH} characters of them")
+    return tuple(map(int, words))

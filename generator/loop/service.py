@@ -13,6 +13,7 @@ from generator.engine import StudyEngine
 from generator.fleet import FleetError, ManagedFleet
 from generator.loop.loop import Loop, Tick
 from generator.loop.plan import Plan
+from generator.store import controls
 from generator.store.database import StoreError
 from generator.store.writer import NO_STORE, Store
 from specs import InputError
@@ -46,7 +47,7 @@ class Service:
         self.store: Store = NO_STORE
         self._loop: Loop | None = None
         self._resources = ExitStack()
-        self._has_claimed = False
+        self._has_claimed = self.is_done = False
 
     def open(self) -> Loop:
         """The loop, which is made from the store unless it is open already."""
@@ -65,10 +66,11 @@ class Service:
             self.store, self._fleet, self._resources = store, fleet, resources.pop_all()
         if store and self._health and not self._health.is_troubled:
             _log.info("running the study '%s', with %d jobs out", store.name, self._loop.in_flight)
+        self._end_if_closed(self._loop)
         return self._loop
 
     def close(self) -> None:
-        """Lets go of the fleet and the store. A `run` that is under way opens them again."""
+        """Lets go of the fleet and the store. The next `step` opens them again."""
         self._loop, self.store = None, NO_STORE
         with suppress(OSError):
             self._resources.close()
@@ -80,33 +82,56 @@ class Service:
         on_tick: Callable[[Tick, Loop], None] = lambda tick, loop: None,
     ) -> None:
         """Ticks and waits in turn, until the plan is done or it should stop."""
-        health = self._health
-        retries = health is not None and health.interval is not None
         while not should_stop():
-            try:
-                if not (health and health.is_backing_off):
-                    loop = self.open()
-                    on_tick(loop.tick(), loop)
-                    self._fleet.clean_up(for_good=loop.remaining == 0)
-                    if health:
-                        health.report(loop, self.store)
-                    if loop.remaining == 0:
-                        break
-            except Exception as error:
-                if not (health and retries):
-                    raise
-                if isinstance(error, StoreError):
-                    self.close()
-                elif not isinstance(error, FleetError):
-                    health.die(str(error), self.store)
-                    raise
-                elif self._loop:
-                    # The tick may have learned results before the fleet failed it.
-                    self.store.finish(self._loop.engine, snapshot=False)
-                health.fail(str(error), self.store)
+            self.step(on_tick)
+            if self.is_done:
+                break
             wait()
+        self.finish()
+
+    def step(self, on_tick: Callable[[Tick, Loop], None]) -> None:
+        """One tick, unless it is waiting out an outage. It raises what a retry cannot mend."""
+        health = self._health
+        if health and health.is_backing_off:
+            return
+        try:
+            loop = self.open()
+            self._end_if_closed(loop)
+            on_tick(loop.tick(), loop)
+            self._fleet.clean_up(for_good=loop.remaining == 0)
+            if health:
+                health.report(loop, self.store)
+            self.is_done = loop.remaining == 0
+        except Exception as error:
+            if not (health and self._retries):
+                raise
+            if isinstance(error, StoreError):
+                self.close()
+            elif not isinstance(error, FleetError):
+                health.die(str(error), self.store)
+                raise
+            elif self._loop:
+                # The tick may have learned results before the fleet failed it.
+                self.store.finish(self._loop.engine, snapshot=False)
+            health.fail(str(error), self.store)
+
+    def finish(self) -> None:
+        """Saves what spares the next start, and other commands, a replay."""
         if self._loop:
-            self.store.finish(self._loop.engine, snapshot=retries)
+            self.store.finish(self._loop.engine, snapshot=self._retries)
+
+    @property
+    def _retries(self) -> bool:
+        return self._health is not None and self._health.interval is not None
+
+    def _end_if_closed(self, loop: Loop) -> None:
+        if self.store and not loop.schedule.has_ended and controls.is_closed(self.store):
+            loop.end()
+            _log.info(
+                "the study '%s' is closed, so it makes no more jobs; %d are still out",
+                self.store.name,
+                loop.in_flight,
+            )
 
     def _claim(self) -> Store:
         try:

@@ -55,5 +55,12 @@ def resume(stored: StudyReader) -> None:
 
 
 def close(stored: StudyReader) -> None:
+    """Lifts any pause too, since the checks of held results must still go out."""
+    resume(stored)
     with stored.database.transaction(write=True) as connection:
         notes.write(connection, stored.id, Note.CLOSED, [time.time()])
+
+
+def is_closed(stored: StudyReader) -> bool:
+    with stored.database.transaction() as connection:
+        return bool(notes.read(connection, stored.id, Note.CLOSED))

@@ -14,6 +14,7 @@ from specs.spec import NO_CASE, Length, Metric
 from specs.template import Field
 
 _SAMPLE_POINTS, _ACTIVITY_POINTS = 50, 2000
+_NO_BEARING = re.compile(r"\ufeff?\s*(@(share|bundle)\b.*)?", re.IGNORECASE)
 
 
 def check_change(old: Spec, new: Spec, study: str) -> None:
@@ -23,6 +24,18 @@ def check_change(old: Spec, new: Spec, study: str) -> None:
             f"the study '{study}' was made with another spec: {reason}. "
             "Otherwise undo the edit, or start a new study with --study NAME"
         )
+
+
+def is_same_study(old: str, new: str) -> bool:
+    """Whether two specs' texts differ at most in `@share`, `@bundle` and blank lines.
+
+    Those say how jobs are sent, and have no bearing on results.
+    """
+
+    def lines(text: str) -> list[str]:
+        return [line for line in re.split(r"[\r\n]", text) if not _NO_BEARING.fullmatch(line)]
+
+    return lines(old) == lines(new)
 
 
 def describe_change(old: Spec, new: Spec) -> list[str]:

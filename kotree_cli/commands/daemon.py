@@ -1,7 +1,6 @@
 """`kotree daemon`."""
 
 import logging
-from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -16,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 
 def daemon(
-    spec_file: flags.SpecFile,
+    spec_files: flags.SpecFiles,
     project_dir: flags.ProjectDir,
     assimilate: flags.Mode = flags.Assimilate.OWN,
     unsent: flags.Unsent = None,
@@ -43,6 +42,9 @@ def daemon(
     batch: flags.Batch = None,
     priority: flags.Priority = None,
     archive: flags.ArchiveDir = None,
+    archive_size: flags.ArchiveSize = None,
+    credit: flags.Credit = None,
+    keywords: flags.Keywords = None,
     interval: Annotated[
         float, Option(metavar="SECONDS", min=0.01, callback=flags.finite, help="Between ticks.")
     ] = 10,
@@ -52,12 +54,15 @@ def daemon(
         Option("--dry-run", help="Print what a new study would run first, and change nothing."),
     ] = False,
     db: flags.Db = flags.DEFAULT_DB,
-    study: flags.NewStudy = None,
+    study: flags.NewStudies = None,
     policy: flags.Policy = None,
     sampler: flags.Sampler = None,
     seed: flags.Seed = None,
 ) -> None:
-    """Keep a BOINC project supplied with jobs, and learn from what comes back."""
+    """Keep a BOINC project supplied with jobs, and learn from what comes back.
+
+    Several specs divide the hosts' time by their @share. Every option holds for each study.
+    """
     with stop_on_signals() as stop:
         import boinc_bridge.doctor
         from boinc_bridge.daemon import run_daemon
@@ -67,28 +72,33 @@ def daemon(
         from generator import Study
         from generator.loop.plan import Caps, Plan
         from generator.policies import DEFAULT_POLICY
-        from generator.store.continuing import spec_to_continue
-        from generator.store.writer import StudyWriter
+        from generator.store.spec_files import SpecFiles
 
         ending = flags.read_stop(until_goal, cpu_hours, until, patience)
-        spec, project = spec_to_continue(spec_file, db, study), Project(project_dir)
+        files = SpecFiles(spec_files, db, study, policy=policy, sampler=sampler, seed=seed)
+        project = Project(project_dir)
         options = Options(
-            assimilate == flags.Assimilate.WATCH, name_prefix, batch, priority, archive
+            watch=assimilate == flags.Assimilate.WATCH,
+            name_prefix=name_prefix,
+            batch=batch,
+            priority=priority,
+            archive=archive,
+            archive_bytes=flags.read_archive_size(archive_size),
+            credit=credit,
+            keywords=flags.read_keywords(keywords),
         )
         if dry_run:
-            preflight(spec, project, options)
             count = min(limit for limit in (unsent or _DRY_RUN_JOBS, jobs, canary) if limit)
-            first_jobs = Study(
-                spec, policy or DEFAULT_POLICY, 1 if seed is None else seed, sampler=sampler
-            ).ask(count)
-            print(boinc_bridge.doctor.dry_run(spec, project, options, first_jobs))
+            for spec in map(files.load, files.paths):
+                preflight(spec, project, options)
+                first_jobs = Study(
+                    spec, policy or DEFAULT_POLICY, 1 if seed is None else seed, sampler=sampler
+                ).ask(count)
+                print(boinc_bridge.doctor.dry_run(spec, project, options, first_jobs))
             return
         if project.stopped:
             _log.warning("the project is stopped: %s exists", project.directory / "stop_daemons")
             return
-        claim = partial(
-            StudyWriter.claim, db, spec, study, policy=policy, sampler=sampler, seed=seed
-        )
         longest = flags.seconds_or_ever(max_deadline)
         plan = Plan(
             unsent=unsent,
@@ -102,4 +112,4 @@ def daemon(
             confirm=confirm,
             auto_pause=auto_pause,
         )
-        run_daemon(spec, claim, project, options, plan, stop, None if once else interval)
+        run_daemon(files, project, options, plan, stop, None if once else interval)
