@@ -83,13 +83,13 @@ def _added(name: str, kind: type[sa.types.TypeEngine[Any]], unknown: int | None)
     )
 
 
-def _reported() -> list[sa.Column[Any]]:
+def _reported(*, by_host: bool = False) -> list[sa.Column[Any]]:
     return [
         sa.Column("state", sa.SmallInteger, nullable=False),
         sa.Column("metrics", sa.Text, nullable=False),  # JSON, in spec order; null for no value
         sa.Column("cpu_time", sa.Double),
         sa.Column("elapsed", sa.Double),
-        sa.Column("host", sa.BigInteger, nullable=False),
+        sa.Column("host", sa.BigInteger, nullable=False, primary_key=by_host, autoincrement=False),
         sa.Column("owner", sa.BigInteger, nullable=False),  # the host's user
         sa.Column("host_speed", sa.Double),
         sa.Column("at_least_flops", sa.Double),
@@ -119,12 +119,25 @@ votes = sa.Table(
     metadata,
     sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
     sa.Column("job_id", sa.BigInteger, primary_key=True, autoincrement=False),
-    *_reported(),
+    *_reported(by_host=True),  # replicas that differ have a row each
     sa.Column("original", sa.BigInteger, nullable=False),
     sa.Column("cause", sa.SmallInteger, nullable=False),
     sa.Column("verdict", sa.SmallInteger, nullable=False),
     sa.Column("suspicion", sa.SmallInteger, nullable=False),  # what it added to its host's
     sa.Index("votes_by_verdict", "study_id", "verdict"),
+)
+
+# How each host's copies have fared among their replicas. They are too many for a vote each.
+replica_tallies = sa.Table(
+    "replica_tallies",
+    metadata,
+    sa.Column("study_id", sa.ForeignKey("studies.id"), primary_key=True),
+    sa.Column("host", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("owner", sa.BigInteger, nullable=False),
+    sa.Column("agreed", sa.BigInteger, nullable=False),
+    sa.Column("outvoted", sa.BigInteger, nullable=False),
+    sa.Column("suspicion", sa.BigInteger, nullable=False),  # what they added to the host's
+    sa.Column("rejected", sa.BigInteger, nullable=False),  # by the project's validator
 )
 
 rulings = sa.Table(

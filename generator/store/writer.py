@@ -19,7 +19,7 @@ from generator.store.database import Database, StoreError
 from generator.store.notes import Note
 from generator.store.reader import StudyReader, find_study
 from generator.store.schema import jobs, outcomes, studies
-from generator.store.spec_changes import check_change, describe_change
+from generator.store.spec_changes import check_change, describe_change, is_same_study
 from generator.store.summaries import StudySummary
 from generator.trust.held import Review
 from specs import InputError, Spec, parse_spec
@@ -337,7 +337,8 @@ def _create_or_update(
     old = connection.execute(studies.select().where(this_study)).one_or_none()
     if old and spec.cases and old.cases and (stored := _stored_spec(old, spec).cases):
         spec.cases.keep_numbers_of(stored)
-    values = {"spec": spec.text, "cases": spec.cases.record if spec.cases else None, **options}
+    text = old.spec if old and is_same_study(old.spec, spec.text) else spec.text
+    values = {"spec": text, "cases": spec.cases.record if spec.cases else None, **options}
     if old is None:
         defaults = {"policy": DEFAULT_POLICY, "seed": 1, "token": secrets.token_hex(4)}
         fresh = {"name": name, "created": time.time(), "paused": False}

@@ -34,6 +34,7 @@ def forget(
     from generator.store import forgetting
     from generator.store.continuing import spec_to_continue
     from generator.store.reader import StudyReader
+    from generator.store.spec_files import default_name
     from generator.store.writer import StudyWriter
     from specs import InputError
 
@@ -43,11 +44,14 @@ def forget(
         label = forgetting.version_label(version)
     else:
         label = forgetting.FAILED if failed else forgetting.BEFORE_EDIT
-    with (
-        StudyWriter.claim(db, spec_to_continue(spec_file, db, study), study, create=False)
-        if spec_file
-        else StudyReader.open(db, study)
-    ) as stored:
+    opened: StudyReader
+    if spec_file:
+        spec = spec_to_continue(spec_file, db, study)
+        name = study or default_name(spec_file, db, spec)
+        opened = StudyWriter.claim(db, spec, name, create=False)
+    else:
+        opened = StudyReader.open(db, study)
+    with opened as stored:
         if undo:
             print(f"Restored {text.counted(forgetting.undo(stored, label), 'job')}.")
             return

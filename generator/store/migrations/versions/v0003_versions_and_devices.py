@@ -1,4 +1,4 @@
-"""The version and the device that gave each result."""
+"""The version and the device that gave each result, and what replicas showed."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,3 +15,17 @@ def upgrade() -> None:
         op.add_column(
             table, sa.Column("stops", sa.SmallInteger, nullable=False, server_default="0")
         )
+    host = sa.Column("host", sa.BigInteger, primary_key=True, autoincrement=False)
+    with op.batch_alter_table("votes", reflect_args=(host,)) as votes:
+        if op.get_bind().dialect.name == "postgresql":
+            votes.drop_constraint("votes_pkey", type_="primary")
+        votes.create_primary_key("votes_pkey", ["study_id", "job_id", "host"])
+    op.create_table(
+        "replica_tallies",
+        sa.Column("study_id", sa.Integer, sa.ForeignKey("studies.id"), primary_key=True),
+        sa.Column("host", sa.BigInteger, primary_key=True, autoincrement=False),
+        *(
+            sa.Column(name, sa.BigInteger, nullable=False)
+            for name in ("owner", "agreed", "outvoted", "suspicion", "rejected")
+        ),
+    )
