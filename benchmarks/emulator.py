@@ -18,7 +18,7 @@ from emulator.availability import Sessions
 from emulator.emulation import emulate
 from emulator.fleet import EmulatedFleet
 from emulator.project import Project
-from emulator.state import VALIDATED, Settings
+from emulator.state import UNIT, VALIDATED, Settings, Table
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
 from generator.loop.plan import Plan
@@ -33,21 +33,32 @@ SPEC = parse_spec(
 HOSTS, SECONDS, MEAN_LENGTH = 2000, 7 * DAY, 2 * HOUR
 
 
+class Counter:
+    done = 0
+
+    def take(self, log: Table) -> None:
+        self.done += int(np.count_nonzero(log["kind"] == VALIDATED))
+
+
 def core_rate() -> tuple[float, int]:
     always = Sessions(np.array([0]), np.array([0.0]), np.array([2.0 * SECONDS]))
     volunteers = Population(HOSTS, trace=always).draw(SECONDS, 1)
     volunteers.speeds[:] = SPEC.reference_speed
-    settings = Settings(min_buffer=0, extra_buffer=0, report_delay=0, jobs_per_request=1)
-    project = Project(volunteers, settings, 1)
-    jobs = StudyEngine(SPEC, "rnd").ask(10_000)
-    rng, done = np.random.default_rng(1), 0
+    settings = Settings(min_buffer=0, extra_buffer=0, jobs_per_request=1, client_pause=0)
+    project, counter = Project(volunteers, settings, 1), Counter()
+    units = np.zeros(10_000, UNIT)
+    units["owner"] = project.add_owner(counter, "app", reports_at_once=True)
+    units["flops"] = units["estimate"] = MEAN_LENGTH * SPEC.reference_speed
+    units["bound"], units["delay"] = 100 * units["flops"], SECONDS
+    units["jobs"] = units["quorum"] = 1
+    rng = np.random.default_rng(1)
     started = time.process_time()
-    for until in range(6 * HOUR, SECONDS + 1, 6 * HOUR):
-        new = jobs[: len(jobs) - project.server["queued_jobs"]]
-        flops = rng.exponential(MEAN_LENGTH * SPEC.reference_speed, len(new))
-        project.create(new, flops, np.zeros(len(new), dtype=bool))
-        done += int(np.count_nonzero(project.run(until)["kind"] == VALIDATED))
-    return done / (time.process_time() - started), done
+    while project.now() < SECONDS:
+        new = units[project.world.owners["queued_jobs"][0] :]
+        new["true_flops"] = rng.exponential(MEAN_LENGTH * SPEC.reference_speed, len(new))
+        project.create(new, {})
+        project.advance(6 * HOUR)
+    return counter.done / (time.process_time() - started), counter.done
 
 
 def simpy_rate() -> tuple[float, int]:
@@ -82,7 +93,7 @@ def cost_per_result(hosts: int, hours: float, *, quiet: bool = False) -> float:
     """Microseconds of CPU, for everything: drawing the hosts, the core, the loop and `koe`."""
     started = time.process_time()
     volunteers = Population(hosts).draw(hours * HOUR, 1)
-    fleet = EmulatedFleet(SPEC, load_application(SPEC), volunteers, Settings(), 1)
+    fleet = EmulatedFleet(SPEC, load_application(SPEC), Project(volunteers, Settings(), 1))
     results = emulate(StudyEngine(SPEC, "koe"), fleet, hours * HOUR, Plan()).totals.validated_jobs
     cost = 1e6 * (time.process_time() - started) / results
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

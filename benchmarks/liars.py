@@ -14,6 +14,7 @@ from emulator.campaign_file import read_campaign
 from emulator.emulation import emulate
 from emulator.fleet import EmulatedFleet
 from emulator.hosts import published_hosts, read_hosts
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.truth import true_goal
 from emulator.volunteers import Population
@@ -46,7 +47,7 @@ def run(spec: Spec, arm: str, seed: int, arguments: argparse.Namespace) -> dict[
     kinds = read_hosts(arguments.hosts) if arguments.hosts else published_hosts()
     seconds, application = 3600 * arguments.hours, load_application(spec)
     volunteers = Population(arguments.host_count, kinds, liars=liars).draw(seconds, seed)
-    fleet = EmulatedFleet(spec, application, volunteers, Settings(), seed)
+    fleet = EmulatedFleet(spec, application, Project(volunteers, Settings(), seed))
     study = StudyEngine(spec, arguments.policy, seed)
     with ExitStack() as stack:
         store: Store = NO_STORE

@@ -14,6 +14,7 @@ from assessment.forecast.series import train
 from emulator.application import load_application
 from emulator.emulation import Emulation, emulate
 from emulator.fleet import EmulatedFleet
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
@@ -38,7 +39,7 @@ def run(
 ) -> tuple[EmulatedFleet, Emulation]:
     spec = parse_spec(lines + SPEC)
     volunteers = Population(hosts, daily_cycle=0.7).draw(WEEK, seed)
-    fleet = EmulatedFleet(spec, load_application(spec), volunteers, Settings(), seed)
+    fleet = EmulatedFleet(spec, load_application(spec), Project(volunteers, Settings(), seed))
     study = StudyEngine(spec, "rnd", seed, load_forecasts(spec, fleet.load))
     return fleet, emulate(study, fleet, WEEK, Plan(ahead_of=ahead_of))
 

@@ -21,11 +21,12 @@ from pathlib import Path
 import numpy as np
 
 from assessment import Records
-from boinc_bridge.project import Project
+from boinc_bridge.project import Project as RealProject
 from boinc_bridge.records import read_project
 from emulator.application import load_application
 from emulator.availability import Sessions
 from emulator.fleet import EmulatedFleet
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.volunteers import Volunteers
 from generator.engine import StudyEngine
@@ -66,10 +67,10 @@ def emulated(seed: int) -> list[float]:
     hosts, starts, ends = np.array(rows, dtype=np.float64).T
     ones, zeros = np.ones(len(CORES)), np.zeros(len(CORES), np.int64)
     sessions = Sessions(hosts.astype(np.int64), starts, ends)
-    volunteers = Volunteers(1e9 * ones, np.array(CORES), ones, 0 * ones, zeros, sessions)
+    volunteers = Volunteers(1e9 * ones, np.array(CORES), ones, 0 * ones, zeros, sessions, zeros)
     spec = parse_spec(SPEC)
     settings = Settings(jobs_per_request=4, min_buffer=0, extra_buffer=0, attach_seconds=TICK)
-    fleet = EmulatedFleet(spec, load_application(spec), volunteers, settings, seed)
+    fleet = EmulatedFleet(spec, load_application(spec), Project(volunteers, settings, seed))
     seen: list[Records] = []
     hand_over = fleet.records
     fleet.records = lambda since: seen.append(hand_over(since)) or seen[-1]
@@ -120,7 +121,7 @@ def real(project: Path, clients: list[Path], ports: list[int]) -> list[float]:
             process.terminate()
         with StudyReader.open(f"{scratch}/kotree.db") as stored:
             validated = read_status(stored).succeeded
-    return figures(read_project(Project(project), "nap", start - 1, 1e9), start, validated)
+    return figures(read_project(RealProject(project), "nap", start - 1, 1e9), start, validated)
 
 
 def main() -> None:

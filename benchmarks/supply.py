@@ -11,6 +11,7 @@ from emulator.campaign_file import read_campaign
 from emulator.emulation import emulate
 from emulator.fleet import EmulatedFleet
 from emulator.hosts import published_hosts, read_hosts
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.volunteers import Population
 from generator.engine import StudyEngine
@@ -38,7 +39,7 @@ def main() -> None:
             results = []
             for seed in arguments.seeds:
                 volunteers = Population(count, kinds).draw(seconds, seed)
-                fleet = EmulatedFleet(SPEC, application, volunteers, Settings(), seed)
+                fleet = EmulatedFleet(SPEC, application, Project(volunteers, Settings(), seed))
                 plan = Plan(unsent=unsent, max_deadline=3600 * arguments.max_deadline)
                 result = emulate(
                     StudyEngine(SPEC, "koe", seed), fleet, seconds, plan, tick=arguments.tick

@@ -1,5 +1,6 @@
-"""An emulated BOINC project as a fleet."""
+"""One study's view of an emulated BOINC project, as a fleet."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,21 +8,19 @@ import numpy as np
 from assessment import Distributed, Queue, Records, Requests, TimeOuts
 from emulator import core, state
 from emulator.application import Application
-from emulator.load import Load
 from emulator.project import Project
-from emulator.state import LOG, Settings, Table
-from emulator.volunteers import HONEST, RANDOM, TOO_BAD, Volunteers
+from emulator.results import read_outcomes
+from emulator.state import LOG, PART, UNIT, Table
+from emulator.volunteers import HONEST
 from generator import Conditions, Jobs, Outcomes, State
+from generator.batches import Replicas
+from generator.bundles import work_units
+from generator.fleet import Build, VolunteerFleet
 from specs import Spec
 from specs.arrays import Batch, Floats, Ints
 from specs.model import uniform
 
 _HOUR = 3600
-_UNSUCCESSFUL = {
-    state.CRASHED: (State.FAILED, "crashed"),
-    state.STOPPED: (State.FAILED, "stopped at its time limit"),
-    state.LOST: (State.ABANDONED, "withdrawn, or no host returned it in time"),
-}
 
 
 @dataclass(frozen=True)
@@ -98,176 +97,216 @@ class SupplyLog(Batch):
     sent_flops: Floats
 
 
-class EmulatedFleet:
-    """Time passes only in `advance`."""
+class EmulatedFleet(VolunteerFleet):
+    """Its jobs go to the spec's app. Several may share a project, whose `advance` serves all."""
 
     name = "emulator"
 
-    def __init__(
-        self,
-        spec: Spec,
-        application: Application,
-        volunteers: Volunteers,
-        settings: Settings,
-        seed: int,
-    ) -> None:
-        self._spec, self._application, self._volunteers = spec, application, volunteers
-        self._project = Project(volunteers, settings, seed)
-        self._metrics = np.empty((0, len(spec.metrics)))  # by unit's row
+    def __init__(self, spec: Spec, application: Application, project: Project) -> None:
+        self._spec, self._application, self.project = spec, application, project
+        self._row = project.add_owner(
+            self, spec.application, reports_at_once=project.settings.report_immediately
+        )
+        self.bundle = spec.bundle or 1
+        self.load = project.load
+        self._metrics = np.empty((0, len(spec.metrics)))  # by job
         self._known = np.zeros(0, dtype=bool)  # by job
         self._submitted = self._validated = 0
-        self._no_outcomes = self._outcomes = Outcomes.of([], State.OPEN, len(spec.metrics))
-        self.load = Load(int(volunteers.cores.sum()))
+        self._avoided: Mapping[int, Collection[int]] = {}
+        self._no_outcomes = Outcomes.of([], State.OPEN, len(spec.metrics))
+        self._outcomes = self._replicas = self._no_outcomes
+        # Those that the validator has yet to get to, and when it will.
+        self._pending, self._due = self._no_outcomes, np.empty(0)
         self._logs: list[Table] = []
         self._limit_ratios: list[Floats] = []  # of one job in a hundred
 
     def advance(self, seconds: float) -> None:
-        log = self._project.run(self.now() + seconds)
-        self._logs.append(log)
-        hosts = self._project.world.hosts
-        self.load.note(self.now(), int(hosts["busy"][hosts["on"]].sum()))
-        self._take_outcomes(log)
+        self.project.advance(seconds)
 
     def submit(self, jobs: Jobs) -> None:
         if not len(jobs):
             return
         if jobs.ids.max() >= len(self._known):
             self._known = np.pad(self._known, (0, jobs.ids.max() + 1))
-        if self._known[jobs.ids].any():
-            jobs = jobs[~self._known[jobs.ids]]
+            self._metrics = np.pad(self._metrics, ((0, jobs.ids.max() + 1), (0, 0)))
+        if self._known[jobs.ids].any() and not len(jobs := jobs[~self._known[jobs.ids]]):
+            return
         self._known[jobs.ids] = True
         self._submitted += len(jobs)
         self._limit_ratios.append((jobs.bound_flops / jobs.expected_flops)[jobs.ids % 100 == 0])
         runs = self._application(jobs.params, jobs.cases, jobs.seeds)
-        rows = self._project.create(jobs, runs.seconds * self._spec.reference_speed, runs.crashes)
-        if lacking := len(self._project.world.units) - len(self._metrics):
-            self._metrics = np.pad(self._metrics, ((0, lacking), (0, 0)))
-        self._metrics[rows] = runs.metrics
-
-    def resume(self, jobs: Jobs) -> None:
-        self.submit(jobs)
+        self._metrics[jobs.ids] = runs.metrics
+        units = self._units(jobs, runs.seconds * self._spec.reference_speed, runs.crashes)
+        checks = np.flatnonzero(np.isin(units["job"], list(self._avoided))).tolist()
+        self.project.create(units, {row: self._avoided[units["job"][row]] for row in checks})
 
     def collect(self) -> Outcomes:
         return self._outcomes
+
+    def replicas(self) -> Replicas | None:
+        ids, counts = np.unique(self._replicas.ids, return_counts=True)
+        own = self._replicas[
+            np.isin(self._replicas.ids, np.intersect1d(ids[counts > 1], self._outcomes.ids))
+        ]
+        if not len(own):
+            return None
+        # A copy is rejected only once others have agreed.
+        agreed = np.isin(own.ids, self._outcomes.ids[self._outcomes.states == State.SUCCEEDED])
+        lied = self.project.volunteers.honesty[own.hosts] != HONEST
+        rejected = agreed & lied & self.project.settings.validator_compares
+        return Replicas(**vars(own), rejected=rejected)
 
     def acknowledge(self, ids: Ints) -> None:
         everything = np.array_equal(ids, self._outcomes.ids)
         self._outcomes = (
             self._no_outcomes if everything else self._outcomes[~np.isin(self._outcomes.ids, ids)]
         )
+        if len(self._replicas):
+            self._replicas = self._replicas[~np.isin(self._replicas.ids, ids)]
 
     def withdraw(self, ids: Ints) -> None:
-        self._take_outcomes(self._project.cancel(ids))
+        self.project.cancel(self._row, ids)
+
+    def avoid(self, users: Mapping[int, Collection[int]]) -> None:
+        self._avoided = users
+
+    def builds(self) -> list[Build]:
+        project = self.project
+        return [
+            Build(
+                row + 1,
+                project.builds[row].version,
+                not project.builds[row].plan_class,
+                int(project.world.builds["samples"][row]),
+                float(project.world.builds["ratio"][row]),
+            )
+            for row in project.current_builds(self._spec.application)
+        ]
 
     def records(self, since: float) -> Records:
+        """The requests are the whole project's, as in a scheduler's log. The rest is our own."""
         log = (
             self._logs[0]
             if len(self._logs) == 1
             else np.concatenate([np.empty(0, LOG), *self._logs])
         )
         self._logs = []
+        kinds = np.where(np.isin(log["owner"], (self._row, state.NONE)), log["kind"], state.NONE)
 
         def columns(kind: int, *names: str) -> list[Floats]:
-            rows = np.flatnonzero(log["kind"] == kind)
-            return [log[name][rows].astype(np.float64, copy=False) for name in names]
+            rows = np.flatnonzero(kinds == kind)
+            return [
+                log[name][rows].astype(np.float64, copy=False)
+                if name
+                else np.full(len(rows), np.nan)
+                for name in names
+            ]
 
-        server = self._project.server
+        jobs = int(self._counts["queued_jobs"])
         return Records(
             Requests(*columns(state.REQUESTED, "time", "flops", "value", "job")),
-            Distributed(*columns(state.SENT, "job", "flops", "value", "sent", "value")),
+            Distributed(*columns(state.SENT, "job", "flops", "", "sent", "")),
             Distributed(*columns(state.RETURNED, "job", "flops", "value", "sent", "time")),
             TimeOuts(*columns(state.TIMED_OUT, "job", "flops", "sent", "time")),
-            Queue(
-                int(server["queued_jobs"]),
-                float(server["queued_flops"]) if server["queued_jobs"] else 0.0,
-            ),
+            Queue(jobs, float(self._counts["queued_flops"]) if jobs else 0.0),
         )
 
     def conditions(self) -> Conditions:
-        """Each host has a user of its own."""
-        return Conditions(several_users=len(self._volunteers) > 1)
+        version = max(build.version for build in self.builds())
+        return Conditions(len(self.project.volunteers) > 1, f"{version / 100:.2f}")
 
     def now(self) -> float:
-        return float(self._project.server["now"])
+        return self.project.now()
 
     def supply(self) -> SupplyLog:
         """One row, for the present."""
-        names = "now", "requests", "requests_without_work", "queued_flops", "sent_flops"
-        return SupplyLog(*(np.array([self._project.server[name]], np.float64) for name in names))
+        server, own = self.project.server, self._counts
+        row = [server[name] for name in ("now", "requests", "requests_without_work")]
+        return SupplyLog(*np.array([[*row, own["queued_flops"], own["sent_flops"]]], np.float64).T)
 
     def liars(self) -> set[int]:
-        return set(np.flatnonzero(self._volunteers.honesty != HONEST).tolist())
+        return set(np.flatnonzero(self.project.volunteers.honesty != HONEST).tolist())
 
     def median_limit_ratio(self) -> float:
         ratios = np.concatenate([[], *self._limit_ratios])
         return float(np.median(ratios)) if len(ratios) else np.nan
 
+    def program_share(self) -> float:
+        """Of the time that hosts spent on the copies that they reported, that in the program."""
+        elapsed = self._counts["elapsed"]
+        return float(self._counts["program_seconds"] / elapsed) if elapsed else np.nan
+
     def totals(self) -> Totals:
-        in_time, overdue = core.cpu_on_hosts(self._project.world)
-        server = self._project.server
-        unchecked = self._project.world.units["unchecked_cpu"].sum()
-        wasted = [server["aborted_cpu"], server["failed_cpu"], server["redundant_cpu"], overdue]
-        seconds = [
-            server["busy_cpu"],
-            server["useful_cpu"],
-            sum(wasted),
-            *wasted,
-            in_time + unchecked,
-        ]
+        world, server = self.project.world, self.project.server
+        in_time, overdue = core.cpu_on_hosts(world, self._row)
+        own = self._counts
+        unchecked = world.units["unchecked_cpu"][world.units["owner"] == self._row].sum()
+        wasted = [own["aborted_cpu"], own["failed_cpu"], own["redundant_cpu"], overdue]
+        seconds = [own["busy_cpu"], own["useful_cpu"], sum(wasted), *wasted, in_time + unchecked]
         return Totals(
-            len(self._volunteers),
+            len(world.hosts),
             self.now() / _HOUR,
             self._submitted,
             self._validated,
             int(server["requests"]),
             int(server["requests_without_work"]),
-            int(server["copies_sent"]),
-            int(server["copies_timed_out"]),
-            int(server["copies_stopped"]),
+            int(own["copies_sent"]),
+            int(own["copies_timed_out"]),
+            int(own["copies_stopped"]),
             *(float(value) / _HOUR for value in seconds),
         )
 
-    def _take_outcomes(self, log: Table) -> None:
-        entries = np.flatnonzero(log["kind"] >= state.VALIDATED)
-        if not len(entries):
-            return
-        kinds, rows, hosts, cpu = (log[name][entries] for name in ("kind", "job", "host", "value"))
-        outcomes = Outcomes.of(
-            self._project.world.units["job"][rows],
-            State.SUCCEEDED,
-            len(self._spec.metrics),
-            metrics=self._metrics[rows],
-            cpu_time=cpu,
-            elapsed=cpu,
-            hosts=hosts,
-            users=hosts,
-            host_speeds=np.where(hosts >= 0, self._volunteers.speeds[hosts], np.nan),
-        )
-        validated = kinds == state.VALIDATED
-        self._validated += int(validated.sum())
-        if not validated.all():
-            outcomes.metrics[~validated] = np.nan
-            outcomes.at_least_flops[:] = np.where(
-                kinds == state.STOPPED, log["flops"][entries], np.nan
-            )
-            for kind, (outcome, reason) in _UNSUCCESSFUL.items():
-                outcomes.mark(kinds == kind, outcome, reason)
-        self._falsify(outcomes)
-        self._outcomes = (
-            Outcomes.join([self._outcomes, outcomes]) if len(self._outcomes) else outcomes
-        )
+    def take(self, log: Table) -> None:
+        """Called by the project, with what has just happened."""
+        self._logs.append(log)
+        entries = np.flatnonzero((log["kind"] >= state.REPLICA) & (log["owner"] == self._row))
+        is_replica = log["kind"][entries] == state.REPLICA
+        if is_replica.any():
+            replicas = self._read(log, entries[is_replica])[0]
+            self._replicas = _joined(self._replicas, replicas)
+        if not is_replica.all():
+            outcomes, times = self._read(log, entries[~is_replica])
+            self._validated += int((outcomes.states == State.SUCCEEDED).sum())
+            pause = np.where(outcomes.hosts >= 0, self.project.settings.daemon_pause, 0)
+            self._pending = _joined(self._pending, outcomes)
+            self._due = np.append(self._due, times + pause)
+        is_due = self._due <= self.now()
+        if is_due.all():
+            ready, self._pending = self._pending, self._no_outcomes
+        else:
+            ready, self._pending = self._pending[is_due], self._pending[~is_due]
+        self._outcomes, self._due = _joined(self._outcomes, ready), self._due[~is_due]
 
-    def _falsify(self, outcomes: Outcomes) -> None:
-        """A liar moves every metric by up to its own size: the goal's way, the other, or either."""
-        honesty = np.where(outcomes.hosts >= 0, self._volunteers.honesty[outcomes.hosts], HONEST)
-        rows = np.flatnonzero(honesty)
-        if not len(rows):
-            return
-        size = uniform(outcomes.ids[rows], "lie")
-        better = 1 if self._spec.maximize else -1
-        shift = np.select(
-            [honesty[rows] == RANDOM, honesty[rows] == TOO_BAD],
-            [2 * size - 1, -better * size],
-            better * size,
+    @property
+    def _counts(self) -> state.Record:
+        return self.project.world.owners[self._row]
+
+    def _read(self, log: Table, entries: Ints) -> tuple[Outcomes, Floats]:
+        maximize = self._spec.maximize
+        return read_outcomes(self.project, log, entries, self._metrics, maximize=maximize)
+
+    def _units(self, jobs: Jobs, true_flops: Floats, crashes: Table) -> Table:
+        most = self.bundling.most_jobs
+        bundling = self.bundling._replace(
+            most_jobs=most if self.bundle == "auto" else min(most, self.bundle)
         )
-        outcomes.metrics[rows] += shift[:, None] * np.abs(outcomes.metrics[rows])
+        made = work_units(jobs, bundling, self._avoided)
+        units, first = np.zeros(len(made), UNIT), made.first_rows
+        units["owner"], units["job"], units["jobs"] = self._row, jobs.ids[first], made.counts
+        units["quorum"], units["urgent"], units["delay"] = made.quorums, made.urgent, made.deadlines
+        units["flops"], units["true_flops"] = made.expected_flops, true_flops[first]
+        units["estimate"] = self.scale * made.expected_flops
+        units["bound"] = self.scale * made.bound_flops
+        units["crashes"] = crashes[first] & (made.counts == 1)
+        if len(made) < len(jobs):
+            parts = np.zeros(len(jobs), PART)
+            parts["true_flops"] = true_flops * np.where(crashes, uniform(jobs.seeds, "crash"), 1)
+            parts["bound"], parts["crashes"] = self.scale * jobs.bound_flops, crashes
+            units["first_part"] = self.project.add_parts(parts) + first
+        return units
+
+
+def _joined(first: Outcomes, second: Outcomes) -> Outcomes:
+    if len(first) and len(second):
+        return Outcomes.join([first, second])
+    return first if len(first) else second

@@ -6,6 +6,7 @@ from pathlib import Path
 from emulator.application import load_application
 from emulator.emulation import emulate
 from emulator.fleet import EmulatedFleet, Totals
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.volunteers import Population
 from generator.loop.plan import Plan
@@ -63,5 +64,5 @@ def rehearse(
     application = load_application(study.spec, [Path(model)] if model else [])
     seconds = 3600 * hours
     volunteers = Population(host_count).draw(seconds, seed)
-    fleet = EmulatedFleet(study.spec, application, volunteers, Settings(), seed)
+    fleet = EmulatedFleet(study.spec, application, Project(volunteers, Settings(), seed))
     return emulate(engine_of(study), fleet, seconds, Plan(confirm=True, auto_pause=True)).totals

@@ -13,6 +13,7 @@ from emulator.campaign_file import Method
 from emulator.controls import CAMPAIGN_POLICIES
 from emulator.emulation import Emulation, emulate
 from emulator.fleet import EmulatedFleet
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.truth import mean_flops, true_goal
 from emulator.volunteers import Population, Volunteers
@@ -97,7 +98,7 @@ def _run(trial: Trial, method: Method, volunteers: Volunteers) -> tuple[StudyEng
         constant = ConstantLength(
             mean_flops(spec, trial.application), method.constant_limit, trial.max_deadline
         )
-    fleet = EmulatedFleet(spec, trial.application, volunteers, Settings(), trial.seed)
+    fleet = EmulatedFleet(spec, trial.application, Project(volunteers, Settings(), trial.seed))
     policy, seed = CAMPAIGN_POLICIES[method.policy], trial.seed + method.seed_offset
     study = StudyEngine(spec, policy, seed, load_forecasts(spec, fleet.load), constant=constant)
     plan = Plan(

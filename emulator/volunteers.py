@@ -25,6 +25,7 @@ class Volunteers:
     error_rates: Floats
     honesty: Ints
     sessions: Sessions  # merged, from time 0 on
+    gpus: Ints
 
     def __len__(self) -> int:
         return len(self.speeds)
@@ -39,11 +40,12 @@ class Population:
     error_rate: float = 0  # the share of copies that a host spoils, whatever the job
     liars: float = 0  # the share of hosts whose results are false
     mean_stay: float | None = None  # seconds until a host leaves for good
+    gpus: float = 0  # the share of hosts that have one
 
     def draw(self, seconds: float, seed: int) -> Volunteers:
         self._check_size(seconds)
         # Separate streams, so that turning one option on leaves the rest as it was.
-        hosts, periods, nights, lies, stays = np.random.default_rng(seed).spawn(5)
+        hosts, periods, nights, lies, stays, gpus = np.random.default_rng(seed).spawn(6)
         speeds, cores, fractions = self.kinds.draw(self.count, hosts)
         if self.trace is None:
             sessions = availability.drawn(fractions, seconds, periods)
@@ -67,6 +69,7 @@ class Population:
             np.full(self.count, self.error_rate),
             honesty,
             sessions.within(0, leaves).merged(),
+            (gpus.random(self.count) < self.gpus).astype(np.int64),
         )
 
     def _check_size(self, seconds: float) -> None:

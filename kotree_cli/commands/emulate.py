@@ -103,6 +103,7 @@ def emulate(
     from emulator.application import load_application
     from emulator.fleet import EmulatedFleet
     from emulator.hosts import published_hosts
+    from emulator.project import Project
     from emulator.traces import read_traces
     from emulator.truth import mean_flops
     from emulator.volunteers import Population
@@ -160,7 +161,9 @@ def emulate(
             # The sweep's summary needs a store, and so does taking a liar's results back.
             db = str(Path(stack.enter_context(TemporaryDirectory(prefix="kotree-")), "kotree.db"))
         # Before the study is stored, since there may be too many hosts.
-        fleet = EmulatedFleet(spec, application, population.draw(seconds, seed), settings, seed)
+        fleet = EmulatedFleet(
+            spec, application, Project(population.draw(seconds, seed), settings, seed)
+        )
         if db:
             name = study or f"{spec.application}-emulated"
             store = stack.enter_context(

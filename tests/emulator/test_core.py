@@ -9,18 +9,22 @@ from emulator.emulation import emulate
 from emulator.volunteers import Population
 from generator import State
 from generator.engine import StudyEngine
-from generator.lengths.sizing import ConstantLength
 from generator.loop.plan import Plan
-from tests.support.emulated import ALWAYS, DAY, HOUR, SPEED, fleet_of, model_spec, volunteers
+from tests.support.emulated import (
+    ALWAYS,
+    DAY,
+    HOUR,
+    SPEED,
+    fleet_of,
+    jobs_of,
+    model_spec,
+    volunteers,
+)
 
 
 def submitted(spec, hosts, count, estimate=HOUR, limit=24, deadline=7 * DAY, **options):
     fleet = fleet_of(spec, hosts, **options)
-    fleet.submit(
-        StudyEngine(spec, "rnd", constant=ConstantLength(estimate * SPEED, limit, deadline)).ask(
-            count
-        )
-    )
+    fleet.submit(jobs_of(spec, count, estimate, limit, deadline))
     return fleet
 
 
@@ -85,7 +89,7 @@ def test_errors_are_tried_three_times():
 def test_the_time_limit_and_its_replacement_under_two_minutes(estimate, stopped_after):
     fleet = submitted(model_spec("$time=1e6;"), volunteers([ALWAYS]), 1, estimate)
     fleet.advance(5 * DAY)
-    assert fleet.collect().at_least_flops.tolist() == [24 * estimate * SPEED]
+    assert fleet.collect().at_least_flops.tolist() == [stopped_after * SPEED]
     assert fleet.totals().aborted_cpu_hours == pytest.approx(3 * stopped_after / HOUR)
 
 
@@ -119,8 +123,9 @@ def test_back_off_doubles_up_to_a_day():
 def test_the_server_learns_that_estimates_are_biased():
     fleet = submitted(model_spec(), volunteers([ALWAYS]), 900, estimate=4 * HOUR)
     fleet.advance(10 * DAY)
-    jobs = fleet.records(0).requests.assigned_jobs
-    assert (jobs[0], jobs[-1] >= 12) == (4, True)
+    records = fleet.records(0)
+    assert records.requests.assigned_jobs[0] == 4
+    assert len(records.sent) - len(records.returned) == 15
 
 
 def test_a_late_result_still_validates_and_the_retry_is_redundant():

@@ -4,13 +4,20 @@ import numpy as np
 
 from emulator.application import load_application
 from emulator.availability import Sessions
+from emulator.builds import CPU_BUILD
 from emulator.fleet import EmulatedFleet
+from emulator.project import Project
 from emulator.state import Settings
 from emulator.volunteers import Volunteers
+from generator.engine import StudyEngine
+from generator.lengths.sizing import ConstantLength
 from specs import parse_spec
 
 HOUR, DAY, SPEED = 3600, 86400, 2.5e9
 ALWAYS = [(0, np.inf)]
+INSTANT = {"attach_seconds": 0, "daemon_pause": 0, "client_pause": 0, "start_up": 0}
+# The real pauses and start-up. Clients attach within half a minute.
+STOCK = {name: getattr(Settings, name) for name in INSTANT} | {"attach_seconds": 30}
 
 
 def model_spec(formulas="$time=3600;", extra=""):
@@ -19,7 +26,7 @@ def model_spec(formulas="$time=3600;", extra=""):
     )
 
 
-def volunteers(periods, cores=1, speed=SPEED, error_rate=0.0, honesty=0):
+def volunteers(periods, cores=1, speed=SPEED, error_rate=0.0, honesty=0, gpus=0):
     """`periods` has a list of (start, end) for each host."""
     rows = np.array(
         [(host, *period) for host, own in enumerate(periods) for period in own], dtype=float
@@ -33,10 +40,28 @@ def volunteers(periods, cores=1, speed=SPEED, error_rate=0.0, honesty=0):
         error_rate * each,
         np.multiply(honesty, each),
         sessions,
+        np.multiply(gpus, each),
     )
 
 
-def fleet_of(spec, hosts, seed=1, **settings):
-    return EmulatedFleet(
-        spec, load_application(spec), hosts, Settings(**{"attach_seconds": 0} | settings), seed
-    )
+def jobs_of(spec, count, estimate=HOUR, limit=24, deadline=7 * DAY):
+    """Random jobs, each expected to take `estimate` seconds and stopped at `limit` times that."""
+    sizes = ConstantLength(estimate * SPEED, limit, deadline)
+    return StudyEngine(spec, "rnd", constant=sizes).ask(count)
+
+
+def project_of(hosts, seed=1, **settings):
+    """Nothing waits or starts up slowly, so closed forms hold. `**STOCK` undoes that."""
+    return Project(hosts, Settings(**INSTANT | settings), seed)
+
+
+def fleet_on(project, spec):
+    return EmulatedFleet(spec, load_application(spec), project)
+
+
+def fleet_of(spec, hosts, seed=1, builds=(), history=None, **settings):
+    """`builds` are those of `emulator.builds`. By default the app has a plain one."""
+    project = project_of(hosts, seed, **settings)
+    for build in builds or [CPU_BUILD]:
+        project.add_build(spec.application, build, history=history)
+    return fleet_on(project, spec)

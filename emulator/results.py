@@ -1,0 +1,120 @@
+"""Turning the log's entries for units into an outcome for each of their jobs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emulator import state
+from emulator.project import Project
+from emulator.state import Table
+from emulator.volunteers import HONEST, RANDOM, TOO_BAD
+from generator import Outcomes, State
+from specs.arrays import Batch, Bools, Floats, Ints
+from specs.model import uniform
+
+_CRASHED, _STOPPED = "crashed", "stopped at its time limit"
+_LOST = "withdrawn, or no host returned it in time"
+
+
+@dataclass(frozen=True, eq=False)
+class _Runs(Batch):
+    """A row for each job of each entry."""
+
+    ids: Ints
+    kinds: Table
+    times: Floats
+    hosts: Ints
+    builds: Ints
+    elapsed: Floats
+    reach: Floats
+    stops: Ints
+    stopped_flops: Floats
+    bundled: Bools
+    parts: Ints
+
+
+def _runs(units: Table, log: Table, entries: Ints) -> _Runs:
+    rows = log["job"][entries]
+    counts = units["jobs"][rows]
+    bundled, places = counts > 1, np.zeros(len(rows), np.int64)
+    if bundled.any():
+        places = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        entries, rows, bundled = (np.repeat(each, counts) for each in (entries, rows, bundled))
+    return _Runs(
+        units["job"][rows] + places,
+        log["kind"][entries],
+        log["time"][entries],
+        log["host"][entries].astype(np.int64),
+        log["build"][entries],
+        log["value"][entries],
+        log["flops"][entries],
+        units["stops"][rows],
+        units["stopped_flops"][rows],
+        bundled,
+        units["first_part"][rows] + places,
+    )
+
+
+def read_outcomes(
+    project: Project, log: Table, entries: Ints, metrics: Floats, *, maximize: bool
+) -> tuple[Outcomes, Floats]:
+    """The outcomes, and when each came. `metrics` has the true ones, by job.
+
+    The elapsed time of a job that had its own unit includes the start-up. In a bundle it does not.
+    """
+    world, runs = project.world, _runs(project.world.units, log, entries)
+    returned = (runs.kinds == state.VALIDATED) | (runs.kinds == state.REPLICA)
+    stopped, crashed = runs.kinds == state.STOPPED, runs.kinds == state.CRASHED
+    ran = returned | stopped
+    builds, hosts = world.builds[runs.builds], runs.hosts
+    widths = np.where(builds["all_cores"], project.volunteers.cores[hosts], 1)
+    host_speeds = project.volunteers.speeds[hosts]
+    peaks = host_speeds * widths * builds["peak"]
+    elapsed, stops, at_least = runs.elapsed, runs.stops, runs.stopped_flops
+    if len(own := np.flatnonzero(runs.bundled & returned)):
+        parts = world.parts[runs.parts[own]]
+        allowed = runs.reach[own] * parts["bound"]
+        speeds = (host_speeds * widths * builds["speed"])[own]
+        elapsed[own] = np.minimum(parts["true_flops"], allowed) / speeds
+        stopped[own] = parts["true_flops"] > allowed
+        crashed[own] = parts["crashes"] & ~stopped[own]
+        stops[own], at_least[own] = stopped[own], elapsed[own] * peaks[own]
+    known = {
+        "cpu_time": elapsed * widths * builds["cpu_share"],
+        "elapsed": elapsed,
+        "hosts": hosts,
+        "users": hosts,
+        "host_speeds": host_speeds,
+        "peak_speeds": peaks,
+        "versions": builds["version"],
+        "builds": runs.builds + 1,
+    }
+    outcomes = Outcomes.of(runs.ids, State.SUCCEEDED, metrics.shape[1], stops=stops)
+    for name, values in known.items():
+        np.copyto(getattr(outcomes, name), values, where=ran)
+    outcomes.metrics[:] = metrics[runs.ids]
+    if (shifts := np.array([build.shift for build in project.builds])).any():
+        outcomes.metrics[:] += shifts[runs.builds, None]
+    if (unsuccessful := ~returned | stopped | crashed).any():
+        outcomes.metrics[unsuccessful] = np.nan
+        outcomes.at_least_flops[stopped] = at_least[stopped]
+        outcomes.mark(stopped, State.FAILED, _STOPPED)
+        outcomes.mark(crashed, State.FAILED, _CRASHED)
+        outcomes.mark(runs.kinds == state.LOST, State.ABANDONED, _LOST)
+    _falsify(outcomes, np.where(ran, project.volunteers.honesty[hosts], HONEST), maximize=maximize)
+    return outcomes, runs.times
+
+
+def _falsify(outcomes: Outcomes, honesty: Ints, *, maximize: bool) -> None:
+    """A liar moves every metric by up to its own size: the goal's way, the other, or either."""
+    rows = np.flatnonzero(honesty)
+    if not len(rows):
+        return
+    size = uniform(outcomes.ids[rows] + (outcomes.hosts[rows] << 32), "lie")
+    better = 1 if maximize else -1
+    shift = np.select(
+        [honesty[rows] == RANDOM, honesty[rows] == TOO_BAD],
+        [2 * size - 1, -better * size],
+        better * size,
+    )
+    outcomes.metrics[rows] += shift[:, None] * np.abs(outcomes.metrics[rows])
