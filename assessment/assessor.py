@@ -171,8 +171,7 @@ class Assessor:
         if self._first_event == math.inf:
             self._first_event = records.times.min(initial=math.inf)
         self._sums.advance(now)
-        satisfied = (requests.assigned_jobs > 0) | (requests.assigned_flops > 0)
-        unsatisfied = ~satisfied & (requests.requested_flops != 0)
+        satisfied, unsatisfied = requests.satisfied, requests.unsatisfied
         sized = ~np.isnan(requests.assigned_flops)
         self._sums.add(
             _REQUESTS,
@@ -219,7 +218,9 @@ def _mean_assigned(totals: list[float]) -> float | None:
     if not totals[_SATISFIED]:
         return None
     mean_job = totals[_SENT_FLOPS] / max(totals[_SENT], 1)
-    return (totals[_ASSIGNED_FLOPS] + totals[_JOBS_OF_UNKNOWN_SIZE] * mean_job) / totals[_SATISFIED]
+    # Replies count other apps' jobs too, but no more can have been ours than we sent.
+    unsized = min(totals[_JOBS_OF_UNKNOWN_SIZE], totals[_SENT])
+    return (totals[_ASSIGNED_FLOPS] + unsized * mean_job) / totals[_SATISFIED]
 
 
 def assess(

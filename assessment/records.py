@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from specs.arrays import Batch, Floats
+from specs.arrays import Batch, Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,9 @@ class Requests(_Log):
     3. The flops assigned, or NaN if only the number of jobs is known.
     4. The number of jobs assigned.
 
+    On a server that has other work too, the flops assigned are those of our jobs alone, and the
+    number of jobs counts everyone's.
+
     Examples:
         The first request got two jobs, and the second got nothing.
 
@@ -49,6 +52,17 @@ class Requests(_Log):
     requested_flops: Floats  # NaN if the log does not say whether the host asked for work
     assigned_flops: Floats  # NaN if it says only how many jobs were sent
     assigned_jobs: Floats
+
+    @property
+    def satisfied(self) -> Bools:
+        """Which requests got work."""
+        return (self.assigned_jobs > 0) | (self.assigned_flops > 0)
+
+    @property
+    def unsatisfied(self) -> Bools:
+        """Which got none, apart from those that are known to have asked for none."""
+        unsatisfied: Bools = ~self.satisfied & (self.requested_flops != 0)
+        return unsatisfied
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +155,10 @@ class Records:
         timeouts: The copies that did not.
         queue: What is waiting now, if that is known. Requests that got no work call for more
             work only if the queue is unknown or has run dry.
+        host_seconds: The time that hosts spent on the copies that they reported, failed ones too.
+            Studies that share a fleet are weighed by it, or else by the CPU time in `returned`.
+        idle_requests: How many requests got nothing although the host had an idle processor,
+            if that is known.
 
     Examples:
         One request got a job, and a later one got nothing. That raises the target only if no
@@ -159,6 +177,8 @@ class Records:
     returned: Distributed = field(default_factory=Distributed.of)
     timeouts: TimeOuts = field(default_factory=TimeOuts.of)
     queue: Queue | None = None
+    host_seconds: float | None = None
+    idle_requests: int | None = None
 
     @property
     def times(self) -> Floats:

@@ -24,7 +24,7 @@ with atheris.instrument_imports(
     ]
 ):
     from boinc_bridge.replicas import disagreement, readable_metrics
-    from boinc_bridge.scheduler_log import RequestParser
+    from boinc_bridge.scheduler_log import RequestParser, in_flops
     from boinc_bridge.tail import Tail
     from boinc_bridge.validator import rules_of
     from generator.programs import columns, patterns  # noqa: F401
@@ -116,12 +116,12 @@ def fuzz_markers(data: bytes, scratch: Path) -> None:
 
 
 def fuzz_log(data: bytes, scratch: Path) -> None:
-    path, parser = scratch / "scheduler.log", RequestParser(1e9)
+    path, parser = scratch / "scheduler.log", RequestParser()
     path.unlink(missing_ok=True)
     with closing(Tail(path, len(data))) as tail, path.open("ab", buffering=0) as log:
         for piece in (data[: len(data) // 2], data[len(data) // 2 :]):
             log.write(piece)
-            requests = parser.parse(tail.read())
+            requests = in_flops(parser.parse(tail.read()), 1e9)
             assert np.isfinite([requests.times, requests.assigned_jobs]).all()
             flops = np.array([requests.requested_flops, requests.assigned_flops])
             assert (np.isnan(flops) | ((flops >= 0) & (flops < 1e40))).all()  # NaN is "unknown"

@@ -18,6 +18,7 @@ class Tail:
         self._path, self._backlog = path, backlog
         self._file: BinaryIO | None = None
         self._head = self._partial = b""
+        self.modified = 0.0  # when the file that it last read was last written
 
     def close(self) -> None:
         if self._file:
@@ -57,11 +58,9 @@ class Tail:
             return b""
         # A truncated log may already have grown past our place, but it begins differently.
         head = os.pread(self._file.fileno(), 64, 0)
-        restarted = (
-            not head.startswith(self._head)
-            or os.fstat(self._file.fileno()).st_size < self._file.tell()
-        )
-        self._head = head
+        status = os.fstat(self._file.fileno())
+        restarted = not head.startswith(self._head) or status.st_size < self._file.tell()
+        self._head, self.modified = head, status.st_mtime
         if restarted:
             self._file.seek(0)
         return b"\n" * restarted + self._file.read(_MOST_BYTES_PER_READ)

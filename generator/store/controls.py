@@ -9,6 +9,7 @@ from generator.store import notes
 from generator.store.notes import Note
 from generator.store.reader import StudyReader
 from generator.store.schema import studies
+from specs import InputError
 from specs.errors import printable
 
 
@@ -64,3 +65,10 @@ def close(stored: StudyReader) -> None:
 def is_closed(stored: StudyReader) -> bool:
     with stored.database.transaction() as connection:
         return bool(notes.read(connection, stored.id, Note.CLOSED))
+
+
+def refuse_if_closed(stored: StudyReader) -> None:
+    if is_closed(stored):
+        raise InputError(
+            f"the study '{stored.name}' is closed for good; start another with --study NAME"
+        )

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,9 +17,6 @@ from generator.store.schema import studies
 from generator.store.spec_changes import is_same_study
 from generator.store.writer import StudyWriter
 from specs import InputError, KotreeError, Spec
-
-_Name = StrEnum("_Name", {"SPEC_FILE": "spec file"})
-_SPEC_FILE = cast(Note, _Name.SPEC_FILE)
 
 
 class _Stored(NamedTuple):
@@ -82,7 +78,7 @@ class SpecFiles:
         if create and path not in self._given:
             try:
                 with store.database.transaction(write=True) as connection:
-                    notes.write(connection, store.id, _SPEC_FILE, [spec.application, path.name])
+                    notes.write(connection, store.id, Note.SPEC_FILE, [spec.application, path.name])
             except StoreError:
                 store.close()
                 raise
@@ -145,7 +141,7 @@ def _read(address: str) -> dict[str, _Stored]:
     with closing(database), database.transaction() as connection:
         rows = connection.execute(sa.select(*studies.c["id", "name", "spec"])).all()
         return {
-            name: _Stored(text, *notes.read(connection, study, _SPEC_FILE) or (None, None))
+            name: _Stored(text, *notes.read(connection, study, Note.SPEC_FILE) or (None, None))
             for study, name, text in rows
         }
 

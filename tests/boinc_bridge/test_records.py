@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from boinc_bridge.scheduler_log import RequestParser
+from boinc_bridge.scheduler_log import RequestParser, in_flops
 from boinc_bridge.tail import Tail
 from generator import Study
 from tests.support.command import kotree_json
@@ -33,16 +33,18 @@ def default_lines(jobs, stamp="2026-12-25 06:01:01"):
 
 
 def test_the_debug_level_across_two_reads():
-    parser, lines = RequestParser(1e9, UTC), DEBUG_LOG.splitlines()
+    parser, lines = RequestParser(UTC), DEBUG_LOG.splitlines()
     assert not len(parser.parse(lines[:5]))
-    requests = parser.parse(lines[5:])
+    requests = in_flops(parser.parse(lines[5:]), 1e9)
     assert requests.times.tolist() == [1798178690, 1798178689]
     assert requests.requested_flops == pytest.approx([0, 532.8 * 0.84e9 * 0.5])
     assert requests.assigned_flops == pytest.approx([0, 6.07 * 0.84e9 * 0.5])
 
 
 def test_the_default_level_leaves_sizes_unknown():
-    requests = RequestParser(1e9).parse((default_lines(0) + default_lines(8)).splitlines())
+    requests = in_flops(
+        RequestParser().parse((default_lines(0) + default_lines(8)).splitlines()), 1e9
+    )
     assert (requests.assigned_jobs.tolist(), requests.assigned_flops[0]) == ([0, 8], 0)
     assert all(map(math.isnan, [*requests.requested_flops, requests.assigned_flops[1]]))
 
@@ -76,8 +78,10 @@ def test_a_log_is_followed_across_rotation():
 
 def test_each_event_of_a_live_project_is_recorded_once(project, connect):
     now = int(time.time())
-    project.configure(log_dir=project.directory)
-    (project.directory / "scheduler.log").write_text(default_lines(0, time.strftime("%F %T")))
+    (project.directory / "log_web").mkdir()
+    (project.directory / "log_web/scheduler.log").write_text(
+        default_lines(0, time.strftime("%F %T"))
+    )
     project.add_history(50)
     spec, fleet = connect()
     jobs = Study(spec).ask(5)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from boinc_bridge.scheduler_log import RequestParser
+from boinc_bridge.scheduler_log import RequestParser, in_flops
 from boinc_bridge.tail import Tail
 
 LOG = Path("scheduler.log")
@@ -22,20 +22,20 @@ def request(jobs=1, start="2026-12-25 06:01:01", end=None, between=()):
 
 
 def parse(text):
-    return RequestParser(1e9, UTC).parse(text.split("\n"))
+    return in_flops(RequestParser(UTC).parse(text.split("\n")), 1e9)
 
 
 @pytest.fixture
 def jobs_after():
     """Appends to the log, and gives the job counts of the requests that are new."""
-    parser = RequestParser(1e9, UTC)
+    parser = RequestParser(UTC)
     with closing(Tail(LOG, backlog=2**30)) as tail:
 
         def follow(*pieces):
             for piece in pieces:
                 with LOG.open("ab") as file:
                     file.write(piece if isinstance(piece, bytes) else piece.encode())
-            return parser.parse(tail.read()).assigned_jobs.tolist()
+            return [request.count for request in parser.parse(tail.read())]
 
         yield follow
 
