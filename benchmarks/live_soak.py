@@ -15,10 +15,10 @@ from contextlib import closing
 from pathlib import Path
 
 from boinc_bridge.archive import Archive
-from boinc_bridge.collection import output_names
 from boinc_bridge.database import BoincDatabase
 from boinc_bridge.options import Names
 from boinc_bridge.project import Project
+from boinc_bridge.uploads import output_names
 from generator.programs.outputs import read_output
 from generator.programs.results import parse_result
 from generator.store.reader import StudyReader

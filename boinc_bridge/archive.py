@@ -6,14 +6,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 _JOBS_PER_FOLDER = 1000
+_PRUNED_TO = 0.9  # of the limit, so that the archive is seldom walked
 
 
 class Archive:
     """`<directory>/<job id // 1000>/<work unit>.<the name that the job gave the file>`"""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, most_bytes: int | None = None) -> None:
+        self._directory, self._most_bytes = directory, most_bytes
+        self._bytes: int | None = None  # counted when first needed
         self._unsynced: list[Path] = []
+        self._unpruned: list[Path] = []
 
     def path(self, job: int, work_unit: str, open_name: str) -> Path:
         folder = self._directory / str(job // _JOBS_PER_FOLDER)
@@ -36,3 +39,29 @@ class Archive:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+        self._unpruned += paths
+
+    def prune(self) -> None:
+        """Deletes the oldest outputs if there are too many. Call it once all are learned."""
+        added, self._unpruned = self._unpruned, []
+        if self._most_bytes is None or not added:
+            return
+        if self._bytes is None:
+            self._bytes, added = 0, list(self._directory.glob("*/*"))
+        self._bytes += sum(path.stat().st_size for path in added if path.is_file())
+        if self._bytes > self._most_bytes:
+            self._shrink(_PRUNED_TO * self._most_bytes)
+
+    def _shrink(self, most_bytes: float) -> None:
+        # Counted anew, since a person may have deleted some, and some were copied twice.
+        folders = (path for path in self._directory.iterdir() if path.name.isdecimal())
+        room, self._bytes = most_bytes, 0
+        for folder in sorted(folders, key=lambda path: -int(path.name)):
+            files = ((path, path.stat()) for path in folder.iterdir())
+            for path, status in sorted(files, key=lambda file: -file[1].st_mtime_ns):
+                if (room := room - status.st_size) < 0:
+                    path.unlink()
+                else:
+                    self._bytes += status.st_size
+            if not any(folder.iterdir()):
+                folder.rmdir()

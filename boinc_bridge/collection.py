@@ -1,221 +1,275 @@
 """From finished work units to outcomes."""
 
+import logging
 import math
-import re
 import time
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from boinc_bridge import failures, runner
 from boinc_bridge.archive import Archive
-from boinc_bridge.database import CANCELLED, Result, WorkUnit
+from boinc_bridge.bounds import Bounds
+from boinc_bridge.database import Result, WorkUnit
+from boinc_bridge.options import jobs_in
 from boinc_bridge.project import Project
 from boinc_bridge.scores import Scores
+from boinc_bridge.uploads import STDOUT_NAMES as STDOUT_NAMES
+from boinc_bridge.uploads import Bundled, Outputs, Uploaded, output_names
 from generator import FleetError, Outcomes, State
+from generator.batches import NO_HOST, Replicas
 from generator.model.revisions import Revisions, rearranged
-from generator.programs.outputs import UnreadableError, read_output
+from generator.programs.outputs import UnreadableError, output_text
 from generator.programs.results import parse_result
 from generator.programs.scoring import SCORE, ScoreError
 from generator.store.database import StoreError
 from specs import Spec
-from specs.arrays import Floats
-from specs.text import decode
 
-STDOUT_NAMES = ("stdout", "stdout.txt")
-_CLIENT_ERROR, _VALIDATE_ERROR = 3, 6
-_TIME_LIMIT = 197
-# Not started by the deadline, aborted by the server, aborted by the volunteer.
-_SAYS_NOTHING = (200, 202, 203)
-_TOO_MANY_SUCCESSES = 4
+_SUCCESS, _VALIDATE_ERROR = 1, 6  # result.outcome
+_INVALID = 2  # result.validate_state
 _SCORING_SECONDS = 60
-_EXIT_MEANINGS = {
-    0: "an output file is missing",
-    196: "over its disk bound",
-    198: "over its memory bound",
-}
 # A host reports exactly 1e9 until it has run its benchmark.
 _UNMEASURED_SPEED, _PLAUSIBLE_SPEEDS = 1e9, (1e7, 1e12)
-_ESCAPED_BYTE = re.compile(rb"&#(12[89]|1[3-9][0-9]|2[0-4][0-9]|25[0-5]);")
-_FILE_REF = re.compile(r"<file_ref>(.*?)</file_ref>", re.DOTALL)
+_TOO_SHORT_TO_WARN = 10
+_log = logging.getLogger(__name__)
 
 
-def output_names(result: Result) -> dict[str, str]:
-    """Each output's name on the server, by the name that the job gave it."""
-    names = {}
-    for reference in _FILE_REF.findall(decode(result.xml_doc_in or b"")):
-        fields = dict(re.findall(r"<(file_name|open_name)>\s*([^<]*?)\s*<", reference))
-        if "file_name" in fields:
-            names[fields.get("open_name", fields["file_name"])] = Path(fields["file_name"]).name
-    return names
+@dataclass(slots=True)
+class _Row:
+    """One job's outcome, with the names that `Outcomes` has for its fields."""
+
+    ids: int
+    states: State = State.SUCCEEDED
+    reasons: str = ""
+    metrics: Any = math.nan
+    echoes: dict[str, str] | None = None
+    cpu_time: float = math.nan
+    elapsed: float = math.nan
+    hosts: int = NO_HOST
+    users: int = NO_HOST
+    host_speeds: float = math.nan
+    at_least_flops: float = math.nan
+    versions: int = -1
+    builds: int = -1
+    peak_speeds: float = math.nan
+    stops: int = 0
+    may_be_readable_later: bool = False
+
+    @classmethod
+    def of(cls, job: int, result: Result) -> "_Row":
+        row = cls(job, cpu_time=result.cpu_time, elapsed=result.elapsed_time)
+        row.hosts, row.users = result.hostid, result.userid
+        row.versions, row.builds = result.app_version_num or -1, result.app_version_id or -1
+        row.peak_speeds = result.flops_estimate or math.nan
+        speed = result.p_fpops or 0
+        if speed != _UNMEASURED_SPEED and _PLAUSIBLE_SPEEDS[0] < speed < _PLAUSIBLE_SPEEDS[1]:
+            row.host_speeds = speed
+        return row
+
+    def mark(self, state: State, reason: str) -> "_Row":
+        self.states, self.reasons = state, reason
+        return self
 
 
-def program_stderr(result: Result) -> str:
-    """Without the client's wrapping, and without its escapes for bytes above ASCII."""
-    escaped = result.stderr_out or b""
-    text = decode(_ESCAPED_BYTE.sub(lambda match: bytes([int(match[1])]), escaped))
-    _, opened, rest = text.partition("<stderr_txt>")
-    return rest.rsplit("</stderr_txt>", 1)[0] if opened else text
+class Collected(NamedTuple):
+    outcomes: Outcomes
+    replicas: Replicas | None
+    unread: set[int]  # units whose files may be readable later
 
 
 class Collector:
+    """`packed` are the outputs that clients gzip, and `units` those of the metrics."""
+
     def __init__(
         self,
         spec: Spec,
         revisions: Revisions,
         project: Project,
+        *,
         archive: Archive | None,
-        scores: Scores | None = None,
-        units: dict[str, str] | None = None,
+        bounds: Bounds,
+        packed: Collection[str],
+        scores: Scores | None,
+        units: dict[str, str],
     ) -> None:
-        self._spec, self._revisions = spec, revisions
-        self._project, self._archive = project, archive
+        self._spec, self._revisions, self._project = spec, revisions, project
+        self._archive, self._bounds, self._packed = archive, bounds, packed
         self._scores, self._units = scores, units
-        self.unread: set[int] = set()  # jobs of the last call whose files may be readable later
+        self._without_cpu_time = 0
 
-    def outcomes(self, units: dict[int, WorkUnit], results: dict[int, list[Result]]) -> Outcomes:
+    def collect(
+        self, units: list[WorkUnit], results: dict[int, list[Result]], scale: float
+    ) -> Collected:
         """If `@score` is slow, only those of the first units. The rest wait for the next call."""
-        deadline = math.inf
-        if scores := self._scores:
-            deadline = time.monotonic() + _SCORING_SECONDS
-            units = {job: units[job] for job in sorted(units, key=scores.has_failed)}
-        outcomes = Outcomes.of(list(units), State.SUCCEEDED, len(self._spec.metrics))
-        self.unread = set()
         if units and not self._project.upload_dir.is_dir():
             # Reading on would take every output for lost.
             raise FleetError(f"the upload directory {self._project.upload_dir} is not there")
-        for row, (job, unit) in enumerate(units.items()):
-            if row and time.monotonic() > deadline:
-                outcomes = outcomes[:row]
-                break
+        deadline = math.inf
+        if scores := self._scores:
+            deadline = time.monotonic() + _SCORING_SECONDS
+            units = sorted(units, key=lambda unit: any(map(scores.has_failed, jobs_in(unit.name))))
+        self._bounds.learn(units, results)
+        rows, copies, rejected, unread = [], [], [], set()
+        for unit in units:
             attempts = results.get(unit.id, [])
             # A unit that failed and then got a late result keeps its error mask.
             canonical = next((r for r in attempts if r.id == unit.canonical_resultid), None)
-            if not canonical:
-                _explain(outcomes, row, unit, attempts)
-                continue
-            _note_host(outcomes, row, canonical)
-            paths = self._read(outcomes, row, unit, canonical)
-            if self._archive:
-                self._archive.keep(job, unit.name, paths)
+            returned = [r for r in attempts if r.outcome in (_SUCCESS, _VALIDATE_ERROR)]
+            own = self._read(unit, canonical) if canonical else self._failed(unit, attempts, scale)
+            for result in returned if canonical and len(returned) > 1 else ():
+                replica = own if result is canonical else self._read(unit, result)
+                copies += replica
+                is_rejected = result.validate_state == _INVALID or result.outcome != _SUCCESS
+                rejected += [is_rejected] * len(replica)
+            own[0].stops += sum(map(failures.was_stopped, attempts))
+            rows += own
+            if any(row.may_be_readable_later for row in own):
+                unread.add(unit.id)
+            elif canonical and self._archive:
+                self._archive.keep(own[0].ids, unit.name, self._uploads(canonical))
+            if time.monotonic() > deadline:
+                break
         if self._archive:
             self._archive.sync()
+        replicas = None
+        if copies:
+            replicas = Replicas(**vars(self._outcomes(copies)), rejected=np.array(rejected))
+        return Collected(self._outcomes(rows), replicas, unread)
+
+    def _outcomes(self, rows: list[_Row]) -> Outcomes:
+        outcomes = Outcomes.of([row.ids for row in rows], State.OPEN, len(self._spec.metrics))
+        for name, column in vars(outcomes).items():
+            for position, row in enumerate(rows):
+                column[position] = getattr(row, name)
         return outcomes
 
-    def _read(
-        self, outcomes: Outcomes, row: int, unit: WorkUnit, result: Result
-    ) -> dict[str, Path]:
-        """Returns the outputs to keep. No one result, whatever is wrong with it, stops the rest."""
-        job, paths = int(outcomes.ids[row]), {}
+    def _failed(self, unit: WorkUnit, attempts: list[Result], scale: float) -> list[_Row]:
+        state, reason, blamed = failures.explain(unit, attempts, self._bounds.was_too_low)
+        jobs = jobs_in(unit.name)
+        rows = [(_Row.of(job, blamed) if blamed else _Row(job)).mark(state, reason) for job in jobs]
+        for row in rows:
+            row.cpu_time, row.elapsed = row.cpu_time / len(jobs), row.elapsed / len(jobs)
+            if reason == failures.STOPPED:
+                used = row.elapsed * row.peak_speeds
+                row.at_least_flops = used if used > 0 else unit.rsc_fpops_bound / scale
+        return rows
+
+    def _uploads(self, result: Result) -> dict[str, Path]:
+        return {key: self._project.upload_path(name) for key, name in output_names(result).items()}
+
+    def _read(self, unit: WorkUnit, result: Result) -> list[_Row]:
+        """No one result, whatever is wrong with it, stops the rest."""
+        rows = [_Row.of(job, result) for job in jobs_in(unit.name)]
         try:
-            paths = {key: self._project.upload_path(n) for key, n in output_names(result).items()}
+            paths = self._uploads(result)
             for path in filter(Path.is_file, paths.values()):
                 path.open("rb").close()
-            outcomes.metrics[row], outcomes.echoes[row] = self._parse(job, unit, result, paths)
+            find = partial(self._find, unit, result, paths)
+            if runner.OUTPUT in paths:
+                self._read_bundle(rows, find(runner.OUTPUT), result)
+            else:
+                self._warn_if_too_short(result)
+                self._parse(rows[0], Uploaded(result, paths, find, self._packed))
         except UnreadableError as error:
-            outcomes.mark(row, State.SET_ASIDE, str(error))
-            if isinstance(error, ScoreError):
-                self.unread.add(job)
+            for row in rows:
+                row.mark(State.SET_ASIDE, str(error))
         except StoreError:
             raise
         except Exception as error:  # noqa: BLE001
             cause = error.strerror if isinstance(error, OSError) else repr(error)
-            outcomes.mark(row, State.SET_ASIDE, f"cannot read its output: {cause}")
-            self.unread.add(job)
-            return {}
-        return paths
+            for row in rows:
+                row.mark(State.SET_ASIDE, f"cannot read its output: {cause}")
+                row.may_be_readable_later = True
+        return rows
 
-    def _parse(
-        self, job: int, unit: WorkUnit, result: Result, paths: dict[str, Path]
-    ) -> tuple[Floats, dict[str, str] | None]:
+    def _read_bundle(self, rows: list[_Row], path: Path | None, result: Result) -> None:
+        for row in rows:
+            row.cpu_time = row.elapsed = math.nan
+        if not path:
+            raise UnreadableError(f"the output {runner.OUTPUT} is not on the server")
+        runs = runner.unpack(path, result.elapsed_time)
+        for row in rows:
+            if not (run := runs.get(row.ids)):
+                row.mark(State.SET_ASIDE, f"{runner.OUTPUT} lacks this job")
+                continue
+            row.cpu_time, row.elapsed = run.cpu_time, run.elapsed
+            if run.was_stopped:
+                row.mark(State.FAILED, failures.STOPPED).stops = 1
+                speed = row.peak_speeds if row.peak_speeds > 0 else self._spec.reference_speed
+                row.at_least_flops = run.limit * speed
+            elif run.status not in self._revisions.spec_of(row.ids).success:
+                state = State.ABANDONED if run.status in runner.CANNOT_START else State.FAILED
+                row.mark(state, failures.cause_of(run.status, output_text(run.complaint)))
+            elif run.had_no_room:
+                reason = "its outputs are over their share of <max_nbytes> in the output template"
+                row.mark(State.SET_ASIDE, f"{reason}; raise that, or lower @bundle")
+            else:
+                self._parse(row, Bundled(run))
+
+    def _parse(self, row: _Row, outputs: Outputs) -> None:
         """By the spec that the job was made under, and failing that by today's."""
-
-        @cache
-        def file(name: str) -> Path | None:
-            if name == "stdout":
-                name = next((known for known in STDOUT_NAMES if known in paths), name)
-            places = self._places(job, unit, name, paths[name]) if name in paths else ()
-            return next(filter(Path.is_file, places), None)
+        scored = [SCORE] if self._scores else []
 
         @cache
         def score() -> tuple[str, int]:
             assert self._scores
-            files = {name: path for name in (*paths, "stdout") if (path := file(name))}
-            return self._scores.of(job, {"stderr": program_stderr(result).encode(), **files})
+            return self._scores.of(row.ids, outputs.folder())
 
         @cache
-        def output(name: str) -> str | None:
-            if name in scored:
-                return score()[0]
-            if name == "stderr" and name not in paths:
-                return program_stderr(result)
-            return read_output(path) if (path := file(name)) else None
+        def text(name: str) -> str | None:
+            return score()[0] if name in scored else outputs.text(name)
 
         def size(name: str) -> int | None:
-            """Standard error has none, since the client cuts it short and adds to it."""
-            if name in scored:
-                return score()[1]
-            return path.stat().st_size if (path := file(name)) else None
+            return score()[1] if name in scored else outputs.size(name)
 
-        scored = [SCORE] if self._scores else []
-        if scored:
-            score()
-        own = self._revisions.spec_of(job)
+        own, sources = self._revisions.spec_of(row.ids), [*scored, *outputs.sources]
         for spec in [own] if own is self._spec else [own, self._spec]:
             try:
-                metrics, echo = parse_result(
-                    spec, output, [*scored, *paths, "stderr"], sizes=size, units=self._units
-                )
+                if scored:
+                    score()
+                metrics, echo = parse_result(spec, text, sources, sizes=size, units=self._units)
+            except ScoreError as error:
+                row.mark(State.SET_ASIDE, str(error)).may_be_readable_later = True
+                return
             except UnreadableError as error:
                 complaint = str(error)
             else:
-                names = spec.metric_names, self._spec.metric_names
-                return rearranged(np.array([metrics]), *names)[0], echo
-        gone = [name for name in paths if not file(name)]
-        raise UnreadableError(f"the output {gone[0]} is not on the server" if gone else complaint)
-
-    def _places(self, job: int, unit: WorkUnit, open_name: str, uploaded: Path) -> Iterator[Path]:
-        yield uploaded
-        # BOINC's sample assimilator moves it here, whatever the delete delay.
-        yield (
-            self._project.directory / "results" / str(unit.batch) / f"{unit.name}__file_{open_name}"
+                if spec is not self._spec:
+                    names = spec.metric_names, self._spec.metric_names
+                    metrics = rearranged(np.array([metrics]), *names)[0].tolist()
+                row.metrics, row.echoes = metrics, echo
+                return
+        lost = outputs.lost()
+        row.mark(
+            State.SET_ASIDE, f"the output {lost[0]} is not on the server" if lost else complaint
         )
+
+    def _find(
+        self, unit: WorkUnit, result: Result, uploads: dict[str, Path], name: str
+    ) -> Path | None:
+        if name not in uploads:
+            return None
+        if uploads[name].is_file():
+            return uploads[name]
+        others = self._other_places(unit, name) if result.id == unit.canonical_resultid else ()
+        return next(filter(Path.is_file, others), None)
+
+    def _other_places(self, unit: WorkUnit, open_name: str) -> Iterator[Path]:
+        # BOINC's sample assimilator moves the canonical copy's files here, whatever the delay.
+        yield self._project.directory / f"results/{unit.batch}/{unit.name}__file_{open_name}"
         if self._archive:
             # We have read it before, if our database was restored from a backup.
-            yield self._archive.path(job, unit.name, open_name)
+            yield self._archive.path(jobs_in(unit.name)[0], unit.name, open_name)
 
-
-def _note_host(outcomes: Outcomes, row: int, result: Result) -> None:
-    outcomes.hosts[row], outcomes.users[row] = result.hostid, result.userid
-    # BOINC's wrapper reports no CPU time for a program that ends within its first second.
-    outcomes.cpu_time[row] = result.cpu_time if result.cpu_time > 0 else result.elapsed_time
-    outcomes.elapsed[row] = result.elapsed_time
-    speed = result.p_fpops or 0
-    if speed != _UNMEASURED_SPEED and _PLAUSIBLE_SPEEDS[0] < speed < _PLAUSIBLE_SPEEDS[1]:
-        outcomes.host_speeds[row] = speed
-
-
-def _explain(outcomes: Outcomes, row: int, unit: WorkUnit, attempts: list[Result]) -> None:
-    """Tells a job that failed from one that merely never came back."""
-    crashes = [
-        r for r in attempts if r.outcome == _CLIENT_ERROR and r.exit_status not in _SAYS_NOTHING
-    ]
-    stopped = [r for r in crashes if r.exit_status == _TIME_LIMIT]
-    rejected = [r for r in attempts if r.outcome == _VALIDATE_ERROR]
-    if blamed := stopped or crashes or rejected:
-        _note_host(outcomes, row, blamed[-1])
-    if unit.error_mask & CANCELLED:
-        outcomes.mark(row, State.ABANDONED, "cancelled")
-    elif stopped:
-        outcomes.mark(row, State.FAILED, "stopped at its time limit")
-        outcomes.at_least_flops[row] = unit.rsc_fpops_bound
-    elif crashes:
-        status = crashes[-1].exit_status
-        outcomes.mark(row, State.FAILED, _EXIT_MEANINGS.get(status, f"exit status {status}"))
-    elif rejected:
-        outcomes.mark(row, State.FAILED, "the validator rejected its output")
-    elif unit.error_mask & _TOO_MANY_SUCCESSES:
-        outcomes.mark(row, State.FAILED, "its replicas never agreed")
-    else:
-        outcomes.mark(row, State.ABANDONED, "no host returned it in time")
+    def _warn_if_too_short(self, result: Result) -> None:
+        if result.cpu_time <= 0 < result.elapsed_time:
+            self._without_cpu_time += 1
+            if self._without_cpu_time == _TOO_SHORT_TO_WARN:
+                _log.warning(
+                    "jobs end before BOINC can measure their CPU time, so hosts mostly wait "
+                    "between them; an app that `kotree setup` makes runs such jobs in bundles"
+                )

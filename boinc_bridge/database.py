@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from boinc_bridge.connection import Connection
+from generator.fleet import Build
 from specs import InputError
 from specs.errors import suggest
 
@@ -18,6 +19,7 @@ UNSENT, IN_PROGRESS = 2, 4  # result.server_state
 class App(NamedTuple):
     id: int
     deprecated: int
+    target_nresults: int  # above 1 under adaptive replication
 
 
 class WorkUnit(NamedTuple):
@@ -32,6 +34,8 @@ class WorkUnit(NamedTuple):
     delay_bound: int
     min_quorum: int
     batch: int
+    rsc_memory_bound: float
+    rsc_disk_bound: float
 
 
 class Result(NamedTuple):
@@ -45,6 +49,12 @@ class Result(NamedTuple):
     elapsed_time: float
     xml_doc_in: bytes | None
     stderr_out: bytes | None
+    validate_state: int
+    app_version_num: int
+    app_version_id: int
+    flops_estimate: float  # the peak speed of what it was given
+    peak_working_set_size: float
+    peak_disk_usage: float
     p_fpops: float | None
 
 
@@ -66,6 +76,7 @@ _COPIES = (
     f"SELECT {', '.join(f'r.{name}' for name in Copy._fields[:-1])}, w.rsc_fpops_est"
     " FROM result r STRAIGHT_JOIN workunit w ON w.id = r.workunitid WHERE LOCATE(%s, r.name)"
 )
+_IS_BAR = "outcome = 5 AND sent_time = 0 AND userid > 0"
 _WORK_UNITS = f"SELECT {', '.join(WorkUnit._fields)} FROM workunit"
 _RESULTS = (
     f"SELECT {', '.join(f'r.{name}' for name in Result._fields[:-1])}, h.p_fpops"
@@ -75,7 +86,7 @@ _RESULTS = (
 
 class BoincDatabase(Connection):
     def app(self, name: str) -> App | None:
-        rows = self.execute("SELECT id, deprecated FROM app WHERE name = %s", name)
+        rows = self.execute(f"SELECT {', '.join(App._fields)} FROM app WHERE name = %s", name)
         return App(*rows[0]) if rows else None
 
     def app_id(self, name: str) -> int:
@@ -93,11 +104,27 @@ class BoincDatabase(Connection):
         newest: int | None = self.execute(query, app)[0][0]
         return newest
 
+    def builds(self, app: int) -> list[Build]:
+        """The newest for each platform and plan class, which are those that hosts get."""
+        query = (
+            "SELECT id, version_num, plan_class, platformid, pfc_n, pfc_avg FROM app_version"
+            " WHERE appid = %s AND deprecated = 0 ORDER BY version_num"
+        )
+        newest = {
+            (platform, plan_class): Build(build, version, not plan_class, int(results), ratio)
+            for build, version, plan_class, platform, results, ratio in self.execute(query, app)
+        }
+        return list(newest.values())
+
     def check_can_update(self) -> None:
         self.execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
 
     def work_units_named(self, names: Collection[str]) -> list[WorkUnit]:
         return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE name IN %s", names)]
+
+    def names_between(self, first: str, last: str) -> list[str]:
+        query = "SELECT name FROM workunit WHERE name BETWEEN %s AND %s"
+        return [name for (name,) in self.execute(query, first, last)]
 
     def work_units(self, ids: Collection[int]) -> list[WorkUnit]:
         return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE id IN %s", ids)]
@@ -113,12 +140,12 @@ class BoincDatabase(Connection):
         return [WorkUnit(*row) for row in self.execute(query, app, mark, [0, *excepted], limit)]
 
     def highest_number_after(self, start: str) -> int | None:
-        """Among the names of work units that begin with `start`. The index alone answers this."""
+        """At the end of the names of work units that begin with `start`, from the index alone."""
         query = (
-            "SELECT MAX(CAST(SUBSTRING(name, %s) AS UNSIGNED)) FROM workunit"
-            " WHERE name BETWEEN %s AND %s"
+            "SELECT MAX(CAST(SUBSTRING_INDEX(SUBSTRING(name, %s), '-', -1) AS UNSIGNED))"
+            " FROM workunit WHERE name BETWEEN %s AND %s"
         )
-        highest = self.execute(query, len(start) + 1, f"{start}0", f"{start}{'9' * 20}")[0][0]
+        highest = self.execute(query, len(start) + 1, f"{start}0", f"{start}c")[0][0]
         return None if highest is None else int(highest)
 
     def files_in_use(self, app: int, mark: str) -> Iterator[tuple[str, bytes]]:
@@ -139,7 +166,7 @@ class BoincDatabase(Connection):
 
     def expanded(self, work_units: Collection[int]) -> set[int]:
         """Those for which the transitioner has made results."""
-        query = "SELECT workunitid FROM result WHERE workunitid IN %s"
+        query = f"SELECT workunitid FROM result WHERE workunitid IN %s AND NOT ({_IS_BAR})"
         return {work_unit for (work_unit,) in self._for_keys(query, work_units)}
 
     def newest_result(self) -> int:
@@ -166,10 +193,30 @@ class BoincDatabase(Connection):
         """Each one's speed, cores and available fraction."""
         return list(self._hosts("p_fpops, p_ncpus, on_frac * active_frac", time))
 
-    def has_several_users_since(self, time: float) -> bool:
-        users = self._hosts("DISTINCT userid", time)
-        first = next(users, None)
-        return any(user != first for user in users)
+    def some_users_since(self, time: float, enough: int) -> set[int]:
+        """Those whose hosts have been in touch, or at least `enough` of them."""
+        users = set()
+        for (user,) in self._hosts("DISTINCT userid", time):
+            users.add(user)
+            if len(users) >= enough:
+                break
+        return users
+
+    def bar(self, app: int, barred: Collection[tuple[WorkUnit, int]]) -> None:
+        """Keeps each unit from that user, under <one_result_per_user_per_wu>.
+
+        The user is entered as having a result of it that was not needed. Its name ends in no
+        number, so it cannot clash with one that the transitioner makes.
+        """
+        for unit, user in barred:
+            self.execute(
+                "INSERT IGNORE INTO result (name, create_time, workunitid, appid, batch, userid,"
+                " server_state, outcome) VALUES (%s, UNIX_TIMESTAMP(), %s, %s, %s, %s, 5, 5)",
+                *(f"{unit.name}_not{user}", unit.id, app, unit.batch, user),
+            )
+
+    def lift_bars(self, work_units: Collection[int]) -> None:
+        self._for_keys(f"DELETE FROM result WHERE workunitid IN %s AND {_IS_BAR}", work_units)
 
     def mark_assimilated(self, work_units: Collection[WorkUnit]) -> None:
         """A failed unit that has found a canonical result since we read it stays ready."""

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -13,25 +13,33 @@ import numpy as np
 
 from assessment import Queue, Records
 from boinc_bridge.archive import Archive
-from boinc_bridge.collection import Collector
+from boinc_bridge.collection import Collected, Collector
 from boinc_bridge.database import BoincDatabase, WorkUnit
-from boinc_bridge.options import Names, Options
+from boinc_bridge.options import Names, Options, jobs_in
 from boinc_bridge.project import Project
 from boinc_bridge.records import Recorder
 from boinc_bridge.scores import Scores
 from boinc_bridge.submission import Order, Submitter, check_arrived
+from boinc_bridge.workspace import SHARED_PREFIX
 from generator import Conditions, FleetError, Jobs, Outcomes, State
-from generator.fleet import ManagedFleet, VolunteerFleet
+from generator.batches import Replicas
+from generator.bundles import work_units
+from generator.fleet import Build, ManagedFleet, VolunteerFleet
 from generator.model.revisions import Revisions
 from specs import Spec
 from specs.arrays import Ints
 from specs.text import decode
 
-_MOST_COLLECTED = 2000
+_MOST_UNITS_COLLECTED, _MOST_JOBS_COLLECTED = 2000, 5000
 _FILES_DELETED = 2
 _ACTIVE_SECONDS = 3 * 86400
 _USERS_SECONDS, _REREAD_SECONDS, _CLEANING_SECONDS = 60, 600, 3600
-_SHARED_INPUT = re.compile(r"kotree_\w+")
+_ENOUGH_USERS = 20
+# A check is kept from some users only so long, since the others may have left.
+_BAR_SECONDS = 3600
+# The wrapper looks at its task once a second, and so does the client.
+_OVERHEAD_SECONDS = 2.0
+_SHARED_INPUT = re.compile(rf"{SHARED_PREFIX}\w+")
 
 
 class _Every:
@@ -70,32 +78,45 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
     ) -> None:
         self._spec, self._names, self._watch = spec, names, options.watch
         self._database = BoincDatabase(project)
-        self._submitter = Submitter(spec, project, options, names)
-        archive = Archive(archive_directory(project, options) / f"{names.prefix}_{names.token}")
+        self._submitter = submitter = Submitter(spec, project, options, names)
+        if submitter.has_runner:
+            self.bundle, self.largest_bundle = spec.bundle or "auto", submitter.largest_bundle
+            self.overhead_seconds = _OVERHEAD_SECONDS
+        folder = archive_directory(project, options) / f"{names.prefix}_{names.token}"
+        self._archive = None if options.watch else Archive(folder, options.archive_bytes)
         self.units, self._scores = {}, None
         if spec.score:
             assert find_jobs
-            returned = self._submitter.output_template.open_names
-            self._scores = Scores(spec, returned, find_jobs, self._submitter.calls)
+            returned = submitter.output_template.open_names
+            self._scores = Scores(spec, returned, find_jobs, submitter.calls)
         self._collector = Collector(
             spec,
             revisions or Revisions(spec),
             project,
-            None if options.watch else archive,
-            self._scores,
-            self.units,
+            archive=self._archive,
+            bounds=submitter.bounds,
+            packed=submitter.output_template.packed_names,
+            scores=self._scores,
+            units=self.units,
         )
         self._app = self._database.app_id(spec.application)
         self._recorder = Recorder(
             project, self._database, spec.reference_speed, self._app, names.mark
         )
-        self._unexpanded: dict[int, float] = {}  # the flops of units that may have no results yet
-        self._watched: dict[int, int] = {}  # unit by job
+        is_buda = "buda_app_name" in submitter.input_template.own
+        self._uses_statistics = not project.flag("rte_no_stats") and not is_buda
+        self._can_bar = project.flag("one_result_per_user_per_wu") and not options.watch
+        self._checks: Mapping[int, Collection[int]] = {}  # the users to avoid, by job
+        self._barred_until: dict[int, float] = {}  # by unit
+        self._unexpanded: dict[int, Queue] = {}  # units that may have no results yet
+        self._watched: dict[int, range] = {}  # each unit's jobs
         self._awaiting_late_result: set[int] = set()
-        self._without_unit: dict[int, tuple[State, str]] = {}
-        self._delivered: dict[int, WorkUnit] = {}
+        self._without_unit: dict[int, tuple[State, str]] = {}  # by job
+        self._delivered: list[WorkUnit] = []
+        self._collected: Collected | None = None
         self._unread: set[int] = set()  # units that stay with BOINC until we can read them
-        self._several_users = False
+        self._users: set[int] = set()
+        self._builds: Sequence[Build] = ()
         self._counting_users = _Every(_USERS_SECONDS)
         self._rereading, self._cleaning = _Every(_REREAD_SECONDS), _Every(_CLEANING_SECONDS)
 
@@ -105,83 +126,111 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         self._recorder.close()
         self._database.close()
 
+    def avoid(self, users: Mapping[int, Collection[int]]) -> None:
+        self._checks = users
+
     def submit(self, jobs: Jobs) -> None:
-        complaint = ""
+        complaint, orders = "", {}
         with _files_explained(), self._submitter.workspace.locked() as lock:
-            units = self._find(jobs.ids.tolist())
-            orders = []
-            for order in self._submitter.orders(jobs[~np.isin(jobs.ids, list(units))]):
+            units = self._find(jobs.ids)
+            self._check_earlier(jobs, units)
+            new = jobs[~np.isin(jobs.ids, _jobs_of(units))]
+            planned = work_units(new, self.bundling, alone=self._checks)
+            for order in self._submitter.orders(new, planned, self.scale):
                 if isinstance(order, Order):
-                    orders.append(order)
+                    orders[order.name] = order
                 else:
-                    self._without_unit[order.job] = (State.SET_ASIDE, f"not sent: {order.reason}")
+                    refusal = State.SET_ASIDE, f"not sent: {order.reason}"
+                    self._without_unit |= dict.fromkeys(order.jobs, refusal)
             if orders:
-                complaint = self._submitter.create(orders, lock)
+                complaint = self._submitter.create(list(orders.values()), lock)
         # create_work can keep part of a failed batch, and can exit 0 having made nothing.
-        created = self._find(order.job for order in orders)
-        check_arrived(jobs, units | created)
-        self._track(units | created)
+        created = self._database.work_units_named(orders)
+        self._bar_users(units + created)
+        for unit in created:
+            check_arrived(unit, orders[unit.name].settings)
+        self._track(units + created)
         if len(created) < len(orders):
             raise FleetError(
                 f"create_work made {len(created)} of {len(orders)} work units; {complaint}"
             )
 
     def resume(self, jobs: Jobs) -> None:
-        units = self._find(jobs.ids.tolist())
+        units = self._find(jobs.ids)
         self._track(units)
-        for job in set(jobs.ids.tolist()) - units.keys():
-            self._lose(job)
+        self._lose(np.setdiff1d(jobs.ids, _jobs_of(units)).tolist())
+        if self._can_bar:
+            urgent = set(jobs.ids[jobs.urgent].tolist())
+            maybe_barred = (unit.id for unit in units if jobs_in(unit.name)[0] in urgent)
+            self._barred_until |= dict.fromkeys(maybe_barred, self.now() + _BAR_SECONDS)
 
     def collect(self) -> Outcomes:
         with _files_explained():
             self._submitter.output_template.ensure_copy()
             if self._rereading.is_due():
                 self._unread.clear()
-            self._delivered = self._finished_watched() | self._ready()
-            results = self._database.results([unit.id for unit in self._delivered.values()])
-            batches = [self._collector.outcomes(self._delivered, results)]
+            finished = {unit.id: unit for unit in self._finished_watched() + self._ready()}
+            self._delivered = _first_few(finished.values())
+            results = self._database.results([unit.id for unit in self._delivered])
+            self._collected = self._collector.collect(self._delivered, results, self.scale)
+        batches = [self._collected.outcomes]
         for job, (state, reason) in self._without_unit.items():
             batches.append(Outcomes.of([job], state, len(self._spec.metrics), reasons=reason))
         return Outcomes.join(batches)
 
+    def replicas(self) -> Replicas | None:
+        return self._collected.replicas if self._collected else None
+
     def acknowledge(self, ids: Ints) -> None:
-        units = {job: self._delivered[job] for job in ids.tolist() if job in self._delivered}
-        for job in units.keys() & self._collector.unread:
-            self._unread.add(units.pop(job).id)
+        stored = set(ids.tolist())
+        units = [unit for unit in self._delivered if stored.issuperset(jobs_in(unit.name))]
+        if self._collected:
+            self._unread |= self._collected.unread.intersection(unit.id for unit in units)
+        units = [unit for unit in units if unit.id not in self._unread]
         if not self._watch:
-            self._database.mark_assimilated(units.values())
-        for job in ids.tolist():
-            self._without_unit.pop(job, None)
-        for job, unit in units.items():
+            self._database.mark_assimilated(units)
+        for job in stored & self._without_unit.keys():
+            del self._without_unit[job]
+        for unit in units:
             self._unexpanded.pop(unit.id, None)
+            self._barred_until.pop(unit.id, None)
             if self._watch and not unit.canonical_resultid:
-                self._awaiting_late_result.add(job)
+                self._awaiting_late_result.add(unit.id)
             else:
-                self._unwatch(job)
+                self._unwatch(unit.id)
 
     def withdraw(self, ids: Ints) -> None:
-        """Does nothing under `watch`, since cancelling is a write."""
+        """Does nothing under `watch`, since cancelling is a write. A bundle goes whole or stays."""
         if not self._watch:
-            self._database.cancel_unsent([unit.id for unit in self._find(ids.tolist()).values()])
+            unwanted = set(ids.tolist())
+            units = (unit for unit in self._find(ids) if unwanted.issuperset(jobs_in(unit.name)))
+            self._database.cancel_unsent([unit.id for unit in units])
 
     def records(self, since: float) -> Records:
         """Units that await the transitioner count as queued, or its stall would cause a flood."""
         for unit in self._database.expanded(self._unexpanded):
             del self._unexpanded[unit]
         records = self._recorder.records(since)
-        jobs, flops = records.queue or Queue(0, 0)
-        return replace(
-            records,
-            queue=Queue(jobs + len(self._unexpanded), flops + sum(self._unexpanded.values())),
-        )
+        parts = [records.queue or Queue(0, 0), *self._unexpanded.values()]
+        queue = Queue(sum(part.jobs for part in parts), sum(part.flops for part in parts))
+        return _unscaled(replace(records, queue=queue), self.scale)
 
     def conditions(self) -> Conditions:
-        if self._counting_users.is_due():
-            self._several_users = self._database.has_several_users_since(
-                self.now() - _ACTIVE_SECONDS
-            )
-        version = self._database.newest_version(self._app)
-        return Conditions(self._several_users, None if version is None else str(version))
+        if self._counting_users.is_due() or len(self._users) < 2:
+            since = self.now() - _ACTIVE_SECONDS
+            self._users = self._database.some_users_since(since, _ENOUGH_USERS)
+            app = self._database.app(self._spec.application)
+            self.replicates = bool(app and app.target_nresults > 1)
+        self._builds = self._database.builds(self._app)
+        if not self._uses_statistics:
+            self._builds = [build._replace(results=0) for build in self._builds]
+        version = max((build.version for build in self._builds), default=None)
+        name = None if version is None else f"{version // 100}.{version % 100:02}"
+        return Conditions(len(self._users) > 1, name)
+
+    def builds(self) -> Sequence[Build]:
+        """As of the last `conditions`."""
+        return self._builds
 
     def first_unused_job(self) -> int:
         highest = self._database.highest_number_after(self._names.prefix + self._names.mark)
@@ -189,6 +238,12 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
 
     def clean_up(self, *, for_good: bool) -> None:
         """Deletes our shared inputs and output templates that no open unit names."""
+        if expired := [unit for unit, end in self._barred_until.items() if end < self.now()]:
+            self._database.lift_bars(expired)
+            self._barred_until = {u: t for u, t in self._barred_until.items() if u not in expired}
+        if self._archive:
+            with _files_explained():
+                self._archive.prune()
         if not for_good and not self._cleaning.is_due():
             return
         workspace = self._submitter.workspace
@@ -202,56 +257,111 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
                         templates.discard(template)
                         inputs.difference_update(_SHARED_INPUT.findall(decode(xml or b"")))
                 workspace.delete(inputs, templates)
+            if for_good:
+                workspace.bounds.unlink(missing_ok=True)
             workspace.remove_if_empty()
 
-    def _find(self, jobs: Iterable[int]) -> dict[int, WorkUnit]:
-        return self._by_job(self._database.work_units_named([self._names.of(job) for job in jobs]))
+    def _find(self, ids: Ints) -> list[WorkUnit]:
+        """The units that hold any of these jobs."""
+        if not (jobs := set(ids.tolist())):
+            return []
+        around = self._database.names_between(*self._names.bundles_around(min(jobs), max(jobs)))
+        bundles = [name for name in around if not jobs.isdisjoint(jobs_in(name))]
+        singles = map(self._names.of, jobs.difference(*map(jobs_in, bundles)))
+        return self._database.work_units_named([*bundles, *singles])
 
-    def _by_job(self, units: Iterable[WorkUnit]) -> dict[int, WorkUnit]:
-        return {job: unit for unit in units if (job := self._names.job(unit.name)) is not None}
+    def _check_earlier(self, jobs: Jobs, units: list[WorkUnit]) -> None:
+        """Units from before a crash. Their estimates may have had another scale."""
+        rows = {job: row for row, job in enumerate(jobs.ids.tolist())} if units else {}
+        for unit in units:
+            if len(own := jobs_in(unit.name)) == 1:
+                row = rows[own[0]]
+                settings = {"delay_bound": jobs.deadlines[row], "min_quorum": jobs.quorums[row]}
+                check_arrived(unit, settings)
 
-    def _track(self, units: dict[int, WorkUnit]) -> None:
-        for job, unit in units.items():
+    def _bar_users(self, units: list[WorkUnit]) -> None:
+        """Keeps checks from those who have run the job, if anybody else could take them."""
+        if not self._can_bar or not self._checks:
+            return
+        avoided = ((unit, self._checks.get(jobs_in(unit.name)[0], ())) for unit in units)
+        bars = [(unit, u) for unit, users in avoided if self._users - {*users} for u in users]
+        self._database.bar(self._app, bars)
+        self._barred_until |= {unit.id: self.now() + _BAR_SECONDS for unit, _ in bars}
+
+    def _track(self, units: list[WorkUnit]) -> None:
+        for unit in units:
+            jobs = jobs_in(unit.name)
             if not unit.assimilate_state:
-                self._unexpanded[unit.id] = unit.rsc_fpops_est * unit.min_quorum
+                self._unexpanded[unit.id] = Queue(len(jobs), unit.rsc_fpops_est * unit.min_quorum)
             # A unit that another assimilator has taken will never be ready again.
             if self._watch or unit.assimilate_state > 1:
-                self._watched[job] = unit.id
+                self._watched[unit.id] = jobs
 
-    def _ready(self) -> dict[int, WorkUnit]:
+    def _ready(self) -> list[WorkUnit]:
         if self._watch:
-            return {}
-        return self._by_job(
-            self._database.ready_work_units(
-                self._app, self._names.mark, _MOST_COLLECTED, self._unread
-            )
+            return []
+        units = self._database.ready_work_units(
+            self._app, self._names.mark, _MOST_UNITS_COLLECTED, self._unread
         )
+        return [unit for unit in units if jobs_in(unit.name)]
 
-    def _finished_watched(self) -> dict[int, WorkUnit]:
-        units = self._by_job(self._database.work_units(self._watched.values()))
-        finished = {}
-        for job in list(self._watched):
-            unit = units.get(job)
-            if job not in self._awaiting_late_result:
+    def _finished_watched(self) -> list[WorkUnit]:
+        units = {unit.id: unit for unit in self._database.work_units(self._watched)}
+        finished = []
+        for unit_id, jobs in list(self._watched.items()):
+            unit = units.get(unit_id)
+            if unit_id not in self._awaiting_late_result:
                 if unit is None:
-                    self._lose(job)
+                    self._lose(jobs)
+                    self._unexpanded.pop(unit_id, None)
+                    self._unwatch(unit_id)
                 elif unit.assimilate_state:
-                    finished[job] = unit
+                    finished.append(unit)
             elif unit and unit.canonical_resultid:
-                finished[job] = unit
+                finished.append(unit)
             elif unit is None or unit.file_delete_state >= _FILES_DELETED:
-                self._unwatch(job)
-        readable = (item for item in finished.items() if item[1].id not in self._unread)
-        return dict(islice(readable, _MOST_COLLECTED))
+                self._unwatch(unit_id)
+        return [unit for unit in finished if unit.id not in self._unread]
 
-    def _lose(self, job: int) -> None:
-        self._without_unit[job] = (State.ABANDONED, "its work unit was never made, or was purged")
-        self._unexpanded.pop(self._watched.get(job, 0), None)
-        self._unwatch(job)
+    def _lose(self, jobs: Iterable[int]) -> None:
+        fate = State.ABANDONED, "its work unit was never made, or was purged"
+        self._without_unit |= dict.fromkeys(jobs, fate)
 
-    def _unwatch(self, job: int) -> None:
-        self._watched.pop(job, None)
-        self._awaiting_late_result.discard(job)
+    def _unwatch(self, unit: int) -> None:
+        self._watched.pop(unit, None)
+        self._awaiting_late_result.discard(unit)
+
+
+def _jobs_of(units: Iterable[WorkUnit]) -> list[int]:
+    return [job for unit in units for job in jobs_in(unit.name)]
+
+
+def _first_few(units: Iterable[WorkUnit]) -> list[WorkUnit]:
+    """Enough for one tick."""
+    first, jobs = [], 0
+    for unit in islice(units, _MOST_UNITS_COLLECTED):
+        first.append(unit)
+        if (jobs := jobs + len(jobs_in(unit.name))) >= _MOST_JOBS_COLLECTED:
+            break
+    return first
+
+
+def _unscaled(records: Records, scale: float) -> Records:
+    """In the flops that the study counts in."""
+    if scale == 1:
+        return records
+    requests, queue = records.requests, records.queue or Queue(0, 0)
+    return Records(
+        replace(
+            requests,
+            requested_flops=requests.requested_flops / scale,
+            assigned_flops=requests.assigned_flops / scale,
+        ),
+        replace(records.sent, flops=records.sent.flops / scale),
+        replace(records.returned, flops=records.returned.flops / scale),
+        replace(records.timeouts, flops=records.timeouts.flops / scale),
+        Queue(queue.jobs, queue.flops / scale),
+    )
 
 
 @contextmanager

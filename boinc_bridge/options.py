@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from specs import InputError
+from specs import InputError, limits
 
 # A name near BOINC's limit of 191 overflows the names derived from it and stops the transitioner.
 MAX_PREFIX = 100
@@ -24,7 +24,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Names:
-    """`<prefix>_<the study's token>_<job id>`"""
+    """`<prefix>_<the study's token>_<job id>`, or for a bundle `..._b<first id>-<last id>`"""
 
     prefix: str
     token: str
@@ -55,9 +55,10 @@ class Names:
             return self.of(jobs[0])
         return f"{self.prefix}{self.mark}b{jobs[0]:012}-{jobs[-1]}"
 
-    def job(self, name: str) -> int | None:
-        number = name.rpartition(self.mark)[2]
-        return int(number) if number.isdigit() else None
+    def bundles_around(self, first: int, last: int) -> tuple[str, str]:
+        """The names between which lie those of all bundles that may hold one of these jobs."""
+        start = f"{self.prefix}{self.mark}b"
+        return f"{start}{max(first - limits.JOBS_PER_BUNDLE, 0):012}", f"{start}{last + 1:012}"
 
 
 def jobs_in(name: str) -> range:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from boinc_bridge.project import Project
-from boinc_bridge.workspace import Workspace
+from boinc_bridge.workspace import SHARED_PREFIX, Workspace
 from specs.files import replacing
 
 # The web server reads these as another user, whatever our umask is.
@@ -19,13 +19,16 @@ class Stager:
         self._shared_names: dict[tuple[Path, int, int], str] = {}
 
     def shared_name(self, source: Path) -> str:
-        """Clients take a name for one content for good, so the content makes the name."""
+        """Clients take a name for one content for good, so the content makes the name.
+
+        Studies with the same input thus share one copy.
+        """
         status = source.stat()
         key = (source, status.st_mtime_ns, status.st_size)
         if key not in self._shared_names:
             with source.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-            self._shared_names[key] = f"{self._workspace.stem}_{digest[:32]}"
+            self._shared_names[key] = f"{SHARED_PREFIX}{digest[:32]}"
         return self._shared_names[key]
 
     def stage(self, name: str, content: Path | bytes, *, compressed_too: bool) -> None:
@@ -37,10 +40,11 @@ class Stager:
             # No work unit names this file yet, so nobody can meet it half written.
             target.write_bytes(content)
             target.chmod(_FILE_MODE)
-        elif not target.exists():
+        else:
             self._workspace.note_shared_input(name)
-            with content.open("rb") as source, replacing(target, _FILE_MODE) as file:
-                shutil.copyfileobj(source, file)
+            if not target.exists():
+                with content.open("rb") as source, replacing(target, _FILE_MODE) as file:
+                    shutil.copyfileobj(source, file)
         packed = Path(f"{target}.gz")
         if compressed_too and (isinstance(content, bytes) or not packed.exists()):
             with (

@@ -3,20 +3,26 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from lxml import etree
 
+from boinc_bridge import runner
 from boinc_bridge.project import Project, is_on
 from generator.programs.job_files import JOB_FILE
 from specs import InputError, Spec, limits
 from specs.files import read_bytes, read_text, replacing
 from specs.markup import parse_xml
+from specs.spec import Input
 
 STDIN = "stdin"  # the input that holds a job's `@stdin`
 _RETRY_LIMITS = ("max_error_results", "max_success_results", "max_total_results")
-_SETTINGS_MARK = "kotree_settings"
+_SETTINGS_MARK, _FILES_MARK = "kotree_settings", "kotree_files"
+# Clients keep a sticky file this long after a job last named it, and list it in every request.
+_STICKY_SECONDS, _MOST_STICKY_CASES = 7 * 86400, 100
+_STICKY = f"<sticky/><sticky_lifetime>{_STICKY_SECONDS}</sticky_lifetime>"
 _FILE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./+-]{0,199}")
 
 
@@ -38,10 +44,20 @@ def _with_text(tag: str, text: str) -> etree._Element:
     return element
 
 
-class InputTemplate:
-    """The project's template with our files and our values in it. All else in it is kept."""
+def is_sticky(spec: Spec, item: Input) -> bool:
+    """Whether hosts should keep this shared input, since later jobs are likely to need it."""
+    return not item.path.fields or len(spec.cases or ()) <= _MOST_STICKY_CASES
 
-    def __init__(self, project: Project, spec: Spec, names_used: set[str]) -> None:
+
+class InputTemplate:
+    """The project's template with our files and our values in it. All else in it is kept.
+
+    Under the runner, the spec's inputs are not in it: `render` adds those that a unit needs.
+    """
+
+    def __init__(
+        self, project: Project, spec: Spec, names_used: set[str], *, has_runner: bool = False
+    ) -> None:
         self.path = project.directory / "templates" / f"{spec.application}_in"
         root = _parse(self.path) if self.path.exists() else etree.fromstring("<_><workunit/></_>")
         work_unit = root.find(".//workunit")
@@ -59,7 +75,12 @@ class InputTemplate:
         for name in (*_RETRY_LIMITS, "min_quorum"):
             if not self.own.get(name, "1").isdecimal():
                 raise InputError(f"<{name}> in {self.path} is not a whole number")
-        self.slots = self._fit_files(spec, names_used)
+        if has_runner:
+            self.slots = self._fit_files(replace(spec, inputs=(), stdin=None), runner.INPUT)
+        else:
+            # Without the job file, nothing else might tell the program its parameters.
+            is_told = names_used & {*spec.space.names, *spec.lets}
+            self.slots = self._fit_files(spec, None if is_told else JOB_FILE)
         # create_work takes a command line from the template or from us, but not from both.
         self.command_line = self.own.get("command_line", "")
         etree.strip_elements(work_unit, "command_line")
@@ -72,23 +93,28 @@ class InputTemplate:
         total = max(int(self.own.get("max_total_results", quorum + 6)), errors, successes)
         return dict(zip(_RETRY_LIMITS, (max(errors, 1), successes, total), strict=True))
 
-    def render(self, settings: Mapping[str, object]) -> str:
+    def render(self, settings: Mapping[str, object], shared: Mapping[str, bool] = {}) -> str:
+        """`shared` has the open names of further inputs, each with whether it is sticky."""
         names = tuple(settings)
         if names not in self._parts:
-            self._parts[names] = self._without(names).split(f"<{_SETTINGS_MARK}/>")
-        lines = "\n".join(f"<{name}>{value}</{name}>" for name, value in settings.items())
-        return lines.join(self._parts[names])
+            marks = f"<(?:{_FILES_MARK}|{_SETTINGS_MARK})/>"
+            self._parts[names] = re.split(marks, self._without(names))
+        head, middle, tail = self._parts[names]
+        infos = (f"<file_info><no_delete/>{_STICKY * s}</file_info>\n" for s in shared.values())
+        lines = [f"<file_ref><open_name>{n}</open_name><copy_file/></file_ref>" for n in shared]
+        lines += (f"<{name}>{value}</{name}>" for name, value in settings.items())
+        return "".join([head, *infos, middle, "\n".join(lines), tail])
 
     def _without(self, names: tuple[str, ...]) -> str:
         kept = [child for child in self._work_unit if child.tag not in names]
         infos = "".join(map(_serialised, self._infos))
         children = "".join(map(_serialised, kept))
         return (
-            f"<input_template>\n{infos}<workunit>\n{children}<{_SETTINGS_MARK}/>\n"
+            f"<input_template>\n{infos}<{_FILES_MARK}/><workunit>\n{children}<{_SETTINGS_MARK}/>\n"
             "</workunit>\n</input_template>\n"
         )
 
-    def _fit_files(self, spec: Spec, names_used: set[str]) -> list[InputSlot]:
+    def _fit_files(self, spec: Spec, job_file: str | None) -> list[InputSlot]:
         """Matches `@input` files by the name that the job opens. One spare takes the job file."""
         inputs = {item.name: item for item in spec.inputs}
         if spec.stdin:
@@ -107,12 +133,8 @@ class InputTemplate:
                 f"add a line such as: @input {spare[-1]} file PATH"
             )
         added = [name for name in inputs if name not in in_template]
-        if (
-            not spare
-            and not names_used & {*spec.space.names, *spec.lets}
-            and JOB_FILE not in inputs
-        ):
-            added.append(JOB_FILE)  # nothing else would tell the program its parameters
+        if job_file and not spare and job_file not in inputs:
+            added.append(job_file)
         for name in added:
             self._add_file(name)
         slots = []
@@ -125,7 +147,14 @@ class InputTemplate:
                 raise InputError(
                     f"{self.path} takes {name} from another server; use an @input file"
                 )
-            self._set_lifetime(info, shared=name in inputs and not inputs[name].is_template)
+            item = inputs.get(name)
+            etree.strip_elements(info, "no_delete")
+            if not item or item.is_template:
+                etree.strip_elements(info, "sticky", "sticky_lifetime")
+            else:
+                etree.SubElement(info, "no_delete")
+                if is_sticky(spec, item) and info.find("sticky") is None:
+                    info.extend(etree.fromstring(f"<_>{_STICKY}</_>"))
             slots.append(InputSlot(name, name not in inputs, is_on(info.find("gzip"))))
         return slots
 
@@ -139,14 +168,6 @@ class InputTemplate:
         # Without this the program finds a link that only BOINC's library can follow.
         etree.SubElement(reference, "copy_file")
         self._infos.append(etree.Element("file_info"))
-
-    @staticmethod
-    def _set_lifetime(info: etree._Element, *, shared: bool) -> None:
-        etree.strip_elements(info, "no_delete")
-        if shared:
-            etree.SubElement(info, "no_delete")
-        else:
-            etree.strip_elements(info, "sticky")
 
 
 def _serialised(element: etree._Element) -> str:
@@ -170,9 +191,22 @@ class OutputTemplate:
         self.open_names = [(r.findtext("open_name") or "").strip() for r in root.iter("file_ref")]
         self.keeps_files = all(is_on(info.find("no_delete")) for info in root.iter("file_info"))
         self.is_packed = any(is_on(info.find("gzip_when_done")) for info in root.iter("file_info"))
+        self.has_runner = runner.OUTPUT in self.open_names
+        files = list(zip(self.open_names, root.iter("file_info"), strict=False))
+        self.packed_names = {name for name, info in files if is_on(info.find("gzip_when_done"))}
+        self._limits = {name: (info.findtext("max_nbytes") or "") for name, info in files}
         self._content = read_bytes(self.path)
+        if root.find(".//result/report_immediately") is None:
+            # Otherwise a client sits on a finished job for up to an hour.
+            self._content = self._content.replace(b"</result>", b"<report_immediately/>\n</result>")
         # BOINC has room for 63 characters.
         self.copy_name = f"templates/{stem}_{hashlib.sha256(self._content).hexdigest()[:16]}_out"
+
+    def max_bytes(self, open_name: str) -> int:
+        try:
+            return int(float(self._limits.get(open_name, "")))
+        except (ValueError, OverflowError):
+            raise InputError(f"{self.path} gives {open_name} no <max_nbytes>") from None
 
     def ensure_copy(self) -> None:
         copy = self._project.directory / self.copy_name

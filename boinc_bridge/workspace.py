@@ -12,6 +12,7 @@ from boinc_bridge.project import Project
 from generator import FleetError
 from specs.files import replacing
 
+SHARED_PREFIX = "kotree_"
 _LOCK_SECONDS = 20
 
 
@@ -26,6 +27,8 @@ class Workspace:
         self.stem = f"kotree_{token}"  # starts the name of every file that only we delete
         self._directory = project.directory / "templates" / self.stem
         self._staged = self._directory / "staged"
+        self._noted: set[str] = set()
+        self.bounds = self._directory / "bounds"
         self.scratch = self._directory / "new"
 
     @contextmanager
@@ -43,26 +46,32 @@ class Workspace:
             os.close(descriptor)
 
     def shared_inputs(self) -> set[str]:
-        names = self._staged.read_text(errors="replace").split() if self._staged.exists() else []
-        return {name for name in names if name.startswith(self.stem) and "/" not in name}
+        return _listed(self._staged)
 
     def note_shared_input(self, name: str) -> None:
         """Before it is staged, since the download directory is too large to search."""
-        with self._staged.open("a") as file:
-            file.write(f"\n{name}")
+        if name not in self._noted:
+            with self._among_studies(), self._staged.open("a") as file:
+                file.write(f"\n{name}")
+            self._noted.add(name)
 
     def output_templates(self) -> set[str]:
         found = self._directory.parent.glob(f"{self.stem}_*_out")
         return {str(path.relative_to(self._project.directory)) for path in found}
 
     def delete(self, inputs: set[str], templates: set[str]) -> None:
-        for name in inputs:
-            for suffix in ("", ".md5", ".gz", ".gz.md5"):
-                Path(f"{self._project.download_path(name)}{suffix}").unlink(missing_ok=True)
+        """An input stays for as long as another study lists it."""
         for name in templates:
             (self._project.directory / name).unlink(missing_ok=True)
-        if inputs:
-            with replacing(self._staged) as file:
+        if not inputs:
+            return
+        self._noted -= inputs
+        with self._among_studies():
+            lists = set(self._directory.parent.glob("kotree_*/staged")) - {self._staged}
+            for name in inputs.difference(*map(_listed, lists)):
+                for suffix in ("", ".md5", ".gz", ".gz.md5"):
+                    Path(f"{self._project.download_path(name)}{suffix}").unlink(missing_ok=True)
+            with replacing(self._staged, 0o664) as file:
                 file.write("\n".join(self.shared_inputs() - inputs).encode())
 
     def remove_if_empty(self) -> None:
@@ -70,6 +79,21 @@ class Workspace:
             self._staged.unlink(missing_ok=True)
             with suppress(OSError):
                 self._directory.rmdir()
+
+    @contextmanager
+    def _among_studies(self) -> Iterator[None]:
+        """Keeps one study from deleting an input at the moment that another takes it up."""
+        descriptor = os.open(self._directory.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _listed(staged: Path) -> set[str]:
+    names = staged.read_text(errors="replace").split() if staged.exists() else []
+    return {name for name in names if name.startswith(SHARED_PREFIX) and "/" not in name}
 
 
 def _lock(descriptor: int) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from assessment import Records
 from generator.batches import Jobs, Outcomes, Replicas
 from generator.bundles import Bundling
-from specs import KotreeError
+from specs import KotreeError, limits
 from specs.arrays import Ints
 
 
@@ -166,13 +166,19 @@ class VolunteerFleet(Fleet):
     """A BOINC project, real or emulated.
 
     Attributes:
-        bundle: The most jobs that a work unit may hold, or "auto".
+        bundle: How many jobs a work unit is to hold, or "auto".
+        largest_bundle: The most that it can hold.
+        overhead_seconds: What a unit takes on a host beyond its jobs' `elapsed`.
+        replicates: Whether the server may ask for a second copy of a job whose quorum is 1.
         bundling: How `submit` is to put jobs into units. The loop sets it.
         scale: What `submit` multiplies estimates and bounds by. The loop sets it. Everything
             that the fleet reports is without it, apart from `Build.ratio`.
     """
 
     bundle: int | Literal["auto"] = 1
+    largest_bundle = limits.JOBS_PER_BUNDLE
+    overhead_seconds = 0.0
+    replicates = False
     bundling = Bundling()
     scale = 1.0
 

@@ -48,11 +48,11 @@ class JobFile(NamedTuple):
     quorum: int
 
 
-def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs) -> Iterator[Invocation]:
-    """Each job as the first worker would get it."""
+def invocations(spec: Spec, inputs: InputFiles, jobs: Jobs, slot: int = 0) -> Iterator[Invocation]:
+    """Each job as the worker with that number would get it."""
     all_values = spec.job_values(jobs.params, jobs.cases, jobs.seeds, inputs.names_used)
     for values, flops, quorum in zip(all_values, jobs.expected_flops, jobs.quorums, strict=True):
-        yield invocation(spec, inputs, values, flops, quorum, slot=0)
+        yield invocation(spec, inputs, values, flops, quorum, slot)
 
 
 def invocation(

@@ -54,23 +54,30 @@ class PartialText(str):
 
 def read_output(path: Path) -> str | None:
     """An output file's text, unpacked if it is gzipped. Of a very long one, only the two ends."""
-    half = MAX_OUTPUT_BYTES // 2
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             return None
         with path.open("rb") as file:
-            if file.peek(len(_GZIP)).startswith(_GZIP):
-                return _unpacked(file)
-            size = os.fstat(file.fileno()).st_size
-            if size <= MAX_OUTPUT_BYTES:
-                return _whole_or_cut(file.read(size))
-            head = file.read(half)
-            file.seek(-half, os.SEEK_END)
-            tail = file.read(half)
+            return _text_of(file, os.fstat(file.fileno()).st_size)
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def text_of_output(content: bytes) -> str:
+    """As `read_output`, for a file that is in memory."""
+    return _text_of(io.BufferedReader(io.BytesIO(content)), len(content))
+
+
+def _text_of(file: io.BufferedReader, size: int) -> str:
+    if file.peek(len(_GZIP)).startswith(_GZIP):
+        return _unpacked(file)
+    if size <= MAX_OUTPUT_BYTES:
+        return _whole_or_cut(file.read(size))
+    half = MAX_OUTPUT_BYTES // 2
+    head = file.read(half)
+    file.seek(-half, os.SEEK_END)
     reason = "it is over 16 MB, and its middle is not read; print less, or use @score"
-    return PartialText(output_text(head), output_text(tail).partition("\n")[2], reason)
+    return PartialText(output_text(head), output_text(file.read(half)).partition("\n")[2], reason)
 
 
 def output_text(data: bytes) -> str:

@@ -38,15 +38,17 @@ class Ending(NamedTuple):
     disk_error: str  # why its disk could not be written to at some time while it ran, if so
 
     def cause(self, stderr: Path) -> str:
-        """For one that ended by itself: its status, and a line of its standard error.
-
-        That is the last to speak of an error, since advice or a page of usage often follows it.
-        """
+        """For one that ended by itself: its status, and a line of its standard error."""
         code = self.code or 0
         cause = f"exit status {code}" if code >= 0 else f"killed: {signal.strsignal(-code)}"
-        lines = (read_output(stderr) or "").strip().splitlines()
-        lines = [line for line in lines[-_LINES_SEARCHED:] if _ERROR.search(line)] or lines
-        return f"{cause}: {lines[-1][:_LONGEST_MESSAGE]!r}" if lines else cause
+        return with_complaint(cause, read_output(stderr) or "")
+
+
+def with_complaint(cause: str, stderr: str) -> str:
+    """Adds the last line to speak of an error, since advice or a page of usage often follows it."""
+    lines = stderr.strip().splitlines()
+    lines = [line for line in lines[-_LINES_SEARCHED:] if _ERROR.search(line)] or lines
+    return f"{cause}: {lines[-1][:_LONGEST_MESSAGE]!r}" if lines else cause
 
 
 class Supervisor:

@@ -68,7 +68,7 @@ def test_a_poisonous_result_blocks_no_other_and_is_read_once_it_can_be(
         return path.read_text()
 
     with monkeypatch.context() as patch:
-        patch.setattr("boinc_bridge.collection.read_output", read)
+        patch.setattr("boinc_bridge.uploads.read_output", read)
         outcomes = fleet.collect()
     assert outcomes.states.tolist() == [State.SUCCEEDED, State.SET_ASIDE, State.SUCCEEDED]
     assert outcomes.reasons[1].startswith("cannot read its output")
@@ -81,12 +81,12 @@ def test_a_poisonous_result_blocks_no_other_and_is_read_once_it_can_be(
 
 def test_the_fleet_knows_its_users_and_its_version(project, connect):
     project.sql("UPDATE host SET userid = id, rpc_time = UNIX_TIMESTAMP() * (id = 1)")
-    assert connect()[1].conditions() == (False, "1", None)
+    assert connect()[1].conditions() == (False, "1.00", None)
     project.sql("UPDATE host SET rpc_time = UNIX_TIMESTAMP()")
     project.insert(
         "app_version", [{"appid": 1, "version_num": 101}, {"appid": 2, "version_num": 1}]
     )
-    assert connect()[1].conditions() == (True, "2", None)
+    assert connect()[1].conditions() == (True, "1.01", None)
 
 
 def test_an_unmounted_upload_directory_loses_nothing(project, sent):

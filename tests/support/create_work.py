@@ -59,6 +59,8 @@ def make_row(line, call, config, faults):
     row = DEFAULTS | {
         "name": options["wu_name"],
         "batch": call.batch,
+        "canonical_credit": call.credit,
+        "keywords": call.keywords,
         "priority": options.get("priority", call.priority),
     }
     infos, work_unit = template.findall("file_info"), template.find("workunit")
@@ -98,6 +100,8 @@ def main():
         parser.add_argument(flag)
     for flag in ("--batch", "--priority"):
         parser.add_argument(flag, type=int, default=0)
+    parser.add_argument("--credit", type=float, default=0)
+    parser.add_argument("--keywords", default="")
     parser.add_argument("--stdin", action="store_true")
     call = parser.parse_args()
     config = ElementTree.parse("config.xml").find("config")
