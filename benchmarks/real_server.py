@@ -1,146 +1,174 @@
-"""One workload on a real BOINC server with real clients, and on the emulator.
+"""The same workload on a real BOINC server with real clients, and on the emulator.
 
-It needs a test project with a validator for the app `nap`, whose program waits for the seconds in
-its one argument (not counting time suspended) and writes `time=<seconds>` to its output. Five
-clients must be attached with the cores below, no work buffer, `leave_apps_in_memory` and
-`--skip_cpu_benchmarks`, so that each reports 1e9 flops a second.
-
-Jobs take 20 to 240 seconds and have a 7-minute deadline. Two of the clients go away for a while,
-and most time-outs fall on them, both for real and in the emulator. The emulator leaves out
-transfers and start-up, which weigh on jobs this short. Back-off and day-long buffers are not
-tested, and neither is the scaling of CPU time by a host's speed.
+It needs a new test project with <debug_send> and a trivial validator for the app `nap`, whose
+output template has <report_immediately/>. The program runs under the wrapper. It waits for the
+seconds in its first argument, not counting time suspended, and exits with its second. Three
+clients must be attached, with the cores below, 4 GFLOPS a core and their default preferences.
+Run each workload on a project of its own. The daemon takes no part.
 """
 
 import argparse
 import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from assessment import Records
 from boinc_bridge.project import Project as RealProject
 from boinc_bridge.records import read_project
-from emulator.application import load_application
+from emulator.application import Runs
 from emulator.availability import Sessions
 from emulator.fleet import EmulatedFleet
 from emulator.project import Project
 from emulator.state import Settings
 from emulator.volunteers import Volunteers
 from generator.engine import StudyEngine
-from generator.loop.loop import Loop
-from generator.loop.plan import Plan
-from generator.store.reader import StudyReader
-from generator.views.status import read_status
+from generator.lengths.sizing import ConstantLength
 from specs import parse_spec
+from specs.arrays import Bools, Ints
 
-SPEC = """@application nap
-@parameter seconds integer [20 240] log
-    $time=$seconds;
-@parameter unused real [0 1]
-@metric time
-@command nap {seconds}
-@goal time
-@predict 90 seconds
-@reference_speed 1e9
-"""
-SECONDS, DEADLINE, UNSENT, TICK = 1800, 420, 40, 10
-CORES = [4, 2, 1, 4, 2]
-# The first three are always on. The fourth is away past the deadline, and the fifth twice.
-OFF = {3: [(400, 900)], 4: [(200, 500), (900, 1500)]}
+SECONDS, SPEED, CORES, LIMIT = 900, 4e9, [1, 2, 4], 100
+HEAD_START = 20  # for the transitioner and the feeder, before the clients call
+STARTS = [0, 6, 12]  # so that one client's first request does not empty the feeder for the next
+SPEC = parse_spec(f"@parameter x real [0 1]\n@metric m\n@goal m\n@reference_speed {SPEED}")
+FIGURES = ("returned", "sent", "timed out", "requests", "without work", "median turnaround")
 
 
-def figures(records: Records, start: float, validated: int) -> list[float]:
-    """Jobs validated, copies sent, time-outs, and those in each third of the run."""
-    sent = records.sent.sent <= start + SECONDS
-    thirds = np.histogram(records.timeouts.deadlines - start, 3, (0, SECONDS))[0]
-    return [validated, sent.sum(), thirds.sum(), *thirds]
+class Workload(NamedTuple):
+    shortest: int  # seconds
+    longest: int
+    deadline: int
+    jobs: int  # in each batch
+    period: int = SECONDS  # between batches
+    crashing: float = 0  # the share of jobs
+    away: tuple[int, ...] = ()  # when the last client leaves, and when it comes back
+
+    def batch(self, number: int) -> tuple[Ints, Bools]:
+        """Each job's seconds, and whether it then crashes."""
+        rng = np.random.default_rng(number)
+        seconds = rng.integers(self.shortest, self.longest + 1, self.jobs)
+        return seconds, rng.random(self.jobs) < self.crashing
+
+    @property
+    def estimate(self) -> float:
+        return (self.shortest + self.longest) / 2 * SPEED
 
 
-def emulated(seed: int) -> list[float]:
-    rows = []
-    for host in range(len(CORES)):
-        edges = [0, *np.ravel(OFF.get(host, [])), 2 * SECONDS]
-        rows += [(host, start, end) for start, end in np.reshape(edges, (-1, 2))]
-    hosts, starts, ends = np.array(rows, dtype=np.float64).T
+WORKLOADS = {
+    "buffers": Workload(40, 160, 2 * 86400, 5000),
+    "deadlines": Workload(20, 100, 420, 1000, away=(200, 700)),
+    "crashes": Workload(10, 50, 420, 1000, crashing=0.1),
+    "short": Workload(1, 5, 120, 3000),
+    "scarce": Workload(20, 40, 420, 6, period=60),
+}
+
+
+def figures(records: Records, start: float) -> list[float]:
+    end, requests, returned = start + SECONDS, records.requests, records.returned
+    asked = (requests.times >= start) & (requests.times <= end) & (requests.requested_flops > 0)
+    returned = returned[returned.collected <= end]
+    return [
+        len(returned),
+        np.sum(records.sent.sent <= end),
+        np.sum(records.timeouts.deadlines <= end),
+        asked.sum(),
+        np.sum(asked & (requests.assigned_jobs == 0)),
+        float(np.median(returned.collected - returned.sent)),
+    ]
+
+
+def emulated(workload: Workload, seed: int) -> list[float]:
+    last = np.reshape([STARTS[-1], *workload.away, np.inf], (-1, 2))
+    periods = HEAD_START + np.vstack([*((at, np.inf) for at in STARTS[:-1]), last])
+    hosts = np.minimum(np.arange(len(periods)), len(CORES) - 1)
     ones, zeros = np.ones(len(CORES)), np.zeros(len(CORES), np.int64)
-    sessions = Sessions(hosts.astype(np.int64), starts, ends)
-    volunteers = Volunteers(1e9 * ones, np.array(CORES), ones, 0 * ones, zeros, sessions, zeros)
-    spec = parse_spec(SPEC)
-    settings = Settings(jobs_per_request=4, min_buffer=0, extra_buffer=0, attach_seconds=TICK)
-    fleet = EmulatedFleet(spec, load_application(spec), Project(volunteers, settings, seed))
-    seen: list[Records] = []
-    hand_over = fleet.records
-    fleet.records = lambda since: seen.append(hand_over(since)) or seen[-1]
-    loop = Loop(StudyEngine(spec, "rnd", seed), fleet, Plan(unsent=UNSENT, max_deadline=DEADLINE))
-    while loop.tick() and fleet.now() < SECONDS:
-        fleet.advance(TICK)
-    logs = (
-        type(logs[0]).join(logs)
-        for logs in zip(*((r.requests, r.sent, r.returned, r.timeouts) for r in seen), strict=True)
-    )
-    return figures(Records(*logs), 0, fleet.totals().validated_jobs)
+    sessions = Sessions(hosts, *periods.T)
+    volunteers = Volunteers(SPEED * ones, np.array(CORES), ones, 0 * ones, zeros, sessions, zeros)
+    batches = map(workload.batch, range(SECONDS))
+
+    def next_batch(*_: object) -> Runs:
+        seconds, crashes = next(batches)
+        # An emulated crash comes halfway on average, and these come at the end.
+        return Runs(seconds * (1.0 + crashes), np.zeros((workload.jobs, 1)), crashes)
+
+    fleet = EmulatedFleet(SPEC, next_batch, Project(volunteers, Settings(attach_seconds=5), seed))
+    sizes = ConstantLength(workload.estimate, LIMIT, workload.deadline)
+    study = StudyEngine(SPEC, "rnd", constant=sizes)
+    for _ in range(0, SECONDS, workload.period):
+        fleet.submit(study.ask(workload.jobs))
+        fleet.advance(workload.period)
+    fleet.advance(HEAD_START)
+    return figures(fleet.records(0), HEAD_START)
 
 
-def real(project: Path, clients: list[Path], ports: list[int]) -> list[float]:
-    def switch(host: int, mode: str) -> None:
-        for what in ("--set_run_mode", "--set_network_mode"):
-            command = ["boinccmd", "--host", f"127.0.0.1:{ports[host]}", what, mode]
-            subprocess.run(command, cwd=clients[host], check=True)
+def real(workload: Workload, project: Path, clients: list[Path], ports: list[int]) -> list[float]:
+    def tell(client: int, *words: str) -> None:
+        command = ["boinccmd", "--host", f"127.0.0.1:{ports[client]}", *words]
+        subprocess.run(command, cwd=clients[client], check=True)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "nap.kotree").write_text(SPEC)
-        kotree = [sys.executable, "-m", "kotree_cli"]
-        options = [
-            "--policy",
-            "rnd",
-            "--unsent",
-            str(UNSENT),
-            "--max-deadline",
-            str(DEADLINE / 3600),
-        ]
-        daemon = [*kotree, "daemon", "nap.kotree", "--project", str(project), *options]
-        subprocess.run([*daemon, "--once"], cwd=scratch, check=True)
-        with subprocess.Popen(daemon, cwd=scratch, stderr=subprocess.DEVNULL) as process:
-            time.sleep(20)  # for the transitioner and the feeder
-            start = time.time()
-            events = [(0, host, "always") for host in range(len(CORES))]
-            for host, periods in OFF.items():
-                events += [
-                    e for off, on in periods for e in ((off, host, "never"), (on, host, "always"))
-                ]
-            for at, host, mode in [
-                *sorted(events),
-                *((SECONDS, h, "never") for h in range(len(CORES))),
-            ]:
-                time.sleep(max(start + at - time.time(), 0))
-                switch(host, mode)
-            time.sleep(30)  # for the validator and the daemon
-            process.terminate()
-        with StudyReader.open(f"{scratch}/kotree.db") as stored:
-            validated = read_status(stored).succeeded
-    return figures(read_project(RealProject(project), "nap", start - 1, 1e9), start, validated)
+    def switch(client: int, mode: str) -> None:
+        tell(client, "--set_run_mode", mode)
+        tell(client, "--set_network_mode", mode)
+
+    def begin(client: int) -> None:
+        switch(client, "always")
+        # It may have backed off before there was any work.
+        tell(client, "--project", RealProject(project).setting("master_url"), "update")
+
+    def create(number: int) -> None:
+        options = {
+            "appname": "nap",
+            "rsc_fpops_est": workload.estimate,
+            "rsc_fpops_bound": LIMIT * workload.estimate,
+            "rsc_memory_bound": 1e7,
+            "rsc_disk_bound": 1e7,
+            "delay_bound": workload.deadline,
+            "max_error_results": Settings.max_errors,
+            "max_total_results": 1 + Settings.spare_copies,
+            "max_success_results": 1 + Settings.spare_successes,
+        }
+        lines = "".join(
+            f"--wu_name nap_{number}_{row} "
+            f"--command_line '--passthrough_child {seconds} {int(crashes)}'\n"
+            for row, (seconds, crashes) in enumerate(zip(*workload.batch(number), strict=True))
+        )
+        words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+        command = ["bin/create_work", *words, "--stdin"]
+        subprocess.run(command, cwd=project, input=lines, text=True, check=True)
+
+    everyone = range(len(CORES))
+    events = [(-HEAD_START, switch, client, "never") for client in everyone]
+    for number, at in enumerate(range(0, SECONDS, workload.period)):
+        events.append((at - HEAD_START, create, number))
+    events += [(at, begin, client) for client, at in enumerate(STARTS)]
+    for at, mode in zip(workload.away, ("never", "always"), strict=False):
+        events.append((at, switch, everyone[-1], mode))
+    events += [(SECONDS, switch, client, "never") for client in everyone]
+    start = time.time() + HEAD_START
+    for at, action, *arguments in sorted(events, key=lambda event: event[0]):
+        time.sleep(max(start + at - time.time(), 0))
+        action(*arguments)
+    time.sleep(HEAD_START)
+    return figures(read_project(RealProject(project), "nap", start - 1, SPEED), start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--project", type=Path, help="without it, only the emulator runs")
     parser.add_argument("--clients", type=Path, nargs=len(CORES), help="their data directories")
     parser.add_argument("--ports", type=int, nargs=len(CORES), help="their GUI RPC ports")
     arguments = parser.parse_args()
-    print("validated, sent, timed out, and timed out in each third")
+    workload = WORKLOADS[arguments.workload]
+    print(", ".join(FIGURES))
     if arguments.project:
-        print(
-            "real server:", *real(arguments.project, arguments.clients, arguments.ports), flush=True
-        )
-    runs = np.array([emulated(seed) for seed in range(1, 21)], dtype=np.float64)
-    print("emulator, the same jobs:", *runs[0].astype(int))
-    print(
-        "emulator, 20 seeds:",
-        *(f"{m:.1f}±{s:.1f}" for m, s in zip(runs.mean(0), runs.std(0), strict=True)),
-    )
+        found = real(workload, arguments.project, arguments.clients, arguments.ports)
+        print("real server:", ", ".join(f"{figure:.0f}" for figure in found), flush=True)
+    runs = np.array([emulated(workload, seed) for seed in range(1, 41)], dtype=np.float64)
+    spreads = zip(runs.mean(axis=0), runs.std(axis=0), strict=True)
+    print("emulator, 40 seeds:", ", ".join(f"{mean:.0f} ± {std:.0f}" for mean, std in spreads))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,9 @@ def _look_ahead(w: World, index: int, kind: int) -> tuple[float, float]:
         soonest, first_end = min(soonest, seconds), min(first_end, left)
         row = copy.next
     processor.idle = processor.count - processor.busy if processor.waiting == NONE else 0
-    saturated = 0.0 if processor.idle else min(buffered / processor.count, soonest + waiting)
+    # Until then, every core has work.
+    spread = max(buffered / processor.count, soonest + waiting / processor.count)
+    saturated = 0.0 if processor.idle else min(spread, soonest + waiting)
     wants = saturated < most and host.held - host.unreported < MOST_HELD
     processor.seconds = max(most * processor.count - buffered, SOON) if wants else 0.0
     if saturated < least:
