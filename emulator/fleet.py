@@ -1,15 +1,15 @@
 """One study's view of an emulated BOINC project, as a fleet."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from assessment import Distributed, Queue, Records, Requests, TimeOuts
+from assessment import Queue, Records
 from emulator import core, state
 from emulator.application import Application
+from emulator.log import read_outcomes, read_records
 from emulator.project import Project
-from emulator.results import read_outcomes
 from emulator.state import LOG, PART, UNIT, Table
 from emulator.volunteers import HONEST
 from generator import Conditions, Jobs, Outcomes, State
@@ -112,6 +112,7 @@ class EmulatedFleet(VolunteerFleet):
         self._metrics = np.empty((0, len(spec.metrics)))  # by job
         self._known = np.zeros(0, dtype=bool)  # by job
         self._submitted = self._validated = 0
+        self._host_seconds = 0.0  # at the last `records`
         self._avoided: Mapping[int, Collection[int]] = {}
         self._no_outcomes = Outcomes.of([], State.OPEN, len(spec.metrics))
         self._outcomes = self._replicas = self._no_outcomes
@@ -184,31 +185,20 @@ class EmulatedFleet(VolunteerFleet):
         ]
 
     def records(self, since: float) -> Records:
-        """The requests are the whole project's, as in a scheduler's log. The rest is our own."""
         log = (
             self._logs[0]
             if len(self._logs) == 1
             else np.concatenate([np.empty(0, LOG), *self._logs])
         )
         self._logs = []
-        kinds = np.where(np.isin(log["owner"], (self._row, state.NONE)), log["kind"], state.NONE)
-
-        def columns(kind: int, *names: str) -> list[Floats]:
-            rows = np.flatnonzero(kinds == kind)
-            return [
-                log[name][rows].astype(np.float64, copy=False)
-                if name
-                else np.full(len(rows), np.nan)
-                for name in names
-            ]
-
-        jobs = int(self._counts["queued_jobs"])
-        return Records(
-            Requests(*columns(state.REQUESTED, "time", "flops", "value", "job")),
-            Distributed(*columns(state.SENT, "job", "flops", "", "sent", "")),
-            Distributed(*columns(state.RETURNED, "job", "flops", "value", "sent", "time")),
-            TimeOuts(*columns(state.TIMED_OUT, "job", "flops", "sent", "time")),
-            Queue(jobs, float(self._counts["queued_flops"]) if jobs else 0.0),
+        own, world = self._counts, self.project.world
+        builds = world.builds[world.builds["offered"] & (world.builds["app"] == own["app"])]
+        reported, self._host_seconds = self._host_seconds, float(own["host_seconds"])
+        jobs = int(own["queued_jobs"])
+        return replace(
+            read_records(log, self._row, set(builds["processor"].tolist())),
+            queue=Queue(jobs, float(own["queued_flops"]) if jobs else 0.0),
+            host_seconds=self._host_seconds - reported,
         )
 
     def conditions(self) -> Conditions:
@@ -233,7 +223,7 @@ class EmulatedFleet(VolunteerFleet):
 
     def program_share(self) -> float:
         """Of the time that hosts spent on the copies that they reported, that in the program."""
-        elapsed = self._counts["elapsed"]
+        elapsed = self._counts["host_seconds"]
         return float(self._counts["program_seconds"] / elapsed) if elapsed else np.nan
 
     def totals(self) -> Totals:

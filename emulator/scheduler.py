@@ -198,16 +198,16 @@ def _send(w: World, index: int, unit_row: int, build_row: int, speed: float) -> 
 
 
 @kernel
-def _fill(w: World, index: int, kind: int, most: int) -> tuple[int, float]:
+def _fill(w: World, index: int, kind: int, most: int) -> int:
     """Serves one processor's request from the slots, starting at a random one, urgent units first.
 
-    Returns how many copies were sent, and their flops.
+    Returns how many copies were sent.
     """
     server, host, asked = w.server[0], w.hosts[index], w.processors[index, kind]
     for app in range(len(w.chosen)):
         w.chosen[app] = _choose_build(w, index, kind, app)
     seconds, idle, delay = asked.seconds, asked.idle, asked.delay
-    sent, assigned, start = 0, 0.0, int(random(host) * FEEDER_SLOTS)
+    sent, start = 0, int(random(host) * FEEDER_SLOTS)
     for step in range(0 if server.urgent_slots else FEEDER_SLOTS, 2 * FEEDER_SLOTS):
         if sent >= most or (seconds <= 0 and idle <= 0) or server.empty_slots == FEEDER_SLOTS:
             break
@@ -233,9 +233,9 @@ def _fill(w: World, index: int, kind: int, most: int) -> tuple[int, float]:
             release(w, row)
             continue
         _send(w, index, row, build_row, speed)
-        sent, assigned, idle = sent + 1, assigned + unit.flops, idle - width
+        sent, idle = sent + 1, idle - width
         seconds, delay = seconds - duration * width, delay + duration * width / asked.count
-    return sent, assigned
+    return sent
 
 
 @kernel
@@ -244,17 +244,18 @@ def schedule(w: World, index: int) -> int:
     server, host = w.server[0], w.hosts[index]
     feed(w)
     most = min(server.jobs_per_request * w.processors[index, CPU].count, MOST_HELD - host.held)
-    served, sent, requested, assigned = 0, 0, 0.0, 0.0
+    served, idle, sent, requested = 0, 0, 0, 0.0
     for kind in range(host.kinds - 1, -1, -1):
         seconds = w.processors[index, kind].seconds
         if seconds:
-            count, flops = _fill(w, index, kind, most - sent)
-            served, sent, assigned = served | (count > 0) << kind, sent + count, assigned + flops
+            count = _fill(w, index, kind, most - sent)
+            served, sent = served | (count > 0) << kind, sent + count
+            idle |= (w.processors[index, kind].idle > 0) << kind
             speed = host.speed * (_GUESSED_GPU_SPEED if kind == GPU else 1)
             requested += seconds * speed * available(host)
     server.requests += 1
     server.requests_without_work += sent == 0
     entry = new_entry(server, w.log, index)
-    entry.kind, entry.job, entry.owner = REQUESTED, sent, NONE
-    entry.flops, entry.value = requested, assigned
+    entry.kind, entry.job, entry.owner, entry.build = REQUESTED, sent, NONE, idle
+    entry.flops = requested
     return served

@@ -70,7 +70,7 @@ QUEUE = _record(i4="first last")
 # Whoever submits units: a study, or other work.
 OWNER = _record(
     f8="queued_flops sent_flops busy_cpu useful_cpu redundant_cpu aborted_cpu failed_cpu "
-    "elapsed program_seconds",
+    "host_seconds program_seconds",
     i8="queued_jobs copies_sent copies_timed_out copies_stopped",
     i4="app",
     b1="reports_at_once",
@@ -97,7 +97,8 @@ COPY = _record(
     i1="ending",
     b1="started timed_out",
 )
-# For a request, `flops` is what was asked for, `value` what was assigned, and `job` how many.
+# For a request, `flops` is what was asked for, and `job` how many copies it got.
+# Its `build` has a bit for each kind of processor that was idle.
 # For a copy, `value` is its CPU time, or how long it waited if it has only just been sent.
 # For a replica or an outcome, `job` is the unit's row, `value` elapsed time and `flops` the reach.
 LOG = _record(f8="time flops value sent", i8="job", i4="host", i2="owner build", i1="kind")

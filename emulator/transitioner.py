@@ -187,8 +187,8 @@ def receive(w: World, index: int, copy: Record) -> None:
     owner.failed_cpu += copy.crashed * copy.cpu
     owner.aborted_cpu += copy.stopped * copy.cpu
     owner.copies_stopped += copy.stopped > 0
-    owner.elapsed += copy.elapsed
-    owner.program_seconds += max(copy.elapsed - server.start_up, 0)
+    owner.host_seconds += copy.elapsed * copy.width
+    owner.program_seconds += max(copy.elapsed - server.start_up, 0) * copy.width
     if copy.ending == SUCCEEDS:
         if not copy.timed_out:
             log_copy(w, index, copy, cpu).kind = RETURNED

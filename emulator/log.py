@@ -1,9 +1,11 @@
-"""Turning the log's entries for units into an outcome for each of their jobs."""
+"""Reading the project's log: the server's records, and an outcome for each job."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from assessment import Distributed, Records, Requests, TimeOuts
 from emulator import state
 from emulator.project import Project
 from emulator.state import Table
@@ -14,6 +16,31 @@ from specs.model import uniform
 
 _CRASHED, _STOPPED = "crashed", "stopped at its time limit"
 _LOST = "withdrawn, or no host returned it in time"
+
+
+def read_records(log: Table, owner: int, processors: Collection[int]) -> Records:
+    """Every request is there, as in a scheduler's log, but only the owner's copies and flops."""
+    is_request = log["kind"] == state.REQUESTED
+    is_ours = is_request | (log["owner"] == owner)
+    kinds = np.where(is_ours, log["kind"], state.NONE)
+
+    def columns(kind: int, *names: str) -> list[Floats]:
+        rows = np.flatnonzero(kinds == kind)
+        return [log[name][rows].astype(np.float64, copy=False) for name in names]
+
+    ids, flops, sent = columns(state.SENT, "job", "flops", "sent")
+    times, requested, jobs, idle = columns(state.REQUESTED, "time", "flops", "job", "build")
+    # A request is logged after the copies that it got.
+    assigned = np.bincount(np.cumsum(is_request)[kinds == state.SENT], flops, len(times))
+    could_run = (idle.astype(np.int64) & sum(1 << kind for kind in processors)) > 0
+    unknown = np.full(len(ids), np.nan)
+    return Records(
+        Requests(times, requested, assigned.astype(np.float64), jobs),
+        Distributed(ids, flops, unknown, sent, unknown),
+        Distributed(*columns(state.RETURNED, "job", "flops", "value", "sent", "time")),
+        TimeOuts(*columns(state.TIMED_OUT, "job", "flops", "sent", "time")),
+        idle_requests=int(np.count_nonzero(could_run & (jobs == 0))),
+    )
 
 
 @dataclass(frozen=True, eq=False)
