@@ -1,6 +1,7 @@
 """Reaching a BOINC project's database, as its config.xml says."""
 
 import os
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,13 +40,14 @@ class Connection:
             with self._connection.cursor() as cursor:
                 cursor.execute(query, values or None)
                 return tuple(cursor.fetchall())
-        except pymysql.Error as error:
+        except (pymysql.Error, RuntimeError) as error:
             self.close()
-            project = self._project
+            project, cause = self._project, error.args[-1] or "connection lost"
+            if isinstance(error, RuntimeError):  # PyMySQL lacks a package for this kind of password
+                cause = f"{cause}; install it beside kotree: pip install 'pymysql[rsa,ed25519]'"
             raise BoincDatabaseError(
                 f"cannot use the project's database '{project.setting('db_name')}' on "
-                f"{project.setting('db_host') or 'localhost'}: "
-                f"{error.args[-1] or 'connection lost'}"
+                f"{project.setting('db_host') or 'localhost'}: {cause}"
             ) from error
 
     def _connect(self) -> "pymysql.Connection[Any]":
@@ -53,15 +55,16 @@ class Connection:
         host, _, port = project.setting("db_host").partition(":")
         if port and not port.isdigit():
             raise InputError(f"<db_host> in {project.config_path} must be HOST or HOST:PORT")
-        # As BOINC's own tools do, reach "localhost" through the socket.
-        socket = None
-        if host in ("", "localhost"):
+        # As BOINC's own tools do, reach "localhost" and this machine's name through the socket.
+        socket_path = None
+        if host in ("", "localhost") or project.setting("db_host") == socket.gethostname():
+            host = "localhost"
             default = next((path for path in _DEFAULT_SOCKETS if Path(path).exists()), None)
-            socket = os.environ.get("MYSQL_UNIX_PORT", default)
+            socket_path = os.environ.get("MYSQL_UNIX_PORT", default)
         return pymysql.connect(
-            host=host or "localhost",
+            host=host,
             port=int(port or 3306),
-            unix_socket=socket,
+            unix_socket=socket_path,
             user=project.setting("db_user") or None,
             password=project.setting("db_passwd").encode(),
             database=project.required("db_name"),

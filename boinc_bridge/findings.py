@@ -9,6 +9,7 @@ class Severity(StrEnum):
     FATAL = "fatal"  # the daemon refuses to start
     ERROR = "error"  # results will not come, or will be lost, unless this is seen to elsewhere
     WARNING = "warning"
+    NOTE = "note"  # nothing is wrong, but something may surprise
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Finding:
     problem: str
     fix: str
     may_pass: bool = False  # by itself, as an outage does
+
+    @property
+    def is_grave(self) -> bool:
+        return self.severity in (Severity.FATAL, Severity.ERROR)
 
 
 def gravest_first(findings: Iterable[Finding]) -> list[Finding]:

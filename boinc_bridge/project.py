@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import shlex
 import socket
 from dataclasses import dataclass
@@ -19,18 +20,29 @@ def is_on(element: etree._Element | None) -> bool:
     return element is not None and (element.text or "").strip() != "0"
 
 
+def this_host() -> str:
+    """As bin/start names this machine."""
+    return socket.gethostname().partition(".")[0]
+
+
 @dataclass(frozen=True)
 class Command:
     """A <daemon> or <task> that is not disabled."""
 
     text: str
-    is_daemon: bool
-    own_lock: str  # from <lock_file> or <output>, if it has either
+    is_daemon: bool = True
+    own_lock: str = ""  # from <lock_file> or <output>, if it has either
+    host: str = ""  # the machine that runs it
+    looks_disabled: bool = False  # it has <disabled/>, which bin/start ignores
 
     @property
-    def lock(self) -> str:
+    def program(self) -> str:
+        return next(iter(self.words), "")
+
+    @property
+    def lock(self) -> tuple[str, str]:
         """Of two daemons with the same lock, bin/start runs only the first."""
-        return self.own_lock or Path(next(iter(self.words), "")).name
+        return self.host, self.own_lock or f"{Path(self.program).name}.lock"
 
     @property
     def words(self) -> list[str]:
@@ -49,9 +61,18 @@ class Command:
         )
 
     def option(self, name: str) -> str | None:
+        """The word after it. Where it is given twice, BOINC's programs take the last."""
+        return next(reversed(self.options(name)), None)
+
+    def options(self, name: str) -> list[str]:
         words = [*self.words, ""]
-        flags = (f"-{name}", f"--{name}")
-        return next((words[i + 1] for i, word in enumerate(words) if word in flags), None)
+        return [words[i + 1] for i, word in enumerate(words) if word in (f"-{name}", f"--{name}")]
+
+    def has(self, name: str) -> bool:
+        return bool(self.options(name))
+
+    def serves(self, app: str) -> bool:
+        return (self.option("app") or "").casefold() == app.casefold()
 
 
 class Project:
@@ -66,17 +87,13 @@ class Project:
             raise InputError(f"{self.config_path} has no <config> inside <boinc>")
         self._config = config
         self.commands = [
-            Command(
-                entry.findtext("cmd") or "",
-                entry.tag == "daemon",
-                (entry.findtext("lock_file") or entry.findtext("output") or "").strip(),
-            )
+            self._command(entry)
             for entry in root.iter("daemon", "task")
-            if not is_on(entry.find("disabled"))
+            if _text(entry, "disabled") in ("", "0")
         ]
         self.download_dir = self.directory / self.required("download_dir")
         self.upload_dir = self.directory / self.required("upload_dir")
-        self._fanout = int(self.number("uldl_dir_fanout", 1024))
+        self._fanout = int(self.number("uldl_dir_fanout"))
         self.create_work = self.directory / "bin" / "create_work"
 
     @property
@@ -85,7 +102,7 @@ class Project:
 
     @property
     def scheduler_log(self) -> Path:
-        default = f"log_{self.setting('host') or socket.gethostname().partition('.')[0]}"
+        default = f"log_{self.setting('host') or this_host()}"
         return self.directory / (self.setting("log_dir") or default) / "scheduler.log"
 
     @property
@@ -94,8 +111,15 @@ class Project:
         paths = sorted(self.directory.glob("log_*/scheduler.log"))
         return list({path.resolve(): path for path in paths if path.exists()}.values())
 
+    def moved_outputs(self, app: str) -> Path:
+        """The folder to which 1.6's sample_assimilator moves the app's canonical outputs."""
+        given = (c.option("outdir") for c in self.commands if c.runs("assim") and c.serves(app))
+        # Daemons run in tmp_<host>.
+        folder = self.directory / f"tmp_{this_host()}" / next(filter(None, given), "../results")
+        return Path(os.path.normpath(folder))
+
     def setting(self, name: str) -> str:
-        return (self._config.findtext(name) or "").strip()
+        return _text(self._config, name)
 
     def required(self, name: str) -> str:
         if not self.setting(name):
@@ -112,13 +136,34 @@ class Project:
         return number
 
     def flag(self, name: str) -> bool:
-        return is_on(self._config.find(name))
+        return is_on(_last(self._config, name))
 
     def download_path(self, name: str) -> Path:
         return self.download_dir / hashed_name(name, self._fanout)
 
     def upload_path(self, name: str) -> Path:
         return self.upload_dir / hashed_name(name, self._fanout)
+
+    def _command(self, entry: etree._Element) -> Command:
+        output = _text(entry, "output")
+        by_output = f"{output}.lock" if output and not output.startswith("/dev/") else ""
+        return Command(
+            entry.findtext("cmd") or "",
+            entry.tag == "daemon",
+            _text(entry, "lock_file") or by_output,
+            _text(entry, "host") or self.setting("host"),
+            entry.find("disabled") is not None and not _text(entry, "disabled"),
+        )
+
+
+def _last(parent: etree._Element, tag: str) -> etree._Element | None:
+    """Of an element that is given twice, BOINC keeps the last."""
+    return next(reversed(parent.findall(tag)), None)
+
+
+def _text(parent: etree._Element, tag: str) -> str:
+    element = _last(parent, tag)
+    return "" if element is None else (element.text or "").strip()
 
 
 def hashed_name(name: str, fanout: int) -> str:

@@ -1,11 +1,12 @@
 """The validator's verdicts: whether two runs of one job agree, judging by their output files.
 
 It starts anew for every verdict, so it imports modules that need no NumPy, not their packages.
-The job may be older than the spec, so it reads what it can and demands no metric in particular.
+The job may be older than the spec, so it demands no metric that both runs lack.
 """
 
 import math
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 from generator.programs.forms import OutCountError, field_reading, standard_fields
 from generator.programs.markers import read_marked
-from generator.programs.outputs import UnreadableError, read_output
+from generator.programs.outputs import MAX_OUTPUT_BYTES, UnreadableError, read_output
 from generator.programs.quantities import quantity
 from generator.programs.truncation import check_complete
 from generator.programs.units import Label
@@ -55,24 +56,88 @@ class Rule(NamedTuple):
         return abs(one - other) <= bound * (1 + 1e-9)
 
 
-def uploaded_metrics(
-    rules: Sequence[Rule], paths: Sequence[str], upload_dir: str
-) -> dict[str, float]:
-    """A file that a host left out is empty. Raises OSError if the fault may be the server's."""
-    sizes = [_size(path) for path in paths]
-    if None in sizes:
-        with os.scandir(upload_dir) as entries:
-            if not any(entries):
-                raise OSError(f"{upload_dir} is empty; is its disk mounted?")
+class Uploads(NamedTuple):
+    """Judges results by their files' paths. Raises OSError if a fault may be the server's."""
 
-    @cache
-    def text(place: int) -> str:
-        try:
-            return read_output(Path(paths[place])) or ""
-        except UnreadableError:
-            return ""
+    rules: Sequence[Rule]
+    file_count: int  # in the output template
+    upload_dir: str
+    open_names: Sequence[str] = ()
+    moved_dir: str = ""  # where an assimilator may have moved a canonical result's files
+    needs_same_metrics: bool = False
 
-    return readable_metrics(rules, text, sizes)
+    def check(self, paths: Sequence[str]) -> str | None:
+        """Why a result is rejected, if it is."""
+        return None if self._metrics(self._or_moved(paths)) else "no metric can be read"
+
+    def compare(self, paths: Sequence[str], other_paths: Sequence[str]) -> str | None:
+        """Why two results differ, if they do. A canonical result is given second."""
+        other_paths = self._or_moved(other_paths)
+        one, other = self._metrics(paths), self._metrics(other_paths)
+        if objection := disagreement(self.rules, one, other, self.needs_same_metrics):
+            return objection
+        ignored = {rule.name for rule in self.rules if not rule.compares}
+        has_any_to_compare = any(rule.compares and not rule.measured for rule in self.rules)
+        if one.keys() - ignored or (one and not has_any_to_compare):
+            return None
+        contents = [_content(path) for path in paths]
+        if None in contents or not any(contents) or contents != [*map(_content, other_paths)]:
+            return "neither gives a metric to compare, and their files are not the same text"
+        return None
+
+    def _metrics(self, paths: Sequence[str]) -> dict[str, float]:
+        """A file that a host left out is empty."""
+        sizes = [_size(path) for path in paths]
+        if None in sizes:
+            with os.scandir(self.upload_dir) as entries:
+                if not any(entries):
+                    raise OSError(f"{self.upload_dir} is empty; is its disk mounted?")
+
+        @cache
+        def text(place: int) -> str:
+            try:
+                return read_output(Path(paths[place])) or ""
+            except UnreadableError:
+                return ""
+
+        rules = self.rules
+        if len(paths) != self.file_count:
+            # The job had another template, so a marker may be in any of its files.
+            marked = [rule for rule in rules if rule.after]
+            rules = [*(r._replace(file=n) for n in range(len(paths)) for r in marked), *rules]
+        return readable_metrics(rules, text, sizes)
+
+    def _or_moved(self, paths: Sequence[str]) -> Sequence[str]:
+        """A replica may come after the assimilator has moved the canonical result's files."""
+        if len(paths) != len(self.open_names) or any(map(os.path.lexists, paths)):
+            return paths
+        unit = re.sub(r"_\d+(_r\d+)?_\d+$", "", os.path.basename(paths[0]))
+        with suppress(FileNotFoundError), os.scandir(self.moved_dir) as batches:
+            for batch in batches:
+                moved = [f"{batch.path}/{unit}__file_{name}" for name in self.open_names]
+                if any(map(os.path.isfile, moved)):
+                    return moved
+        return paths
+
+
+def _content(path: str) -> bytes | None:
+    """A digest of the file, unpacked if it is small enough. None if it is damaged."""
+    import gzip
+    import hashlib
+    import zlib
+
+    if not (size := _size(path)):
+        return b""
+    with open(path, "rb") as file:
+        if size <= MAX_OUTPUT_BYTES and file.peek(2).startswith(b"\x1f\x8b"):
+            try:
+                data = gzip.GzipFile(fileobj=file).read(MAX_OUTPUT_BYTES + 1)
+            except (EOFError, gzip.BadGzipFile, zlib.error):
+                return None
+            if len(data) <= MAX_OUTPUT_BYTES:
+                return data and hashlib.sha256(data).digest()
+            file.seek(0)
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _size(path: str) -> int | None:
@@ -149,9 +214,12 @@ def _place_name(place: int) -> str:
 
 
 def disagreement(
-    rules: Sequence[Rule], one: dict[str, float], other: dict[str, float]
+    rules: Sequence[Rule],
+    one: dict[str, float],
+    other: dict[str, float],
+    needs_same_metrics: bool = True,
 ) -> str | None:
-    """One run may give more metrics than the other, as a newer version of the program would."""
+    """Without `needs_same_metrics`, one run may give more of them than the other."""
     possible = {rule.name: [rule] for rule in rules}
     plain = [rule for rule in rules if rule.is_plain and not rule.measured]
     if (one | other).keys() - possible.keys():
@@ -163,7 +231,8 @@ def disagreement(
             return f"only one of them gives {name}"
         if not any(rule.allows(one[name], other[name]) for rule in possible.get(name, plain)):
             return f"{name} is {one[name]!r} and {other[name]!r}"
-    has_evidence = any(rule.compares for name in fewer for rule in possible.get(name, plain))
-    if len(fewer) < len(more) and not has_evidence:
-        return f"only one of them gives {min(more.keys() - fewer.keys())}"
-    return None
+    compared = {name for name in more if any(r.compares for r in possible.get(name, plain))}
+    lacking = more.keys() - fewer.keys()
+    if compared & fewer.keys():
+        lacking &= compared if needs_same_metrics else set()
+    return f"only one of them gives {min(lacking)}" if lacking else None

@@ -6,7 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from boinc_bridge import validator_main
+from boinc_bridge import release, validator_main
 from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.project import Project
 from boinc_bridge.replicas import Rule
@@ -19,13 +19,20 @@ from specs.spec import MEASURED, Tolerance
 _SCRIPT = """#!/bin/sh
 # Written by `kotree validator`. Run that again after changing the spec's metrics.
 {command} "$@"
-# BOINC rejects work on any status but 0 and 3, even if Python is missing or was killed.
 case $? in
     0) exit 0 ;;
     {refused}) exit 1 ;;
-    *) exit 3 ;;
 esac
+# There is no verdict: Python is missing or was killed, or the files cannot be read just now.
+{postpone}
 """
+TRY_LATER = "exit 3"
+_WAIT = """\
+# This server rejects work on any status but 0, so the validator waits for the fault to be mended.
+echo "kotree: no verdict; trying again in 30 s" >&2
+sleep 30
+exec "$0" "$@\""""
+_BUNDLED_OUTPUT = "kotree_results"
 
 
 class Validator:
@@ -34,6 +41,12 @@ class Validator:
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", self._app):
             raise InputError(f"BOINC passes '{self._app}' to a shell; use letters, digits and ._-")
         self._template = OutputTemplate(project, self._app)
+        trivial = f"use: sample_trivial_validator --app {self._app}"
+        if _BUNDLED_OUTPUT in self._template.open_names:
+            raise InputError(
+                f"'{self._app}' returns many jobs in one file, and the daemon compares them one by "
+                f"one; {trivial}"
+            )
         self._actions = {"--compare_script": "compare"}
         if reject_unreadable:
             self._actions["--init_script"] = "check"
@@ -41,36 +54,30 @@ class Validator:
         seen = {rule.name for rule in self.rules}
         reported = [metric.name for metric in spec.reported_metrics]
         self.unseen = [name for name in reported if name not in {*seen, *MEASURED}]
-        compared = [rule for rule in self.rules if not rule.measured]
+        self.compared = compared = [rule for rule in self.rules if not rule.measured]
         # The daemon takes these from what @score prints, if it prints them all.
         self.maybe_scored = [rule.name for rule in compared if spec.score and rule.is_plain]
-        if not self._template.open_names or seen <= set(MEASURED):
+        self.maybe_in_stderr = [rule.name for rule in compared if rule.is_plain and not spec.score]
+        if not self._template.open_names or not compared:
             raise InputError(
                 f"no metric is in a file of {self._template.path}, and a validator's script sees "
-                f"nothing else; use: sample_trivial_validator --app {self._app}"
+                f"nothing else, while the daemon also compares standard error; {trivial}"
             )
-        if reject_unreadable and len(self.maybe_scored) == len(compared):
+        if len(self.maybe_scored) == len(compared):
             raise InputError(
-                "a validator cannot run @score, so --reject-unreadable could reject every result; "
-                "leave it out, or add a @metric that is read `from` an output file"
+                "a validator cannot run @score, so it could reject every result; add a @metric "
+                f"that is read `from` an output file, or leave it to the daemon and {trivial}"
             )
 
     @property
     def scripts(self) -> dict[Path, str]:
-        settings = {
-            "rules": [rule._asdict() for rule in self.rules],
-            "file_count": len(self._template.open_names),
-            "upload_dir": str(self._project.upload_dir),
-        }
-        # Without site-packages and the environment, Python starts in half the time.
-        python = [sys.executable, "-I", "-S", validator_main.__file__]
-        return {
-            self._path(action): _SCRIPT.format(
-                command=shlex.join([*python, action, json.dumps(settings)]),
-                refused=validator_main.REFUSED,
-            )
-            for action in self._actions.values()
-        }
+        return {self._path(action): self._script(action) for action in self._actions.values()}
+
+    def outdated_scripts(self) -> list[str]:
+        """The text of each installed one that differs from what would be written now."""
+        actions = [action for action in ("compare", "check") if self._path(action).exists()]
+        texts = {action: self._path(action).read_text("utf-8", "replace") for action in actions}
+        return [text for action, text in texts.items() if text != self._script(action)]
 
     @property
     def words(self) -> list[str]:
@@ -86,6 +93,23 @@ class Validator:
                     file.write(text.encode())
             except OSError as error:
                 raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+    def _script(self, action: str) -> str:
+        settings = {
+            "rules": [rule._asdict() for rule in self.rules],
+            "file_count": len(self._template.open_names),
+            "upload_dir": str(self._project.upload_dir),
+            "open_names": self._template.open_names,
+            "moved_dir": str(self._project.moved_outputs(self._app)),
+            "needs_same_metrics": True,
+        }
+        # Without site-packages and the environment, Python starts in half the time.
+        python = [sys.executable, "-I", "-S", validator_main.__file__]
+        return _SCRIPT.format(
+            command=shlex.join([*python, action, json.dumps(settings)]),
+            refused=validator_main.REFUSED,
+            postpone=_WAIT if release.can_postpone(self._project) is False else TRY_LATER,
+        )
 
     def _path(self, action: str) -> Path:
         return self._project.directory / "bin" / f"kotree_{action}_{self._app}"

@@ -10,28 +10,21 @@ REFUSED = 10
 
 
 def main(action: str, settings_text: str, *paths: str) -> int:
-    from boinc_bridge.replicas import Rule, disagreement, uploaded_metrics
+    from boinc_bridge.replicas import Rule, Uploads
 
+    # Scripts that an older kotree installed lack some of the settings.
     settings = json.loads(settings_text)
-    rules = [Rule(**fields) for fields in settings["rules"]]
-
-    def read(own_paths: tuple[str, ...]) -> dict[str, float]:
-        return uploaded_metrics(rules, own_paths, settings["upload_dir"])
+    uploads = Uploads(**settings | {"rules": [Rule(**fields) for fields in settings["rules"]]})
 
     def log(message: str) -> None:
         print(f"kotree: {' '.join(map(os.path.basename, paths))}: {message}", file=sys.stderr)
 
     try:
         if action == "check":
-            # With other files than the template has now, we may be looking in the wrong one.
-            is_readable = read(paths) or len(paths) != settings["file_count"]
-            objection = None if is_readable else "no metric can be read"
+            objection = uploads.check(paths)
         else:
             # Both results belong to one work unit, so they have as many files.
-            one, other = read(paths[: len(paths) // 2]), read(paths[len(paths) // 2 :])
-            objection = disagreement(rules, one, other)
-            if not one and not other:
-                log("neither gives a metric, so they pass unchecked")
+            objection = uploads.compare(paths[: len(paths) // 2], paths[len(paths) // 2 :])
     except OSError as error:
         log(f"postponed: {error}")
         return 1

@@ -26,11 +26,11 @@ class DaemonCall:
 
     values: dict[str, Any]  # by the names of that function's parameters
     parameters: list[Any]  # as its parser describes them
+    given: frozenset[str]  # the names of those that the user gave, and did not leave to a default
 
     @property
     def spec_files(self) -> list[Path]:
-        [name] = [each.name for each in self.parameters if each.param_type_name == "argument"]
-        return _listed(self.values[name])
+        return list(self.values["spec_files"])
 
     @property
     def options(self) -> "Options":
@@ -38,12 +38,14 @@ class DaemonCall:
 
         given = self.values
         return Options(
-            given["assimilate"] == flags.Assimilate.WATCH,
-            given["name_prefix"],
-            given["batch"],
-            given["priority"],
-            given["archive"],
-            credit=given.get("credit"),
+            watch=given["assimilate"] == flags.Assimilate.WATCH,
+            name_prefix=given["name_prefix"],
+            batch=given["batch"],
+            priority=given["priority"],
+            archive=given["archive"],
+            archive_bytes=flags.read_archive_size(given["archive_size"]),
+            credit=given["credit"],
+            keywords=flags.read_keywords(given["keywords"]),
         )
 
     @property
@@ -74,7 +76,10 @@ def with_daemon_options(command: Callable[..., None]) -> Callable[..., None]:
     def run(context: Context, **given: Any) -> None:
         values = {name: given.pop(name) for name in taken}
         flags.read_stop(None, None, values["until"], None)
-        command(DaemonCall(values, [p for p in context.command.params if p.name in taken]), **given)
+        parameters = [each for each in context.command.params if each.name in taken]
+        sources = {name: context.get_parameter_source(name) for name in taken}
+        chosen = (name for name, source in sources.items() if source and source.name != "DEFAULT")
+        command(DaemonCall(values, parameters, frozenset(chosen)), **given)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
@@ -87,10 +92,6 @@ def with_daemon_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _spelled(parameter: Any, value: Any) -> Iterator[str]:
     """The words that give a parameter this value."""
     if value is None or value == parameter.default:
@@ -98,7 +99,7 @@ def _spelled(parameter: Any, value: Any) -> Iterator[str]:
     if isinstance(value, bool):
         yield (parameter.opts if value else parameter.secondary_opts)[0]
         return
-    for item in _listed(value):
+    for item in value if isinstance(value, list | tuple) else [value]:
         if parameter.param_type_name == "option":
             yield parameter.opts[0]
         yield str(item.absolute() if isinstance(item, Path) else item)

@@ -1,6 +1,7 @@
 """`kotree doctor`."""
 
 from dataclasses import asdict
+from tempfile import TemporaryDirectory
 
 from typer import Exit
 
@@ -14,23 +15,26 @@ def doctor(call: DaemonCall, json: flags.Json = False) -> None:
 
     It changes nothing. The daemon's options go into the entry.
     """
-    from boinc_bridge.doctor import daemon_entry, examine
-    from boinc_bridge.findings import Finding, Severity, gravest_first
+    from boinc_bridge.doctor import daemon_entry, examine, store
+    from boinc_bridge.findings import gravest_first
     from boinc_bridge.project import Project
-    from generator.store.database import database_url, without_password
+    from generator import Study
+    from generator.store.spec_files import SpecFiles
     from specs import load_spec
 
-    specs = [load_spec(path) for path in call.spec_files]
-    project = Project(call.values["project_dir"])
-    findings = [finding for spec in specs for finding in examine(spec, project, call.options)]
-    url = database_url(call.values["db"])
-    if without_password(url) != url:
-        problem = "the entry leaves out our database's password, which any process list would show"
-        fix = "put it in the ~/.pgpass of the project's owner"
-        findings.append(Finding(Severity.WARNING, problem, fix))
+    given = call.values
+    specs, project = [load_spec(path) for path in call.spec_files], Project(given["project_dir"])
+    findings = list(store.findings(given["db"], project))
+    # Both refuse what the daemon would. Opening the real database could migrate it.
+    with TemporaryDirectory() as empty:
+        SpecFiles(call.spec_files, f"{empty}/none.db", given["study"])
+    for spec in specs:
+        if given["policy"]:
+            Study(spec, given["policy"], sampler=given["sampler"])
+        findings += examine(spec, project, call.options, confirm=given["confirm"])
     findings = gravest_first(findings)
-    entry = daemon_entry(call.words, call.values["study"] or specs[0].application)
-    ok = all(finding.severity == Severity.WARNING for finding in findings)
+    entry = daemon_entry(call.words, (given["study"] or [specs[0].application])[0])
+    ok = not any(finding.is_grave for finding in findings)
     if json:
         text.print_json({"ok": ok, "findings": [asdict(f) for f in findings], "daemon": entry})
     else:

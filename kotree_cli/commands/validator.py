@@ -35,12 +35,24 @@ def validator(
         text.print_json({"scripts": scripts, "not_compared": made.unseen, "daemon": entry})
         return
     for name in made.unseen:
-        print(f"warning: {name} is in no output file, so it is not compared", file=sys.stderr)
+        print(
+            f"warning: {name} is in no output file, so only the daemon compares it", file=sys.stderr
+        )
     for name in made.maybe_scored:
         print(
             f"warning: a validator cannot run @score, so {name} is compared only if an output "
             "file gives it",
             file=sys.stderr,
         )
+    if made.maybe_in_stderr and len(made.maybe_in_stderr) == len(made.compared):
+        print(
+            "warning: the scripts never see standard error. If the program prints its metrics "
+            "there, they would reject honest results, so keep sample_trivial_validator",
+            file=sys.stderr,
+        )
     print(f"Wrote {' and '.join(scripts)}.")
+    print(
+        "The daemon compares replicas under any validator. With this one, a wrong result also "
+        "gets no credit, and BOINC sends another copy at once."
+    )
     print(f"For <daemons> in config.xml, in place of the app's present validator:\n{entry}")

@@ -79,15 +79,20 @@ def run(action, *texts):
         # From before the spec gained a metric or a parameter, or from two versions of the program.
         ("a=1", "a=1.001", True),
         ("a=1", "a=2", False),
-        ("a=1", "a=1 b=2 c=3", True),
+        ("a=1 b=2", "a=1 b=2 c=3", True),
         ('<out params="">100</out>', '<out params="">101</out>', True),
-        ("<out>1 2</out>", "<out>1 2 3</out>", True),
         ("a=1", "b=1", False),
         # Unreadable.
         ("a=1 b=2 c=3", "c=3", False),
         ("a=1 b=2 c=3", "oops", False),
         ("a=1 b=2 c=3", None, False),
-        ("diverged at 10:15", "diverged at 11:40", True),
+        ("a=1 b=2 c=3", "a=1 b=**** c=3", False),
+        ("a=1 b=2 c=3", "a=1 c=3", False),
+        ("diverged at 10:15", "diverged at 11:40", False),
+        ("c=3 score 1", "c=3 score 2", False),
+        ("<out>1 2</out>", "<out>1 2 3</out>", False),
+        ("", "", False),
+        ("diverged", "diverged", True),
     ],
 )
 def test_replicas_agree_within_the_tolerances(one, other, agree):
@@ -109,6 +114,8 @@ def test_several_files_of_which_some_are_optional():
     assert passes("compare", MARKED, "step 1 step 2", "E 5", "step 1 step 3", "E 4 E 5")
     assert not passes("compare", MARKED, "step 1", "E 5", "step 1", "E 6")
     assert passes("compare", MARKED, "step 1", "step 1")  # the template has since gained a file
+    assert not passes("compare", MARKED, "E 5", "E 6")  # and a marker was then in another
+    assert passes("compare", MARKED, "E 5 at 10:15", "E 5 at 11:40")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +124,8 @@ def test_several_files_of_which_some_are_optional():
         (["a=1 b=2 c=3", None], True),
         (["noise", "b=nan"], True),
         (['<out params="1, 2, 3">1</out>', ""], True),
-        (["from another template"], True),
+        (["a=1 from another template"], True),
+        (["from another template"], False),
         (["a=****", "cpu_time=3"], False),
         (["", None], False),
     ],
@@ -203,16 +211,76 @@ def test_gzipped_uploads_are_compared():
     assert verdicts == [0, 1, 1]
 
 
+def test_files_with_no_metric_agree_only_if_they_unpack_to_the_same():
+    install("@metric a")
+    whole = gzip.compress(b"diverged", mtime=1)
+    saved = {"one": whole, "same": gzip.compress(b"diverged", mtime=2), "cut": whole[:-6]}
+    for name, data in (saved | {"other": gzip.compress(b"3.46")}).items():
+        Path("upload", name).write_bytes(data)
+    pairs = [("one", "same"), ("one", "other"), ("cut", "cut")]
+    arguments = python_command("compare")[-2:]
+    verdicts = [validator_main.main(*arguments, f"upload/{a}", f"upload/{b}") for a, b in pairs]
+    assert verdicts == [0, validator_main.REFUSED, validator_main.REFUSED]
+
+
+@pytest.mark.parametrize(("option", "folder"), [("", "results"), ("--outdir ../kept", "kept")])
+def test_a_late_replica_is_compared_with_files_that_the_assimilator_moved(option, folder):
+    entry = f"<daemon><cmd>sample_assimilator --app sweep {option}</cmd></daemon></boinc>"
+    Path("config.xml").write_text(Path("config.xml").read_text().replace("</boinc>", entry))
+    install()
+    Path(folder, "0").mkdir(parents=True)
+    Path(folder, "0", "sweep_t_7__file_log").write_text("a=1")
+    canonical = [f"upload/sweep_t_7_0_r55_{place}" for place in (0, 1)]
+
+    def verdict(action, *paths):
+        return validator_main.main(*python_command(action)[-2:], *paths)
+
+    assert verdict("compare", *upload("a=1", None), *canonical) == verdict("check", *canonical) == 0
+    assert verdict("compare", *upload("a=2", None), *canonical) == validator_main.REFUSED
+    # A replica that uploads nothing does not get those files for its own.
+    nothing = [f"upload/sweep_t_7_2_r66_{place}" for place in (0, 1)]
+    assert verdict("compare", *nothing, *canonical) == validator_main.REFUSED
+
+
+def test_a_server_that_cannot_postpone_is_kept_waiting_for_a_verdict(monkeypatch):
+    Path("bin/script_validator").write_bytes(b"\x7fELF as in 1.4.7")
+    Path("bin/script_validator").chmod(0o755)
+    install()
+    Path("bin/kotree_compare_sweep").rename("mended")
+    monkeypatch.setattr(sys, "executable", "/moved/python")
+    install()
+    # While the script sleeps, someone runs `kotree validator` again.
+    Path("sleep").write_text("#!/bin/sh\nmv mended bin/kotree_compare_sweep\n")
+    Path("sleep").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+    finished = run("compare", "a=1", "a=1")
+    assert (finished.returncode, "no verdict" in finished.stderr) == (0, True)
+    assert run("compare", "a=1", "a=2").returncode == 1
+    Path("bin/script_validator").write_bytes(b"\x7fELF init script return transient error")
+    install()
+    assert run("compare", "a=1", "a=1").returncode == 3
+
+
+def test_an_app_that_returns_bundles_is_left_to_the_daemon():
+    reference = "<file_ref><open_name>kotree_results</open_name></file_ref>"
+    Path("templates/sweep_out").write_text(f"<result>{reference}</result>")
+    Path("spec").write_text(HEAD + METRICS)
+    finished = kotree("validator", "spec", "--project", ".")
+    assert (finished.code, "sample_trivial_validator" in finished.err) == (2, True)
+
+
 def test_what_a_score_prints_is_not_compared():
     scored = HEAD + '@score rate\n@metric a\n@metric b from score after "b"\n'
     Path("spec").write_text(scored)
     finished = kotree("validator", "spec", "--project", ".")
-    assert "cannot run @score, so a is compared only if" in finished.err
-    assert "b is in no output file" in finished.err
-    finished = kotree("validator", "spec", "--project", ".", "--reject-unreadable")
     assert (finished.code, "could reject every result" in finished.err) == (2, True)
     Path("spec").write_text(scored + "@metric c from log size")
-    assert kotree("validator", "spec", "--project", ".", "--reject-unreadable").code == 0
+    finished = kotree("validator", "spec", "--project", ".", "--reject-unreadable")
+    assert (finished.code, "cannot run @score, so a is compared only if" in finished.err) == (
+        0,
+        True,
+    )
+    assert "b is in no output file" in finished.err
 
 
 def test_the_command():

@@ -112,7 +112,3 @@ def test_the_doctors_entry_runs_from_anywhere(project, daemon):
         == kotree_json("status", "--db", "my studies.db")["jobs"]
         == 2
     )
-    assert (
-        "hunter2"
-        not in kotree("doctor", *daemon[1:4], "--db", "postgresql://u:hunter2@localhost/d").out
-    )

@@ -1,0 +1,183 @@
+"""Whether the study's jobs can be made, can run, and can return their metrics."""
+
+import re
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boinc_bridge.collection import STDOUT_NAMES
+from boinc_bridge.doctor.deployment import Deployment
+from boinc_bridge.findings import Finding, Severity
+from boinc_bridge.options import Names
+from boinc_bridge.program_checks import on_project
+from boinc_bridge.project import is_on
+from boinc_bridge.submission import Refusal, Submitter
+from generator import Jobs, Study
+from generator.forecasts.loading import with_job_forecasts
+from generator.programs.scoring import SCORE
+from specs import InputError, Spec
+from specs.spec import MEASURED
+
+_SAMPLE_JOBS = 200
+_DAY = 86400
+_ENOUGH_RESULTS = 10
+_MAX_NBYTES = re.compile(rb"<max_nbytes>\s*([^<\s]*)")
+
+
+def findings(deployment: Deployment) -> Iterator[Finding]:
+    """Builds some jobs, without sending them."""
+    spec, project, options = deployment.spec, deployment.project, deployment.options
+    try:
+        names = Names(options.name_prefix or spec.application, "0" * 8)
+        submitter = Submitter(spec, project, options, names)
+        jobs = _sample_jobs(spec)
+        orders = list(submitter.orders(jobs))
+    except InputError as error:
+        fix = "correct that; docs/boinc.md shows templates to start from"
+        yield Finding(Severity.FATAL, str(error), fix)
+        return
+    for refusal in [order for order in orders if isinstance(order, Refusal)][:1]:
+        yield Finding(Severity.FATAL, f"a job cannot be sent: {refusal.reason}", "change the spec")
+    template = submitter.input_template
+    if (quorum := int(template.own.get("min_quorum", 1))) > spec.quorum:
+        yield Finding(
+            Severity.WARNING,
+            f"{template.path} asks for a quorum of {quorum}, and the spec's {spec.quorum} "
+            "replaces it",
+            f"add @quorum {quorum} to keep it",
+        )
+    if not deployment.has_runner:
+        yield from _sources(deployment, submitter.output_template.path)
+        yield from _standard_error(deployment)
+    yield from _output_limits(deployment, submitter.output_template.path)
+    yield from _disk(deployment, submitter, jobs)
+    yield from _daily_quota(deployment, jobs)
+    yield from on_project(spec, project, submitter, jobs)
+
+
+def _sample_jobs(spec: Spec) -> Jobs:
+    """Half of them have the empty choices and cells that the command uses, however rare."""
+    jobs = Study(spec, "rnd").ask(_SAMPLE_JOBS)
+    params, cases, with_empty_cell = jobs.params.copy(), jobs.cases.copy(), []
+    for name in {field.name for word in spec.command for field in word.fields}:
+        if name in spec.space.names:
+            index = spec.space.names.index(name)
+            if "" in (choices := spec.space.parameters[index].choices):
+                params[::2, index] = choices.index("")
+        elif spec.cases and spec.cases.table.find(name) is not None:
+            cells = list(spec.cases.text(name, np.arange(len(spec.cases))))
+            with_empty_cell += [cells.index("")] if "" in cells else []
+    if with_empty_cell:
+        cases[::2] = np.resize(sorted(with_empty_cell), len(cases[::2]))
+    return replace(jobs, params=params, cases=cases)
+
+
+def _sources(deployment: Deployment, template: Path) -> Iterator[Finding]:
+    spec, returned = deployment.spec, {*deployment.output_names, "stderr"}
+    if returned & set(STDOUT_NAMES):
+        returned.add("stdout")
+    if spec.score:
+        returned.add(SCORE)
+    for metric in spec.metrics:
+        if metric.marker and (source := metric.marker.source) not in returned:
+            fix = f"add an output with <open_name>{source}</open_name> to {template}"
+            if source == "stdout":
+                fix += ", and <stdout_filename>stdout</stdout_filename> to the wrapper's job.xml"
+            problem = f"{metric.name} is read from {source}, which hosts do not return"
+            yield Finding(Severity.FATAL, problem, fix)
+
+
+def _standard_error(deployment: Deployment) -> Iterator[Finding]:
+    files = deployment.output_names
+    if not deployment.project.flag("dont_store_success_stderr") or "stderr" in files:
+        return
+    read = [metric for metric in deployment.spec.reported_metrics if metric.name not in MEASURED]
+    marked = [each.name for each in read if each.marker and each.marker.source == "stderr"]
+    plain = [each.name for each in read if not each.marker]
+    erased = "<dont_store_success_stderr> erases the standard error of every job that succeeds"
+    fix = "remove that from config.xml, or have the program write its metrics to an output file"
+    if lost := marked or ([] if files else plain):
+        yield Finding(Severity.FATAL, f"{erased}, and {lost[0]} is read from there", fix)
+    elif plain:
+        yield Finding(Severity.WARNING, f"{erased}, so {plain[0]} is lost if printed there", fix)
+
+
+def _output_limits(deployment: Deployment, template: Path) -> Iterator[Finding]:
+    outputs = deployment.output_template.iter("file_info")
+    limits = [(output.findtext("max_nbytes") or "").strip() for output in outputs]
+    if any(not limit.strip("0.") for limit in limits):
+        yield Finding(
+            Severity.ERROR,
+            f"an output of {template} has no <max_nbytes> above 0, so clients fail every job that "
+            "writes to it",
+            "give each <file_info> one, such as <max_nbytes>1e8</max_nbytes>",
+        )
+        return
+    results = deployment.tables.results if deployment.tables else []
+    exceeded = (_MAX_NBYTES.findall(each.limits_exceeded or b"") for each in results)
+    # Those that ran under other limits say nothing of today's.
+    if limits and (count := list(exceeded).count([limit.encode() for limit in limits])):
+        yield Finding(
+            Severity.ERROR if 2 * count > len(results) else Severity.WARNING,
+            f"{count} of the app's last {len(results)} results failed because an output was "
+            "larger than its <max_nbytes>",
+            f"raise it in {template}, and restart the daemon",
+        )
+
+
+def _disk(deployment: Deployment, submitter: Submitter, jobs: Jobs) -> Iterator[Finding]:
+    """A client counts the inputs that it copies into the job's folder, but not those it links."""
+    spec = deployment.spec
+    if not spec.disk:
+        return
+    linked = {
+        (reference.findtext("open_name") or "").strip()
+        for reference in deployment.input_template.iter("file_ref")
+        if not is_on(reference.find("copy_file")) and not deployment.has_runner
+    }
+    spec = with_job_forecasts(spec, {reference.name for reference in spec.disk.references})
+    assert spec.disk
+    bounds = spec.disk.evaluate(spec.lookup(jobs.params, jobs.cases), len(jobs)).tolist()
+    for call, bound in zip(submitter.calls(jobs), bounds, strict=True):
+        size = sum(
+            content.stat().st_size if isinstance(content, Path) else len(content)
+            for name, content in call.files.items()
+            if name not in linked
+        )
+        if size > bound >= 1:
+            yield Finding(
+                Severity.ERROR,
+                f"@disk comes to {bound:,.0f} bytes for a job whose inputs alone have {size:,}, so "
+                "clients would stop it",
+                "raise @disk above the inputs and all that the program writes, or remove it",
+            )
+            return
+
+
+def _daily_quota(deployment: Deployment, jobs: Jobs) -> Iterator[Finding]:
+    """Each valid result raises a host's quota by one, but one error puts it back."""
+    spec, quota = deployment.spec, deployment.project.number("daily_result_quota")
+    results = deployment.tables.results if deployment.tables else []
+    measured = [each.elapsed for each in results if each.succeeded and each.elapsed > 0]
+    if deployment.has_runner and spec.bundle in (None, "auto"):
+        return
+    if len(measured) >= _ENOUGH_RESULTS:
+        seconds = statistics.fmean(measured)
+    elif spec.initial_length or spec.predict:
+        bundle = spec.bundle if isinstance(spec.bundle, int) else 1
+        seconds = bundle * float(jobs.expected_flops.mean()) / spec.reference_speed
+    else:
+        return
+    # No client starts tasks faster than one a second.
+    if 0 < quota < (needed := _DAY / max(seconds, 1)):
+        yield Finding(
+            Severity.WARNING,
+            f"work units take about {seconds:.3g} s, so a core can run {needed:,.0f} a day, and "
+            f"<daily_result_quota> is {quota:,.0f}. After one failed job, a host that is past "
+            "that gets no more until the next day",
+            f"raise it to {2 * needed:.0f} in config.xml, or put several jobs in a unit with "
+            "@bundle",
+        )
