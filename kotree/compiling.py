@@ -96,6 +96,14 @@ def compiled_helper(function: _Function) -> _Function:
     """Compiles a function that allocates nothing, and is inlined in any kernel that calls it.
 
     Counting references to every array that it is handed would make them four times slower, and
-    `_nrt=False` is how Numba's own library avoids that.
+    `_nrt=False` is how Numba's own library avoids that. The option is private, so it may go.
     """
-    return cached_njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+    uncounted = {"_nrt": False} if _has_option("_nrt") else {}
+    return cached_njit(forceinline=True, error_model="numpy", **uncounted)(function)
+
+
+@cache
+def _has_option(name: str) -> bool:
+    """Numba would refuse an unknown one only when it first compiles the function."""
+    target = getattr(njit(lambda: None), "targetdescr", None)
+    return hasattr(getattr(target, "options", None), name)

@@ -1,9 +1,11 @@
 """The Standard Workload Format: a job on each line, in 18 fields, under comments."""
 
 import io
+import logging
 import re
 from array import array
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from zoneinfo import available_timezones
 
@@ -21,12 +23,15 @@ FIELDS = (
     *("request_time", "memory", "status", "user", "group", "application", "queue", "partition"),
     *("preceding", "think_time"),
 )
-_HEADER = re.compile(r'^[ \t"]*;+\s*(UnixStartTime|TimeZoneString)\s*:\s*([^\s,;"]*)', re.I | re.M)
+_HEADER = re.compile(
+    r'^[ \t"]*;+\s*(UnixStartTime|TimeZoneString|TimeZone)\s*:\s*([^\s,;"]*)', re.I | re.M
+)
 _GROUPED = re.compile("[1-9][0-9]{0,2}[.,][0-9]{3}")
 _PARTS_OF_A_JOB = (2, 3, 4)  # the statuses of lines that follow a pre-empted job's own
 _MOST_JOBS = 3_000_000
 _MOST_SECONDS = 4e9  # up to the 2090s, even in Unix time
 _LARGEST = 1e15
+_log = logging.getLogger(__name__)
 
 
 def read_swf(path: Path, *, is_live: bool = False) -> Log:
@@ -159,4 +164,15 @@ def _clock(text: str, source: str) -> tuple[float | None, str]:
     zones = {name.lower(): name for name in available_timezones()}
     if zone.lower() not in zones:
         raise InputError(f"{source}: its TimeZoneString, {quoted(zone)}, is no known time zone")
+    if "timezonestring" not in header and header.get("timezone", "0") != "0":
+        _warn_of_offset(source)
     return float(origin) if origin else None, zones[zone.lower()]
+
+
+@cache  # a live queue is read again and again
+def _warn_of_offset(source: str) -> None:
+    _log.warning(
+        "%s: its TimeZone header knows no summer time and is not used, so hours are in UTC; "
+        "add a header such as '; TimeZoneString: Europe/Paris'",
+        source,
+    )

@@ -33,6 +33,14 @@ SAVED = {
 }
 
 
+def test_an_old_logs_offset_is_not_passed_over_in_silence(caplog):
+    parse_swf("; TimeZone: 32400\n" + CLEAN, "with both")
+    assert caplog.messages == []
+    old = CLEAN.replace("TimeZoneString: Asia/Tokyo", "TimeZone: 32400")
+    assert [parse_swf(old, "old log").zone for _ in range(2)] == ["UTC", "UTC"]
+    assert ["hours are in UTC" in message for message in caplog.messages] == [True]
+
+
 def test_times_become_moments_on_the_clusters_own_clock():
     jobs = parse_swf(CLEAN, "log").jobs
     assert jobs[["start", "end", "cores", "allocated"]].tolist() == [
