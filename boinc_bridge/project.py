@@ -101,11 +101,6 @@ class Project:
         return (self.directory / "stop_daemons").exists()
 
     @property
-    def scheduler_log(self) -> Path:
-        default = f"log_{self.setting('host') or this_host()}"
-        return self.directory / (self.setting("log_dir") or default) / "scheduler.log"
-
-    @property
     def scheduler_logs(self) -> list[Path]:
         """Those that exist now. A scheduler writes to log_<its host>, whatever <log_dir> says."""
         paths = sorted(self.directory.glob("log_*/scheduler.log"))

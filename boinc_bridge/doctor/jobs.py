@@ -33,7 +33,7 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
     try:
         names = Names(options.name_prefix or spec.application, "0" * 8)
         submitter = Submitter(spec, project, options, names)
-        jobs = _sample_jobs(spec)
+        jobs = sample_jobs(spec)
         orders = list(submitter.orders(jobs))
     except InputError as error:
         fix = "correct that; docs/boinc.md shows templates to start from"
@@ -58,7 +58,7 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
     yield from on_project(spec, project, submitter, jobs)
 
 
-def _sample_jobs(spec: Spec) -> Jobs:
+def sample_jobs(spec: Spec) -> Jobs:
     """Half of them have the empty choices and cells that the command uses, however rare."""
     jobs = Study(spec, "rnd").ask(_SAMPLE_JOBS)
     params, cases, with_empty_cell = jobs.params.copy(), jobs.cases.copy(), []
