@@ -33,6 +33,7 @@ SECONDS, SPEED, CORES, LIMIT = 900, 4e9, [1, 2, 4], 100
 HEAD_START = 20  # for the transitioner and the feeder, before the clients call
 STARTS = [0, 6, 12]  # so that one client's first request does not empty the feeder for the next
 SPEC = parse_spec(f"@parameter x real [0 1]\n@metric m\n@goal m\n@reference_speed {SPEED}")
+SETTINGS = Settings(attach_seconds=5, grace=0)
 FIGURES = ("returned", "sent", "timed out", "requests", "without work", "median turnaround")
 
 
@@ -93,7 +94,7 @@ def emulated(workload: Workload, seed: int) -> list[float]:
         # An emulated crash comes halfway on average, and these come at the end.
         return Runs(seconds * (1.0 + crashes), np.zeros((workload.jobs, 1)), crashes)
 
-    fleet = EmulatedFleet(SPEC, next_batch, Project(volunteers, Settings(attach_seconds=5), seed))
+    fleet = EmulatedFleet(SPEC, next_batch, Project(volunteers, SETTINGS, seed))
     sizes = ConstantLength(workload.estimate, LIMIT, workload.deadline)
     study = StudyEngine(SPEC, "rnd", constant=sizes)
     for _ in range(0, SECONDS, workload.period):

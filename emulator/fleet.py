@@ -98,16 +98,21 @@ class SupplyLog(Batch):
 
 
 class EmulatedFleet(VolunteerFleet):
-    """Its jobs go to the spec's app. Several may share a project, whose `advance` serves all."""
+    """Its jobs go to the spec's app, through the runner if the spec has a `@bundle`.
+
+    Several may share a project, whose `advance` serves them all.
+    """
 
     name = "emulator"
 
     def __init__(self, spec: Spec, application: Application, project: Project) -> None:
         self._spec, self._application, self.project = spec, application, project
-        self._row = project.add_owner(
-            self, spec.application, reports_at_once=project.settings.report_immediately
-        )
         self.bundle = spec.bundle or 1
+        self._has_runner, at_once = self.bundle != 1, project.settings.report_immediately
+        self.overhead_seconds = project.settings.start_up if self._has_runner else 0.0
+        self._row = project.add_owner(
+            self, spec.application, reports_at_once=at_once, has_runner=self._has_runner
+        )
         self.load = project.load
         self._metrics = np.empty((0, len(spec.metrics)))  # by job
         self._known = np.zeros(0, dtype=bool)  # by job
@@ -287,11 +292,11 @@ class EmulatedFleet(VolunteerFleet):
         units["flops"], units["true_flops"] = made.expected_flops, true_flops[first]
         units["estimate"] = self.scale * made.expected_flops
         units["bound"] = self.scale * made.bound_flops
-        units["crashes"] = crashes[first] & (made.counts == 1)
-        if len(made) < len(jobs):
+        units["crashes"] = crashes[first] & (not self._has_runner)
+        if self._has_runner:
             parts = np.zeros(len(jobs), PART)
             parts["true_flops"] = true_flops * np.where(crashes, uniform(jobs.seeds, "crash"), 1)
-            parts["bound"], parts["crashes"] = self.scale * jobs.bound_flops, crashes
+            parts["bound"], parts["crashes"] = jobs.bound_flops, crashes
             units["first_part"] = self.project.add_parts(parts) + first
         return units
 

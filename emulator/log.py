@@ -11,7 +11,7 @@ from emulator.project import Project
 from emulator.state import Table
 from emulator.volunteers import HONEST, RANDOM, TOO_BAD
 from generator import Outcomes, State
-from specs.arrays import Batch, Bools, Floats, Ints
+from specs.arrays import Batch, Floats, Ints
 from specs.model import uniform
 
 _CRASHED, _STOPPED = "crashed", "stopped at its time limit"
@@ -53,20 +53,19 @@ class _Runs(Batch):
     hosts: Ints
     builds: Ints
     elapsed: Floats
-    reach: Floats
     stops: Ints
     stopped_flops: Floats
-    bundled: Bools
+    counts: Ints  # of its unit
     parts: Ints
 
 
 def _runs(units: Table, log: Table, entries: Ints) -> _Runs:
     rows = log["job"][entries]
     counts = units["jobs"][rows]
-    bundled, places = counts > 1, np.zeros(len(rows), np.int64)
-    if bundled.any():
+    places = np.zeros(len(rows), np.int64)
+    if (counts > 1).any():
         places = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        entries, rows, bundled = (np.repeat(each, counts) for each in (entries, rows, bundled))
+        entries, rows, counts = (np.repeat(each, counts) for each in (entries, rows, counts))
     return _Runs(
         units["job"][rows] + places,
         log["kind"][entries],
@@ -74,10 +73,9 @@ def _runs(units: Table, log: Table, entries: Ints) -> _Runs:
         log["host"][entries].astype(np.int64),
         log["build"][entries],
         log["value"][entries],
-        log["flops"][entries],
-        units["stops"][rows],
+        units["stops"][rows] * (places == 0),
         units["stopped_flops"][rows],
-        bundled,
+        counts,
         units["first_part"][rows] + places,
     )
 
@@ -87,7 +85,7 @@ def read_outcomes(
 ) -> tuple[Outcomes, Floats]:
     """The outcomes, and when each came. `metrics` has the true ones, by job.
 
-    The elapsed time of a job that had its own unit includes the start-up. In a bundle it does not.
+    Elapsed times include the start-up, unless the runner measured them.
     """
     world, runs = project.world, _runs(project.world.units, log, entries)
     returned = (runs.kinds == state.VALIDATED) | (runs.kinds == state.REPLICA)
@@ -97,15 +95,20 @@ def read_outcomes(
     widths = np.where(builds["all_cores"], project.volunteers.cores[hosts], 1)
     host_speeds = project.volunteers.speeds[hosts]
     peaks = host_speeds * widths * builds["peak"]
-    elapsed, stops, at_least = runs.elapsed, runs.stops, runs.stopped_flops
-    if len(own := np.flatnonzero(runs.bundled & returned)):
+    elapsed, stops, at_least = (
+        runs.elapsed / runs.counts,
+        runs.stops,
+        runs.stopped_flops / runs.counts,
+    )
+    if world.owners["has_runner"][log["owner"][entries[0]]]:
+        own = np.flatnonzero(returned)
         parts = world.parts[runs.parts[own]]
-        allowed = runs.reach[own] * parts["bound"]
-        speeds = (host_speeds * widths * builds["speed"])[own]
-        elapsed[own] = np.minimum(parts["true_flops"], allowed) / speeds
-        stopped[own] = parts["true_flops"] > allowed
+        needed = parts["true_flops"] / (widths * builds["speed"])[own]
+        elapsed[own] = np.minimum(needed, parts["bound"]) / host_speeds[own]
+        stopped[own] = needed > parts["bound"]
         crashed[own] = parts["crashes"] & ~stopped[own]
-        stops[own], at_least[own] = stopped[own], elapsed[own] * peaks[own]
+        stops[own] += stopped[own]
+        at_least[own] = elapsed[own] * peaks[own]
     known = {
         "cpu_time": elapsed * widths * builds["cpu_share"],
         "elapsed": elapsed,

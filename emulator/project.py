@@ -138,18 +138,21 @@ class Project:
         latest = {(self.builds[row].platform, self.builds[row].plan_class): row for row in rows}
         return sorted(latest.values())
 
-    def add_owner(self, owner: Owner, app: str, *, reports_at_once: bool) -> int:
+    def add_owner(
+        self, owner: Owner, app: str, *, reports_at_once: bool, has_runner: bool = False
+    ) -> int:
         """Returns its row. An app that has no build yet gets a plain one."""
         if app not in self._apps:
             self.add_build(app, CPU_BUILD)
         new = np.zeros(1, OWNER)
         new["app"], new["reports_at_once"] = self._apps.index(app), reports_at_once
+        new["has_runner"] = has_runner
         self._set(owners=np.concatenate([self.world.owners, new], dtype=OWNER))
         self._owners.append(owner)
         return len(self._owners) - 1
 
     def add_parts(self, parts: Table) -> int:
-        """Keeps the jobs of bundles, and returns the row of the first."""
+        """Keeps jobs for the runner, and returns the row of the first."""
         first, self._parts = self._parts, self._parts + len(parts)
         if self._parts > len(self.world.parts):
             self._set(parts=longer(self.world.parts, len(parts)))

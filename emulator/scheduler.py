@@ -175,7 +175,7 @@ def _send(w: World, index: int, unit_row: int, build_row: int, speed: float) -> 
     copy.width = width_of(build, processor)
     copy.cpu, copy.ending = copy.width * build.cpu_share, SUCCEEDS
     copy.elapsed = copy.left = copy.crashed = copy.stopped = 0.0
-    copy.started = copy.timed_out = False
+    copy.started = copy.overdue = copy.timed_out = False
     if processor.waiting == NONE:
         processor.waiting = row
     else:

@@ -73,40 +73,40 @@ OWNER = _record(
     "host_seconds program_seconds",
     i8="queued_jobs copies_sent copies_timed_out copies_stopped",
     i4="app",
-    b1="reports_at_once",
+    b1="reports_at_once has_runner",
 )
 UNIT = _record(
     # `flops` is the estimate as its owner made it, and `estimate` what the server was given.
-    # `ready` is when its copies exist. `elapsed`, `reach`, `host` and `build` describe its first
+    # `ready` is when its copies exist. `elapsed`, `host` and `build` describe its first
     # accepted result, or else the stopped copy that used the most.
-    f8="true_flops flops estimate bound delay ready unchecked_cpu elapsed reach stopped_flops",
+    f8="true_flops flops estimate bound delay ready unchecked_cpu elapsed stopped_flops",
     i8="job serial first_part",
     i4="jobs owner next quorum target unsent queued in_progress honest lies errors total stops "
     "references shunned host build",
     b1="urgent crashes had_crash closed validated",
 )
-# One job of a unit that has several. `true_flops` ends where it crashes, if it does.
+# One job of a unit that goes through the runner. `true_flops` ends where it crashes, if it does.
 PART = _record(f8="true_flops bound", b1="crashes")
 COPY = _record(
-    # `elapsed` is its whole run, and `left` what remains while it is not running. `reach` is the
-    # true flops that a job may take for each flop of its bound. `cpu` is the cores that it keeps
-    # busy, and `width` the cores or GPUs that it reserves.
-    f8="sent deadline estimate waiting_flops elapsed left ends reach cpu crashed stopped",
+    # `elapsed` is its whole run, and `left` what remains while it is not running. `cpu` is the
+    # cores that it keeps busy, and `width` the cores or GPUs that it reserves. It is `overdue` on
+    # the client, and after the grace period `timed_out` on the server.
+    f8="sent deadline estimate waiting_flops elapsed left ends cpu crashed stopped",
     i4="unit next",
     i2="owner build width",
     i1="ending",
-    b1="started timed_out",
+    b1="started overdue timed_out",
 )
 # For a request, `flops` is what was asked for, and `job` how many copies it got.
 # Its `build` has a bit for each kind of processor that was idle.
 # For a copy, `value` is its CPU time, or how long it waited if it has only just been sent.
-# For a replica or an outcome, `job` is the unit's row, `value` elapsed time and `flops` the reach.
+# For a replica or an outcome, `job` is the unit's row, and `value` the elapsed time.
 LOG = _record(f8="time flops value sent", i8="job", i4="host", i2="owner build", i1="kind")
 HEAP = _record(f8="time", i8="host")
 SERVER = _record(
     f8="now next_feed next_reread feeder_pause "
     "min_buffer extra_buffer report_delay request_pause first_backoff daemon_pause client_pause "
-    "start_up",
+    "start_up grace",
     i8="free_units free_copies empty_slots urgent_slots queued logged serial "
     "jobs_per_request daily_quota max_errors spare_copies spare_successes "
     "requests requests_without_work",
@@ -145,6 +145,7 @@ class Settings:
     daily_quota: int = 500  # daily_result_quota, for each core
     all_apps: bool = False  # the feeder's --allapps, with equal weights
     one_result_per_user: bool = False  # one_result_per_user_per_wu
+    grace: float = 3600  # report_grace_period, as `kotree setup` sets it
     validator_compares: bool = True  # or else it accepts anything, as the trivial one does
     daemon_pause: float = 5  # the sleep of the transitioner, the feeder and the validator
     min_buffer: float = 0.1 * DAY
@@ -157,7 +158,7 @@ class Settings:
     fixed_speeds: float = 0  # the share of clients that keep a build's first speed: 8.2.0 to 8.2.8
     # The program runs under the wrapper.
     start_up: float = 2  # seconds that this adds to each unit
-    reports_progress: bool = False
+    reports_progress: bool = False  # a bundle does, whatever the program
     # The daemon's units: <report_immediately/>, and the limits on errors, and on copies and
     # successes beyond the quorum.
     report_immediately: bool = True

@@ -38,7 +38,7 @@ def remaining(w: World, index: int, copy: Record, left: float) -> float:
     spent = copy.elapsed - left
     if spent < SOON:
         return expected
-    if not w.server[0].reports_progress:
+    if not (w.server[0].reports_progress or w.units[copy.unit].jobs > 1):
         return float(spent / math.expm1(min(spent / expected, 50)))
     done = spent / copy.elapsed
     return left if spent > expected else float(done * copy.elapsed + (1 - done) * expected - spent)
@@ -102,29 +102,40 @@ def deadline_misses(w: World, index: int, kind: int) -> tuple[int, float]:
 
 
 @kernel
+def _run_jobs(w: World, host: Record, copy: Record) -> float:
+    """The seconds that the runner's jobs take. It stops each at its bound on one plain core."""
+    unit, times_a_core = w.units[copy.unit], w.builds[copy.build].speed * copy.width
+    seconds, crashes = 0.0, 0
+    for row in range(unit.first_part, unit.first_part + unit.jobs):
+        part = w.parts[row]
+        own = min(part.true_flops / times_a_core, part.bound) / host.speed
+        if part.true_flops / times_a_core > part.bound:
+            copy.stopped += own
+        elif part.crashes:
+            copy.crashed += own
+            crashes += 1
+        seconds += own
+    if crashes == unit.jobs:  # the host may be at fault, so BOINC is to try another
+        copy.ending = CRASHES
+    return seconds
+
+
+@kernel
 def _settle(w: World, index: int, copy: Record) -> None:
-    """Decides how a copy that starts now will end. Each job of a bundle has its own time limit."""
-    host, unit, start_up = w.hosts[index], w.units[copy.unit], w.server[0].start_up
-    speed = host.speed * w.builds[copy.build].speed * copy.width
+    """Decides how a copy that starts now will end."""
+    host, unit, seconds = w.hosts[index], w.units[copy.unit], w.server[0].start_up
+    if w.owners[copy.owner].has_runner:
+        seconds += _run_jobs(w, host, copy)
+    else:
+        seconds += unit.true_flops / (host.speed * w.builds[copy.build].speed * copy.width)
+    if unit.crashes or (host.error_rate > 0 and random(host) < host.error_rate):
+        seconds, copy.ending = seconds * random(host), CRASHES
     limit = unit.bound / w.installs[index, copy.build].seen_speed
     limit = _REPLACEMENT_TIME_LIMIT if limit < _LEAST_TIME_LIMIT else limit
-    copy.reach, seconds = limit * speed / unit.bound, start_up + unit.true_flops / speed
-    if unit.jobs > 1:
-        seconds = start_up
-        for row in range(unit.first_part, unit.first_part + unit.jobs):
-            part = w.parts[row]
-            own = min(part.true_flops, copy.reach * part.bound) / speed
-            if part.true_flops > copy.reach * part.bound:
-                copy.stopped += own
-            elif part.crashes:
-                copy.crashed += own
-            seconds += own
-    if unit.crashes or (host.error_rate > 0 and random(host) < host.error_rate):
-        seconds *= random(host)
-        copy.ending, copy.crashed, copy.stopped = CRASHES, seconds, 0.0
-    if seconds > limit and unit.jobs == 1:
-        seconds = limit
-        copy.ending, copy.crashed, copy.stopped = HITS_LIMIT, 0.0, limit
+    if seconds > limit:
+        seconds, copy.ending, copy.crashed, copy.stopped = limit, HITS_LIMIT, 0.0, limit
+    elif copy.ending == CRASHES:
+        copy.crashed, copy.stopped = seconds, 0.0
     copy.elapsed = copy.left = seconds
     copy.started = True
 
@@ -190,7 +201,7 @@ def drop_overdue(w: World, index: int, kind: int) -> None:
     while row != NONE:
         copy = w.copies[row]
         following = copy.next
-        if copy.timed_out and not copy.started:
+        if copy.overdue and not copy.started:
             _take_waiting(w, index, processor, row, before)
             copy.ending = DROPPED
             _finish(w, w.hosts[index], row)

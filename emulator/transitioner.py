@@ -5,6 +5,7 @@ import math
 from emulator.state import (
     CRASHED,
     CRASHES,
+    DROPPED,
     HITS_LIMIT,
     LOST,
     NONE,
@@ -76,7 +77,7 @@ def _close(w: World, row: int, kind: int) -> None:
     set_unsent(w.owners[unit.owner], unit, 0)
     entry = new_entry(w.server[0], w.log, unit.host)
     entry.kind, entry.job, entry.owner, entry.build = kind, row, unit.owner, unit.build
-    entry.value, entry.flops = unit.elapsed, unit.reach
+    entry.value = unit.elapsed
 
 
 @kernel
@@ -134,7 +135,7 @@ def _credit(w: World, index: int, copy: Record) -> None:
 
 @kernel
 def _witness(unit: Record, index: int, copy: Record) -> None:
-    unit.host, unit.build, unit.elapsed, unit.reach = index, copy.build, copy.elapsed, copy.reach
+    unit.host, unit.build, unit.elapsed = index, copy.build, copy.elapsed
 
 
 @kernel
@@ -158,7 +159,7 @@ def _validate(w: World, index: int, copy: Record, cpu: float) -> None:
     if unit.quorum > 1:
         entry = new_entry(server, w.log, index)
         entry.kind, entry.job, entry.owner, entry.build = REPLICA, copy.unit, copy.owner, copy.build
-        entry.value, entry.flops = copy.elapsed, copy.reach
+        entry.value = copy.elapsed
     if unit.honest + unit.lies < unit.quorum:
         return
     if unit.honest <= unit.quorum // 2:
@@ -179,11 +180,19 @@ def log_copy(w: World, index: int, copy: Record, value: float) -> Record:
 
 
 @kernel
+def _count_time_out(w: World, index: int, copy: Record) -> None:
+    w.owners[copy.owner].copies_timed_out += 1
+    log_copy(w, index, copy, math.nan).kind = TIMED_OUT
+
+
+@kernel
 def receive(w: World, index: int, copy: Record) -> None:
     server, unit, owner = w.server[0], w.units[copy.unit], w.owners[copy.owner]
     install, cpu = w.installs[index, copy.build], copy.elapsed * copy.cpu
     if not copy.timed_out:
         unit.in_progress -= 1
+        if copy.ending == DROPPED:
+            _count_time_out(w, index, copy)
     owner.failed_cpu += copy.crashed * copy.cpu
     owner.aborted_cpu += copy.stopped * copy.cpu
     owner.copies_stopped += copy.stopped > 0
@@ -213,21 +222,23 @@ def receive(w: World, index: int, copy: Record) -> None:
 @kernel
 def time_out(w: World, index: int) -> None:
     """Happens on the server, whether or not the host is on."""
-    now, host = w.server[0].now, w.hosts[index]
+    now, grace, host = w.server[0].now, w.server[0].grace, w.hosts[index]
     host.next_deadline = math.inf
     cpu, gpu = w.processors[index, 0], w.processors[index, 1]
     for first in (cpu.running, cpu.waiting, gpu.running, gpu.waiting, host.finished):
         row = first
         while row != NONE:
             copy = w.copies[row]
-            if not copy.timed_out and copy.deadline <= now:
+            if not copy.overdue and copy.deadline <= now:
+                copy.overdue = host.has_overdue = True
+            due = copy.deadline + grace * copy.overdue
+            if not copy.timed_out and due <= now:
                 install = w.installs[index, copy.build]
-                copy.timed_out = host.has_overdue = True
+                copy.timed_out = True
                 w.units[copy.unit].in_progress -= 1
                 install.quota = max(install.quota - 1, 1)
-                w.owners[copy.owner].copies_timed_out += 1
-                log_copy(w, index, copy, math.nan).kind = TIMED_OUT
+                _count_time_out(w, index, copy)
                 _transition(w, copy.unit)
             elif not copy.timed_out:
-                host.next_deadline = min(host.next_deadline, copy.deadline)
+                host.next_deadline = min(host.next_deadline, due)
             row = copy.next

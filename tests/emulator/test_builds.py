@@ -137,6 +137,18 @@ def test_one_jobs_crash_or_time_limit_loses_no_other_in_its_bundle():
     assert totals.crashed_cpu_hours * HOUR == pytest.approx(done.elapsed[x < 0.1].sum())
 
 
+@pytest.mark.parametrize(("formulas", "history", "stops"), [("$fail=1;", 1, 0), ("", 30, 3)])
+def test_a_bundle_that_fails_as_a_whole_is_tried_again(formulas, history, stops):
+    spec = model_spec(f"$time=3600; {formulas}", "@bundle 4")
+    fleet = fleet_of(spec, volunteers([ALWAYS]), history=history)
+    fleet.bundling = Bundling(most_jobs=4)
+    fleet.submit(jobs_of(spec, 4, limit=15))
+    fleet.advance(5 * DAY)
+    done = fleet.collect()
+    assert (done.states.tolist(), done.stops.sum()) == ([State.FAILED] * 4, stops)
+    assert fleet.totals().copies_sent == 3
+
+
 def test_a_bundle_is_withdrawn_only_whole():
     spec = model_spec(extra="@bundle auto")
     fleet = fleet_of(spec, volunteers([ALWAYS]))

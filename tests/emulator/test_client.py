@@ -108,6 +108,15 @@ def test_the_time_left_is_weighed_by_progress_or_else_guessed(progress, left):
     assert asked == pytest.approx(14.4 - left)
 
 
+def test_in_the_grace_period_a_started_job_is_awaited_and_an_unstarted_one_dropped():
+    fleet = one_host(jobs_of(SPEC, 2, estimate=600, deadline=1800), grace=HOUR)
+    fleet.advance(HOUR + 1)
+    records = fleet.records(0)
+    assert records.timeouts.deadlines.tolist() == [1800]
+    assert records.returned.collected.tolist() == [HOUR]
+    assert sorted(records.sent.ids) == sorted([0, 1, *records.timeouts.ids])
+
+
 def test_a_burst_empties_the_feeder_until_its_next_pass():
     fleet = fleet_of(SPEC, volunteers([[(10, np.inf)]] * 10), **STOCK | {"attach_seconds": 0})
     fleet.submit(jobs_of(SPEC, 1000))

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from emulator.builds import CPU_BUILD, GPU_BUILD, MT_BUILD
 from emulator.emulation import emulate
 from emulator.volunteers import Population
 from generator import State
+from generator.bundles import Bundling
 from generator.engine import StudyEngine
 from generator.loop.plan import Plan
 from tests.support.emulated import (
@@ -15,6 +17,7 @@ from tests.support.emulated import (
     DAY,
     HOUR,
     SPEED,
+    STOCK,
     fleet_of,
     jobs_of,
     model_spec,
@@ -35,14 +38,26 @@ def submitted(spec, hosts, count, estimate=HOUR, limit=24, deadline=7 * DAY, **o
     trouble=st.sampled_from([0, 0.1, 0.5]),
     limit=st.sampled_from([1.5, 24]),
     deadline=st.sampled_from([3 * HOUR, 3 * DAY]),
+    bundle=st.sampled_from([1, 4]),
+    builds=st.sampled_from([[CPU_BUILD], [CPU_BUILD, MT_BUILD, GPU_BUILD]]),
+    pauses=st.sampled_from([{}, STOCK]),
 )
-def test_every_job_and_every_second_is_accounted_for(seed, quorum, trouble, limit, deadline):
-    spec = model_spec(f"$time=3600*lognormal(0, 1); $fail={trouble}*$x;", f"@quorum {quorum}")
+def test_every_job_and_every_second_is_accounted_for(
+    seed, quorum, trouble, limit, deadline, bundle, builds, pauses
+):
+    spec = model_spec(
+        f"$time=3600*lognormal(0, 1); $fail={trouble}*$x;", f"@quorum {quorum}\n@bundle {bundle}"
+    )
     hosts = Population(40, error_rate=trouble / 2, liars=trouble / 2, daily_cycle=trouble).draw(
         400 * DAY, seed
     )
     hosts.cores[:] = 1 + np.arange(40) % 4
-    fleet = submitted(spec, hosts, 300, limit=limit, deadline=deadline, seed=seed)
+    hosts.gpus[:5] = 1
+    fleet = fleet_of(spec, hosts, seed, builds, **pauses)
+    fleet.bundling = Bundling(bundle)
+    jobs = jobs_of(spec, 300, limit=limit, deadline=deadline)
+    jobs.deadlines[::7] *= 3
+    fleet.submit(jobs)
     for seconds in (HOUR, DAY, 399 * DAY):
         fleet.advance(seconds)
         totals = fleet.totals()
@@ -51,7 +66,8 @@ def test_every_job_and_every_second_is_accounted_for(seed, quorum, trouble, limi
         sessions = hosts.sessions.within(0, fleet.now())
         assert (
             totals.total_cpu_hours * HOUR
-            <= (sessions.ends - sessions.starts) @ hosts.cores[sessions.hosts] + 1e-6
+            <= (sessions.ends - sessions.starts) @ (hosts.cores + 0.05 * hosts.gpus)[sessions.hosts]
+            + 1e-6
         )
     outcomes, records = fleet.collect(), fleet.records(0)
     validated = outcomes.ids[outcomes.states == State.SUCCEEDED]
