@@ -11,6 +11,7 @@ from specs.arrays import Floats, Ints
 from specs.space import Space
 
 _SLOPE_RIDGE = 0.01
+_CLEARLY_BETTER = 0.85  # as a share of the squared error
 _MOST_DENSE_SLOPES, _SPARSE_STEPS = 300, 500
 _STEPS = 512  # of each parameter's curve
 _FINE_BINS = (64, 512)
@@ -80,7 +81,7 @@ class Trend(Stateful):
             design = np.pad(numeric, ((0, 0), (0, self.slope_count - numeric.shape[1])))
             np.put_along_axis(design, chosen, 1.0, axis=1)
             penalty = np.diag([0.0] + [_SLOPE_RIDGE] * (self.slope_count - 1))
-            self._slopes[:] = np.linalg.solve(design.T @ design + penalty, design.T @ logs)
+            self._slopes[:] = _slopes_or_constant(design, penalty, logs)
             return
         values = np.hstack([numeric, np.ones(chosen.shape)])
         columns = np.hstack([np.broadcast_to(np.arange(numeric.shape[1]), numeric.shape), chosen])
@@ -168,6 +169,18 @@ class Trend(Stateful):
         """[points, parameters with choices]: the places of their choices among the slopes."""
         places: Ints = self._first_choices + params[:, self._choosers].astype(np.int64)
         return places
+
+
+def _slopes_or_constant(design: Floats, penalty: Floats, logs: Floats) -> Floats:
+    """No slopes, if a constant predicts each result from all the others clearly better."""
+    inverse = np.linalg.inv(design.T @ design + penalty)
+    slopes: Floats = inverse @ (design.T @ logs)
+    leverages = (design @ inverse * design).sum(axis=1)
+    errors = (logs - design @ slopes) / np.maximum(1 - leverages, 1e-9)
+    constant_errors = (logs - logs.mean()) * len(logs) / max(len(logs) - 1, 1)
+    if constant_errors @ constant_errors < _CLEARLY_BETTER * (errors @ errors):
+        slopes[0], slopes[1:] = logs.mean(), 0
+    return slopes
 
 
 def _numeric_terms(unit: Floats) -> Floats:

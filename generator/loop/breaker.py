@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from assessment import Records
-from generator.batches import Outcomes, State
+from generator.batches import NO_HOST, Outcomes, State
 from specs import Spec
 from specs.arrays import Bools
 
@@ -33,6 +33,10 @@ class _Spike:
         usual = self._older_bad / self._older
         return usual + self._rise * (1 - usual)
 
+    @property
+    def has_passed(self) -> bool:
+        return bool(self.recent[-_FEWEST_TO_RECOVER:].mean() <= _RECOVERED * self.limit)
+
     def add(self, bad: Bools) -> None:
         joined = np.concatenate([self.recent, bad])
         old, self.recent = np.split(joined, [max(len(joined) - max(_RECENT, len(bad)), 0)])
@@ -40,6 +44,41 @@ class _Spike:
             kept = np.exp(-len(old) / _MEMORY)
             self._older = kept * self._older + len(old)
             self._older_bad = kept * self._older_bad + int(old.sum())
+
+
+class _HostErrors:
+    """Jobs that hosts took and could not run, as when a download fails."""
+
+    def __init__(self) -> None:
+        self._spike = _Spike(0.5, 0.5)
+        self.clear()
+
+    def clear(self) -> None:
+        self._spike.recent = np.empty(0, dtype=bool)
+        self._hosts, self._reasons = np.empty(0, np.int64), np.empty(0, dtype=object)
+
+    @property
+    def have_passed(self) -> bool:
+        return self._spike.has_passed or not self._on_most_hosts(_FEWEST_TO_RECOVER)
+
+    def add(self, outcomes: Outcomes) -> None:
+        self._spike.add(outcomes.states == State.ABANDONED)
+        kept = slice(-len(self._spike.recent), None)
+        self._hosts = np.concatenate([self._hosts, outcomes.hosts])[kept]
+        self._reasons = np.concatenate([self._reasons, outcomes.reasons])[kept]
+
+    def alarm(self) -> str | None:
+        bad = self._spike.recent
+        is_flood = len(bad) >= _FEWEST_TO_TRIP and bad.mean() > self._spike.limit
+        if not is_flood or not self._on_most_hosts(len(bad)):
+            return None
+        ((reason, _),) = Counter(self._reasons[bad].tolist()).most_common(1)
+        return f"hosts could not run {bad.sum()} of the last {len(bad)} jobs, most often: {reason}"
+
+    def _on_most_hosts(self, latest: int) -> bool:
+        """One broken host can lose jobs faster than all the others finish them."""
+        hosts, bad = self._hosts[-latest:], self._spike.recent[-latest:]
+        return len(np.unique(hosts[bad])) > max(len(np.unique(hosts[~bad])), 1)
 
 
 class _Silence:
@@ -60,9 +99,10 @@ class _Silence:
         if self._returned >= _FEWEST_RETURNED:
             self._returned_since = min(self._returned_since, now)
 
-    def alarm(self, now: float, spec: Spec) -> str | None:
-        # At a higher quorum, a result may wait long for its partner.
-        if spec.quorum == 1 and now - self._returned_since > _UNVALIDATED_SECONDS:
+    def alarm(self, now: float, spec: Spec, *, replicates: bool) -> str | None:
+        # Where jobs have several copies, a result may wait long for its partner.
+        is_single = spec.quorum == 1 and not replicates
+        if is_single and now - self._returned_since > _UNVALIDATED_SECONDS:
             return (
                 f"hosts have returned {self._returned} results, but none has reached us; "
                 "check that the validator and the transitioner are running"
@@ -85,6 +125,7 @@ class Breaker:
         self._spec = spec
         self._aborts, self._failures = _Spike(0.2, 0.25), _Spike(0.8, 0.5)
         self._reasons = np.empty(0, dtype=object)
+        self._host_errors = _HostErrors()
         self._first_job = 0
         self._silence = _Silence()
 
@@ -92,41 +133,50 @@ class Breaker:
         """Ends the alarm. Jobs below `first_job` were sent before its cause was seen to."""
         self.alarm, self._first_job = None, max(first_job, self._first_job)
         self._aborts.recent = self._failures.recent = np.empty(0, dtype=bool)
+        self._host_errors.clear()
         self._silence = _Silence()
 
     def watch_outcomes(self, outcomes: Outcomes) -> None:
         telling = outcomes.states > State.ABANDONED
-        if not telling.any():
+        tried = telling | (outcomes.hosts != NO_HOST)
+        if not tried.any():
             return
-        self._silence = _Silence()
-        telling &= outcomes.ids >= self._first_job
+        if telling.any():
+            self._silence = _Silence()
+        is_new = outcomes.ids >= self._first_job
+        telling &= is_new
+        self._host_errors.add(outcomes[tried & is_new])
         bad = outcomes.states < State.SUCCEEDED
         # A job that reaches the spec's own limit was not sized wrongly.
-        self._aborts.add((outcomes.at_least_flops[telling] > 0) & (not self._spec.time_limit))
+        stopped = (outcomes.at_least_flops > 0) | (outcomes.stops > 0)
+        self._aborts.add(stopped[telling] & (not self._spec.time_limit))
         self._failures.add(bad[telling])
         self._reasons = np.concatenate([self._reasons, outcomes.reasons[telling & bad]])[-_RECENT:]
         spikes = self._aborts, self._failures
         seen = len(self._failures.recent)
         if self.alarm:
-            if seen >= _FEWEST_TO_RECOVER and all(
-                spike.recent[-_FEWEST_TO_RECOVER:].mean() <= _RECOVERED * spike.limit
-                for spike in spikes
-            ):
+            is_calm = seen >= _FEWEST_TO_RECOVER and all(spike.has_passed for spike in spikes)
+            if is_calm and self._host_errors.have_passed:
                 self.reset()
+        elif alarm := self._host_errors.alarm():
+            self._trip(alarm)
         elif seen >= _FEWEST_TO_TRIP:
             aborts, failures = (int(spike.recent.sum()) for spike in spikes)
             if aborts > seen * self._aborts.limit:
                 self._trip(
                     f"{aborts} of the last {seen} jobs were stopped at their time limit, "
-                    "so @initial_length or @predict may be far too low"
+                    "so @initial_length or @predict may be far too low, "
+                    "or the server may take hosts for far faster than they are"
                 )
             elif failures > seen * self._failures.limit:
                 ((reason, _),) = Counter(self._reasons.tolist()).most_common(1)
                 self._trip(f"{failures} of the last {seen} jobs failed, most often with: {reason}")
 
-    def watch_traffic(self, records: Records, now: float) -> None:
+    def watch_traffic(self, records: Records, now: float, *, replicates: bool = False) -> None:
+        """If the server `replicates`, it may want a second copy of a job whose quorum is 1."""
         self._silence.add(records, now)
-        if not self.alarm and (alarm := self._silence.alarm(now, self._spec)):
+        alarm = self._silence.alarm(now, self._spec, replicates=replicates)
+        if alarm and not self.alarm:
             self._trip(alarm)
 
     def _trip(self, alarm: str) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from assessment import Records
 from generator.batches import Jobs, Outcomes, State
-from generator.fleet import Fleet
+from generator.fleet import Fleet, VolunteerFleet
 from generator.loop.breaker import Breaker
 from generator.loop.plan import Caps, Plan
+from generator.loop.ratings import Ratings
 from generator.loop.throttle import Throttle
 from generator.model.model import Model
 from generator.store import controls
@@ -22,7 +23,7 @@ from generator.store.writer import Store, StudyWriter
 # During an alarm a few jobs still go out, so that its end can be seen.
 _PROBES, _PROBE_SECONDS = 20, 3600
 DAY = 86400
-# BOINC learns hosts' speeds anew for each version, and until it has, a limit can come to minutes.
+# A new version may be far slower than the last, whose lengths and hosts' speeds it inherits.
 _WIDENING = 10
 SETTLING_RESULTS = 1000
 _log = logging.getLogger(__name__)
@@ -33,6 +34,8 @@ class Guards:
 
     def __init__(self, model: Model, plan: Plan, store: Store, fleet: Fleet) -> None:
         self._model, self._plan, self._store = model, plan, store
+        self._volunteers = fleet if isinstance(fleet, VolunteerFleet) else None
+        self._ratings = Ratings(model, store)
         self._allowance = Allowance(plan.caps)
         self._breaker = Breaker(model.spec)
         self._throttle = Throttle()
@@ -83,6 +86,10 @@ class Guards:
             _log.info("a canary gave a readable result; sending at full rate")
             self.canaries_left = math.inf
         self.version.watch(outcomes)
+        if self._volunteers and len(outcomes):
+            # The results may have moved the lengths, and the next jobs' scale must move with them.
+            self._ratings.update()
+            self._volunteers.scale = self._ratings.scale
         if self._plan.auto_pause:
             before = self.alarm
             self._breaker.watch_outcomes(outcomes)
@@ -91,12 +98,21 @@ class Guards:
     def watch_traffic(self, records: Records, now: float) -> None:
         if self._plan.auto_pause:
             before = self.alarm
-            self._breaker.watch_traffic(records, now)
+            replicates = bool(self._volunteers and self._volunteers.replicates)
+            self._breaker.watch_traffic(records, now, replicates=replicates)
             self._announce(before)
 
     def watch_version(self, name: str | None) -> bool:
-        """Says whether the program has a new version."""
+        """Reads how the server rates the program's builds. Says whether it has a new version."""
+        if self._volunteers:
+            self._ratings.watch(self._volunteers.builds())
+            self._volunteers.scale = self._ratings.scale
         if name is None or name == self.version.name:
+            return False
+        if self._volunteers and (self.version.name or "").isdecimal() and "." in name:
+            # Earlier releases named a version by the id of its newest build.
+            self.version.name = name
+            self._store.set_controls(app_version=name)
             return False
         is_new = self.version.name is not None
         self.version = Version(name, self._model.jobs.next_id if is_new else 0)
@@ -121,7 +137,8 @@ class Guards:
         """New jobs, with bounds that allow for the server's doubt about hosts' speeds."""
         if self._model.spec.time_limit:
             return jobs
-        return replace(jobs, bound_flops=jobs.bound_flops * self.version.widening)
+        widening = max(self.version.widening, self._ratings.widening)
+        return replace(jobs, bound_flops=jobs.bound_flops * widening)
 
     def spend(self, count: int, now: float) -> None:
         self._allowance.spend(count, now)

@@ -60,8 +60,9 @@ class Sizer(Stateful, ABC):
     def flops_per_second(self) -> float:
         """The flops that a second of a job's elapsed time has lately stood for, on any device."""
 
-    def learn(self, results: Results, outcomes: Outcomes) -> None:
-        """Both have the same jobs."""
+    def learn(self, results: Results, outcomes: Outcomes) -> Floats:
+        """Both have the same jobs. Gives their costs, with the devices' part taken out."""
+        return results.costs
 
     @abstractmethod
     def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
@@ -191,13 +192,9 @@ class Model(Stateful):
         self.reservoir.add(seen[telling])
         costs = reference_seconds(outcomes, self.spec)
         results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
-        of_successes = replace(results, costs=np.where(succeeded, costs, np.nan))
-        if self.spec.is_penalized:
-            of_successes = replace(
-                of_successes, values=np.where(succeeded[:, None], values, np.nan)
-            )
-        self.sizer.learn(of_successes[telling], outcomes[telling])
-        return losses, results[telling]
+        results = results[telling]
+        costs = self.sizer.learn(results, outcomes[telling])
+        return losses, replace(results, costs=costs)
 
     def _visit(self, ids: Ints, params: Floats, cases: Ints, states: Ints, values: Floats) -> None:
         inside = self.spec.space.contains(params) & (states != State.CHECKED)

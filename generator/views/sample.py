@@ -11,10 +11,11 @@ from generator.batches import Jobs, Outcomes, State
 from generator.forecasts.bound import Forecasts
 from generator.model.evidence import Evidence
 from generator.model.goal import Goal
-from generator.model.screening import reference_seconds, result_values
+from generator.model.screening import result_values
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, in_chunks
 from generator.store.reader import StudyReader
 from generator.store.schema import jobs, outcomes
+from generator.views.lengths import neutral_flops
 from kotree.tree import DEFAULT_MEMORY
 from specs.arrays import Bools, Floats, Ints
 
@@ -36,7 +37,7 @@ class Sample:
     succeeded: Bools
     measured: Floats  # the goal's columns; for a failure, NaN or the penalty
     values: Floats  # the same for the average case
-    seconds: Floats  # CPU time on the reference core; NaN for a failure
+    seconds: Floats  # the length on the reference core; NaN for a failure
     reasons: Counter[str]  # of all sampled outcomes that did not succeed, weighted
 
     def __len__(self) -> int:
@@ -76,7 +77,7 @@ def read_sample(stored: StudyReader, outcome_count: int) -> Sample:
         succeeded,
         measured,
         _for_average_case(goal, made, measured, succeeded),
-        np.where(succeeded, reference_seconds(news, goal.spec), np.nan),
+        neutral_flops(news, made.expected_flops, goal.spec) / goal.spec.reference_speed,
         reasons,
     )
 

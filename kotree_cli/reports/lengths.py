@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from generator.views.status import length_accuracy
+from generator.views.lengths import length_accuracy
 from kotree_cli.pages import Axis, Block, Figure, Gallery, Series, Text, plot
 from kotree_cli.reports.quantities import number, percent, time_unit
 from specs import Spec
@@ -26,8 +26,13 @@ def length_blocks(spec: Spec, lengths: Floats) -> Iterator[Block]:
         "predicted.",
         lead=True,
     )
+    if stopped := np.count_nonzero(lengths[:, 3:]):
+        yield Text(
+            f"{stopped:,} of the latest {len(lengths):,} successes had a copy that a host stopped "
+            "at its time limit. Those copies earned no credit, and are not counted above."
+        )
     unit, length = time_unit(float(np.median(lengths[:, 0])) / spec.reference_speed)
-    actual, predicted, _ = lengths.T / spec.reference_speed / length
+    actual, predicted = lengths[:, :2].T / spec.reference_speed / length
     constant = float(np.exp(np.median(np.log(actual))))
     shown = np.unique(np.linspace(0, len(actual) - 1, _MOST_POINTS).astype(np.int64))
     # The first guess may be off by orders of magnitude, and would squeeze the rest into a corner.
