@@ -18,6 +18,7 @@ from generator.model.best import Best
 from generator.model.goal import INFEASIBLE
 from generator.model.model import Model, Results
 from generator.model.race import Race
+from generator.model.screening import reference_seconds, result_values
 from generator.policies import DEFAULT_POLICY, POLICIES, for_goal
 from generator.policies.base import Policy
 from generator.policies.confirming import Confirmer
@@ -75,6 +76,8 @@ class StudyEngine(Stateful):
         self._case_order = rng.permutation(len(spec.cases)) if spec.cases else np.array([NO_CASE])
         self._seed_stride, self._seed_start = rng.integers(2**20, _SEED_MODULUS - 2**20, 2)
         self.enqueued = SettingQueue(Settings.none(spec.space))
+        # Held results, which may steer new jobs but are no part of what the study knows.
+        self.provisional: Outcomes | None = None
         self._start_policy()
 
     @cached_property
@@ -125,6 +128,7 @@ class StudyEngine(Stateful):
             # Keyed by the first id, so that no generator's state has to outlive a crash.
             rng = np.random.default_rng([self.model.seed, first, 1])
             cases = self._case_order[(ids - self.race.spent) % len(self._case_order)]
+            self.policy.suppose(self._provisional_results())
             params, cases = self.proposer.draw(ids, cases, max_flops, rng)
         jobs = self._new_jobs(params, cases)
         self.model.jobs.add(jobs)
@@ -248,6 +252,16 @@ class StudyEngine(Stateful):
         self.race = Race(model, none if default is None else self.spec.as_run(default[None]))
         self._confirmer = Confirmer(model, self.policy, self.race)
         self._unreached = None
+
+    def _provisional_results(self) -> Results | None:
+        model, held = self.model, self.provisional
+        if not held or not (held := held[model.jobs.find(held.ids)[1] < State.SUCCEEDED]):
+            return None
+        params, cases = model.jobs.settings(held.ids)
+        values, losses = result_values(held, model.goal, params, cases), model.appraise(held)[0]
+        costs = reference_seconds(held, self.spec)
+        results = Results(held.ids, params, losses, values, cases, costs, held.hosts)
+        return results[losses < np.inf]
 
     def _teach(self, results: Results, failed: Bools, own_losses: Floats) -> None:
         policy, confirming = self.policy, self.race.learn(results, failed, own_losses)

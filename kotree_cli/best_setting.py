@@ -8,6 +8,7 @@ from kotree_cli import text
 
 if TYPE_CHECKING:
     from generator import Best
+    from generator.views.doubts import Doubts
     from specs import Spec
 
 _Interval = tuple[float, float] | None
@@ -117,6 +118,35 @@ def gain_sentence(best: "Best", spec: "Spec") -> str:
         return f"{sentence} The search has not beaten them."
     is_clear = best.gain_interval and best.gain_interval[0] > 0
     return sentence if is_clear else f"{sentence} That may be luck."
+
+
+def doubt_sentences(doubts: "Doubts") -> list[str]:
+    said = []
+    if held := doubts.held:
+        better = (
+            f"{doubts.held_better:,} would be better" if doubts.held_better else "none is better"
+        )
+        verb = "is" if held == 1 else "are"
+        said.append(f"{text.counted(held, 'result')} {verb} held for checking, and {better}.")
+    if (host := doubts.unconfirmed_host) is not None:
+        said.append(
+            f"This answer rests on host {host} alone, which has never agreed with another user's. "
+            "To run it again: kotree try SPEC --best"
+        )
+    forget = "".join(f" kotree forget --version {old};" for old in doubts.old_versions)[:-1]
+    if found := doubts.disagreement:
+        said.append(
+            f"The app's versions disagree. At one setting, {found.metric} is "
+            f"{text.number(found.old_mean)} under {found.old_version} and "
+            f"{text.number(found.new_mean)} under {found.new_version}, and the study mixes both. "
+            f"To retire the older: kotree forget --version {found.old_version}"
+        )
+    elif doubts.old_versions:
+        said.append(
+            f"This answer rests on results of version {' and '.join(doubts.old_versions)}, and "
+            f"the app is now at {doubts.newest_version}. If they no longer hold:{forget}"
+        )
+    return said
 
 
 def has_other_record(best: "Best", spec: "Spec") -> bool:

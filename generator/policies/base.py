@@ -44,6 +44,9 @@ class Policy(Stateful, ABC):
     def learn(self, results: Results) -> None:
         """For a policy with a memory of its own."""
 
+    def suppose(self, results: Results | None) -> None:
+        """Unconfirmed results, which `propose` may go by until the next call. Keep none of them."""
+
     def learn_confirmations(self, results: Results, race: Race) -> None:
         """Results of the jobs that were made to confirm a setting. `learn` does not get these."""
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from generator.store import controls, notes, spec_history
+from generator.store import controls, notes, spec_history, versions
 from generator.store.notes import Note
 from generator.store.reader import Forgetting, StudyReader
 from generator.store.schema import revisions
@@ -41,26 +41,31 @@ def version_label(name: str) -> str:
 
 
 def of_version(stored: StudyReader, name: str) -> list[Forgetting]:
-    """The jobs that were made while that was the program's newest version."""
+    """What that version gave, or will. A result that names none goes by when its job was made."""
     now = controls.read(stored)
     with stored.database.transaction() as connection:
-        versions = notes.read(connection, stored.id, Note.VERSIONS)
+        spans = notes.read(connection, stored.id, Note.VERSIONS)
     if now.app_version is not None:
-        versions.append((now.app_version, now.version_first_job, _next_job(stored)))
-    if not versions:
+        spans.append((now.app_version, now.version_first_job, _next_job(stored)))
+    spans += [(versions.name(version), 0, 0) for version in versions.of_results(stored)]
+    if not spans:
         raise InputError(
             f"the study '{stored.name}' knows no versions, which only a BOINC project or a fleet "
             "of your own reports; after an edit of the spec, use --before-edit"
         )
-    if name not in (known := dict.fromkeys(each for each, *_ in versions)):
+    if name not in (known := dict.fromkeys(each for each, *_ in spans)):
         raise InputError(f"the study has had no version {name}, only {', '.join(known)}")
-    return [Forgetting(version_label(name), *span) for each, *span in versions if each == name]
+    label, version = version_label(name), versions.number(name)
+    return [
+        Forgetting(label, start, end, None, version) for each, start, end in spans if each == name
+    ]
 
 
 def forget(stored: StudyReader, added: list[Forgetting]) -> int:
-    """Returns how many more jobs are forgotten now. If none would be, nothing changes."""
+    """Returns how many more jobs are forgotten now. If none would ever be, nothing changes."""
     count = stored.count_jobs(stored.is_forgotten(added), ~stored.is_forgotten())
-    if count:
+    retired = {None, versions.UNKNOWN, *(each.version for each in stored.forgettings)}
+    if count or any(each.version not in retired for each in added):
         _change(stored, added=added)
     return count
 

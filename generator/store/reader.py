@@ -49,10 +49,19 @@ class Forgetting(NamedTuple):
     end_job: int
     # If it is given, only the failures among the study's first so many outcomes are meant.
     failures_among: int | None = None
+    # If it is given, that version's outcomes are meant, and in the range those that name none.
+    version: int | None = None
 
     def condition(self, job: sa.Column[int]) -> sa.ColumnElement[bool]:
         """Of a job and its outcome. It is never NULL, though the job may have no outcome."""
         in_range = sa.and_(job >= self.first_job, job < self.end_job)
+        if self.version is not None:
+            own = sa.func.coalesce(outcomes.c.version, -1)
+            if self.version < 0:
+                return in_range & (own < 0)
+            # A job that is still out, or was lost, may yet be run by another version.
+            has_result = sa.func.coalesce(outcomes.c.state, 0) > State.ABANDONED.value
+            return (own == self.version) | (in_range & (own < 0) & has_result)
         if self.failures_among is None:
             return in_range
         state, number = outcomes.c.state, outcomes.c.number
@@ -61,6 +70,12 @@ class Forgetting(NamedTuple):
 
     def covers(self, batch: Outcomes, numbers: Ints) -> Bools:
         in_range = (batch.ids >= self.first_job) & (batch.ids < self.end_job)
+        if self.version is not None:
+            unnamed = in_range & (batch.versions < 0)
+            if self.version < 0:
+                return unnamed
+            has_result = batch.states > State.ABANDONED
+            return np.asarray((batch.versions == self.version) | (unnamed & has_result))
         if self.failures_among is None:
             return in_range
         return in_range & np.isin(batch.states, _FAILURES) & (numbers < self.failures_among)

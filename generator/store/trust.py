@@ -1,52 +1,109 @@
 """Trust in the database: held results and their checks, and whose results count."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
-from generator.batches import State
+from generator.batches import Purpose, State
 from generator.store import controls
 from generator.store.codec import VOTE_COLUMNS, in_chunks
+from generator.store.database import has_table
 from generator.store.reader import StudyReader
-from generator.store.schema import jobs, outcomes, rulings, votes
+from generator.store.schema import jobs, outcomes, replica_tallies, rulings, votes
 from generator.trust.checks import Verdict
 from generator.trust.held import Ballots, Review
 from specs import InputError
+from specs.arrays import Bools, Ints
 
 _RECENT_VOTES = 1000
+_COUNTS = ("agreed", "outvoted", "suspicion", "rejected")
+_INSERTS: dict[str, Any] = {"postgresql": postgresql.insert, "sqlite": sqlite.insert}
+
+
+class HostTally(NamedTuple):
+    """How a host has fared, in checks and among replicas."""
+
+    host: int
+    agreed: int
+    outvoted: int
+    suspicion: int
+    rejected: int  # by the project's validator
+    owner: int
 
 
 def record(connection: sa.Connection, stored: StudyReader, review: Review, now: float) -> None:
     ours = votes.c.study_id == stored.id
-    if review.ballots and len(review.ballots.outcomes):
-        outcomes, originals, causes = review.ballots
+    for chunk in in_chunks(review.released):
+        connection.execute(votes.delete().where(ours, votes.c.job_id.in_(chunk)))
+    for reported, originals, causes in (each for each in review.ballots if len(each.outcomes)):
         rows = stored.codec.outcome_rows(
-            outcomes, study_id=stored.id, received=now, verdict=Verdict.PENDING.value, suspicion=0
+            reported, study_id=stored.id, received=now, verdict=Verdict.PENDING.value, suspicion=0
         )
         for row, original, cause in zip(rows, originals.tolist(), causes.tolist(), strict=True):
             row |= {"original": original, "cause": cause}
         connection.execute(votes.insert(), rows)
-    for chunk in in_chunks(review.released):
-        connection.execute(votes.delete().where(ours, votes.c.job_id.in_(chunk)))
     if review.verdicts:
+        this = votes.c.job_id == sa.bindparam("job"), votes.c.host == sa.bindparam("voter")
         connection.execute(
-            votes.update().where(ours, votes.c.job_id == sa.bindparam("job")),
-            [{"job": job, "verdict": v.value, "suspicion": s} for job, v, s in review.verdicts],
+            votes.update().where(ours, *this),
+            [
+                {"job": vote.job, "voter": vote.host, "verdict": found.value, "suspicion": step}
+                for vote, found, step in review.verdicts
+            ],
+        )
+    if review.tallies:
+        insert = _INSERTS[connection.dialect.name](replica_tallies)
+        sums = {name: replica_tallies.c[name] + insert.excluded[name] for name in _COUNTS}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["study_id", "host"], set_=sums),
+            [
+                {"study_id": stored.id, "host": host, **vars(t)}
+                for host, t in review.tallies.items()
+            ],
         )
 
 
-def tallies(stored: StudyReader) -> list[tuple[int, int, int, int]]:
-    """Each checked host, the times it agreed and was outvoted, and its suspicion."""
+def tallies(stored: StudyReader) -> list[HostTally]:
+    """Of each host that has been held, checked or compared."""
     agreed, outvoted = (
         sa.func.count().filter(votes.c.verdict == verdict.value)
         for verdict in (Verdict.AGREED, Verdict.OUTVOTED)
     )
-    query = sa.select(votes.c.host, agreed, outvoted, sa.func.sum(votes.c.suspicion))
+    columns = agreed, outvoted, sa.func.sum(votes.c.suspicion), sa.literal(0)
+    of_votes = sa.select(votes.c.host, *columns, sa.func.max(votes.c.owner)).group_by(votes.c.host)
+    of_replicas = sa.select(*replica_tallies.c[HostTally._fields])
     with stored.database.transaction() as connection:
-        rows = connection.execute(query.where(votes.c.study_id == stored.id).group_by(votes.c.host))
-        return [(host, agreed, outvoted, total) for host, agreed, outvoted, total in rows]
+        rows = [*connection.execute(of_votes.where(votes.c.study_id == stored.id))]
+        if has_table(connection, replica_tallies):
+            rows += connection.execute(of_replicas.where(replica_tallies.c.study_id == stored.id))
+    found: dict[int, HostTally] = {}
+    for host, *counts, owner in rows:
+        earlier = found[host][1:-1] if host in found else 0
+        found[host] = HostTally._make([host, *np.add(counts, earlier).tolist(), owner])
+    return list(found.values())
+
+
+def is_held(stored: StudyReader) -> sa.ColumnElement[bool]:
+    """Of a row of `votes`: whether it is a held result, or one of its replicas."""
+    is_pending = votes.c.verdict == Verdict.PENDING.value
+    return sa.and_(votes.c.study_id == stored.id, is_pending, votes.c.job_id == votes.c.original)
+
+
+def count_held(stored: StudyReader) -> int:
+    query = sa.select(sa.func.count(votes.c.job_id.distinct())).where(is_held(stored))
+    with stored.database.transaction() as connection:
+        return connection.execute(query).scalar_one()
+
+
+def requested(stored: StudyReader, ids: Ints) -> Bools:
+    """Which of these jobs `kotree try` or `Study.enqueue` asked for."""
+    query = sa.select(jobs.c.id).where(jobs.c.study_id == stored.id, jobs.c.purpose == Purpose.TRY)
+    with stored.database.transaction() as connection:
+        chunks = (connection.scalars(query.where(jobs.c.id.in_(part))) for part in in_chunks(ids))
+        return np.isin(ids, [job for chunk in chunks for job in chunk])
 
 
 def open_checks(stored: StudyReader, fleet: str) -> tuple[Ballots, Ballots, dict[int, int]]:
@@ -114,7 +171,7 @@ def distrust(stored: StudyReader, host: int) -> int:
         with stored.database.transaction() as connection:
             return connection.execute(sa.select(sa.func.count()).where(*its)).scalar_one()
 
-    if not count(outcomes) and not count(votes):
+    if not any(map(count, (outcomes, votes, replica_tallies))):
         raise InputError(f"host {host} has reported nothing to the study '{stored.name}'")
     with stored.database.transaction(write=True) as connection:
         _rule(connection, stored.id, host, Ruling.DISTRUSTED, 0)

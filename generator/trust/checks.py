@@ -1,6 +1,6 @@
-"""Checking a held result: whether two runs of its job agree, and what several come to."""
+"""Checking a held result: what several runs of its job come to."""
 
-from collections.abc import Container
+from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import combinations
@@ -9,71 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from generator.batches import NO_HOST, Outcomes, State
-from generator.model.goal import Goal
-from specs.arrays import Bools, Floats
-from specs.spec import MEASURED, Tolerance
+from generator.trust.agreement import Agreement
+from generator.trust.hosts import HostScores
+from specs.arrays import Floats
 
-_KEPT, _NEAREST = 512, 32
-# Gaps are allowed this many times their upper quartile: 6.5 standard deviations of normal noise.
-_QUARTILES = 4
-_CHECKS_TO_KNOW_NOISE = 20
 _MOST_REPEATS = 5
-
-
-class Agreement:
-    """Each column's tolerance is the spec's, or the noise that replicas have shown if that is more.
-
-    Noise is measured by the closest two of a job's results, which one liar cannot widen, and among
-    jobs with similar values, since it often grows with them.
-    """
-
-    def __init__(self, goal: Goal) -> None:
-        declared = {metric.name: metric.tolerance for metric in goal.spec.metrics}
-        tolerances = [declared.get(name) or Tolerance() for name in goal.columns]
-        self._absolute = np.array([tolerance.absolute for tolerance in tolerances])
-        self._relative = np.array([tolerance.relative for tolerance in tolerances])
-        # Times differ with the host, and a slow one is no liar.
-        self._computed = ~np.isin(goal.columns, MEASURED)
-        self._values = self._gaps = np.empty((0, len(goal.columns)))
-
-    def agree(self, one: Floats, other: Floats) -> bool:
-        return not self._beyond(one, other, self._noise(one)).any()
-
-    def refutes(self, agreed: Floats, other: Floats) -> bool:
-        """Whether `other` is wrong, and not just unlucky or measured on another host."""
-        noise = self._noise(agreed)
-        known = (noise == 0) | (len(self._gaps) >= _CHECKS_TO_KNOW_NOISE)
-        return bool((self._beyond(agreed, other, noise) & known & self._computed).any())
-
-    def learn(self, replicas: list[Floats]) -> None:
-        pairs = np.array(list(combinations(replicas, 2)))
-        gaps = np.nan_to_num(np.abs(pairs[:, 0] - pairs[:, 1]))
-        values = np.nan_to_num(pairs[gaps.argmin(axis=0), 0, np.arange(gaps.shape[1])])
-        self._values = np.vstack([values, self._values[: _KEPT - 1]])
-        self._gaps = np.vstack([gaps.min(axis=0), self._gaps[: _KEPT - 1]])
-
-    def _beyond(self, one: Floats, other: Floats, noise: Floats) -> Bools:
-        stated = np.fmax(self._absolute, self._relative * np.fmax(np.abs(one), np.abs(other)))
-        beyond: Bools = np.abs(one - other) > np.fmax(stated, noise)
-        return beyond
-
-    def _noise(self, values: Floats) -> Floats:
-        if not self._gaps.any():
-            return np.zeros(len(values))
-        nearest = np.argsort(np.abs(self._values - values), axis=0, kind="stable")[:_NEAREST]
-        gaps = np.sort(np.take_along_axis(self._gaps, nearest, axis=0), axis=0)
-        noise: Floats = _QUARTILES * gaps[3 * (len(gaps) - 1) // 4]
-        return noise
 
 
 class Cause(IntEnum):
     """Why a result is held."""
 
     NONE = 0
-    RECORD = 1
+    RECORD = 1  # or any other that needs no check once its host is proven and it is no record
     OUTLIER = 2
     SPOT_CHECK = 3
     SUSPECT = 4  # its host was outvoted lately
+    MEASUREMENT = 5  # of a setting that `best` or `try` reports
+    DISPUTE = 6  # its replicas differ
 
 
 class Verdict(IntEnum):
@@ -90,9 +42,15 @@ class Vote(NamedTuple):
     state: int
     host: int
     user: int
-    values: Floats  # the goal's columns
+    version: int
+    values: Floats  # the goal's columns, in one row
     loss: float
     outcome: Outcomes  # of one row
+
+
+class Decision(NamedTuple):
+    winner: Vote | None  # None if no result deserves to stand
+    seconder: Vote | None = None  # another user's, which agrees
 
 
 @dataclass
@@ -100,47 +58,90 @@ class Check:
     """One held result, and the runs that repeat its job until two users agree."""
 
     cause: Cause
-    votes: list[Vote]  # the held result, and then each check that has ended
+    votes: list[Vote]  # the held result or its replicas, and then each check that has ended
     job_out: int | None = None
+    has_shown_noise: bool = False
 
-    def winner(self, agreement: Agreement, ignored: Container[int]) -> tuple[Vote, bool] | None:
-        """The result that stands and whether two users gave it, or None if another check is due."""
-        voters = self._voters(ignored)
-        replicas = [vote.values for vote in voters if vote.state == State.SUCCEEDED]
-        # Three that all differ are the first sign of noise.
-        if len(replicas) > 2:
-            agreement.learn(replicas)
+    def users_to_avoid(self, scores: HostScores) -> set[int]:
+        """Those who have had their say, or whose say does not count, unless that leaves nobody."""
+        turns = Counter(vote.user for vote in self.votes if vote.user != NO_HOST)
+        doubted = scores.doubted_users
+        if scores.users - doubted - turns.keys():
+            return turns.keys() | doubted
+        if len(turns) < 2:
+            return set(turns)
+        turns = Counter({user: n for user, n in turns.items() if user not in doubted}) or turns
+        return {user for user, count in turns.items() if count > min(turns.values())} | (
+            doubted - turns.keys()
+        )
+
+    def measure_noise(self, agreement: Agreement, scores: HostScores) -> None:
+        """Once for each check, by runs of one version whose gap no one user can have widened."""
+        newest = max(vote.version for vote in self.votes)
+        runs = [
+            vote
+            for vote in self.votes
+            if (vote.state, vote.version) == (State.SUCCEEDED, newest)
+            if vote.host not in scores.ignored
+        ]
+        firsts = _first_of_each_user(runs)
+        if self.has_shown_noise or len(firsts) < 2:
+            return
+        own = ([vote for vote in runs if vote.user == first.user][:2] for first in firsts)
+        pairs = [*combinations(firsts, 2)] if len(firsts) > 2 else [p for p in own if len(p) == 2]
+        one, other = firsts[:2]
+        if len(pairs) > 1:
+            sides = zip(*pairs, strict=True)
+            agreement.learn_closest(*(np.vstack([vote.values for vote in side]) for side in sides))
+        elif _same(one, other, agreement):
+            agreement.learn_pairs(one.values, other.values, np.array([[one.user, other.user]]))
+        else:
+            return
+        self.has_shown_noise = True
+
+    def decide(self, agreement: Agreement, scores: HostScores) -> Decision | None:
+        """None if another check is due."""
+        counted = [vote for vote in self.votes if vote.host not in scores.ignored]
+        voters = _first_of_each_user([vote for vote in counted if vote.state >= State.FAILED])
         for one, other in combinations(voters, 2):
             if _same(one, other, agreement):
-                if len(replicas) == 2 and one.state == State.SUCCEEDED:
-                    agreement.learn(replicas)
-                return one, True
-        if len(self.votes) <= _MOST_REPEATS:
+                return (
+                    Decision(one, other) if one.version >= other.version else Decision(other, one)
+                )
+        if len({vote.job for vote in self.votes}) <= _MOST_REPEATS:
             return None
+        successes = [vote for vote in voters if vote.state == State.SUCCEEDED]
+        if any(scores.is_sound(vote.host) for vote in successes):
+            voters = successes
+        elif len(successes) == len(voters) == 1 and len(scores.users) > 1:
+            return Decision(None)
         # The middle one, or the worse of two: a false record does the most harm.
-        ranked = sorted(voters or self.votes[:1], key=lambda vote: vote.loss)
-        return ranked[len(ranked) // 2], False
-
-    def _voters(self, ignored: Container[int]) -> list[Vote]:
-        """Each user's first vote. A failure may name no host, since several hosts had it."""
-        by_user: dict[int, Vote] = {}
-        for position, vote in enumerate(self.votes, start=1):
-            if vote.state >= State.FAILED and vote.host not in ignored:
-                user = vote.host if vote.user == NO_HOST else vote.user
-                by_user.setdefault(-position if user == NO_HOST else user, vote)
-        return list(by_user.values())
+        ranked = sorted(voters, key=lambda vote: vote.loss)
+        return Decision(ranked[len(ranked) // 2] if ranked else None)
 
 
-def verdict(vote: Vote, winner: Vote, agreement: Agreement) -> Verdict:
-    """A crash accuses nobody, since honest hosts crash too."""
-    if not vote.state == winner.state == State.SUCCEEDED:
+def verdict(vote: Vote, decision: Decision, agreement: Agreement) -> Verdict:
+    """A crash accuses nobody, since honest hosts crash too. Nor does another version's result."""
+    winner, seconder = decision
+    if not (winner and seconder and vote.state == winner.state == State.SUCCEEDED):
         return Verdict.UNCLEAR
-    if agreement.agree(winner.values, vote.values):
+    if _same(winner, vote, agreement):
         return Verdict.AGREED
-    return Verdict.OUTVOTED if agreement.refutes(winner.values, vote.values) else Verdict.UNCLEAR
+    is_comparable = vote.version in (winner.version, seconder.version, -1)
+    is_wrong = is_comparable and agreement.refutes(winner.values, vote.values)[0]
+    return Verdict.OUTVOTED if is_wrong else Verdict.UNCLEAR
+
+
+def _first_of_each_user(votes: list[Vote]) -> list[Vote]:
+    """A failure may name no host, since several hosts had it."""
+    by_user: dict[int, Vote] = {}
+    for position, vote in enumerate(votes, start=1):
+        user = vote.host if vote.user == NO_HOST else vote.user
+        by_user.setdefault(-position if user == NO_HOST else user, vote)
+    return list(by_user.values())
 
 
 def _same(one: Vote, other: Vote, agreement: Agreement) -> bool:
     if one.state != other.state:
         return False
-    return one.state == State.FAILED or agreement.agree(one.values, other.values)
+    return one.state == State.FAILED or bool(agreement.agree(one.values, other.values)[0])

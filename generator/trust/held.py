@@ -1,23 +1,27 @@
 """Doubtful results, held back from the study until another user has confirmed them."""
 
-import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from generator.batches import NO_HOST, Outcomes, State
+from generator.batches import NO_HOST, Outcomes, Replicas, State
 from generator.model.goal import INFEASIBLE
 from generator.model.screening import column_values
-from generator.trust.checks import Agreement, Cause, Check, Verdict, Vote, verdict
-from generator.trust.hosts import HostScores
-from generator.trust.waiting import WaitingRoom, among
-from specs.arrays import Floats, Ints
+from generator.trust.agreement import Agreement
+from generator.trust.budget import Budget
+from generator.trust.checks import Cause, Check, Decision, Verdict, Vote, verdict
+from generator.trust.disputes import Disputes
+from generator.trust.hosts import HostScores, among
+from generator.trust.replicas import Jury, Tally, counted, plain
+from generator.trust.waiting import Held, WaitingRoom
+from specs.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from generator.engine import StudyEngine
 
-_log = logging.getLogger(__name__)
+_UNCONFIRMED = "no other user could confirm its result"
 
 
 class Ballots(NamedTuple):
@@ -27,110 +31,143 @@ class Ballots(NamedTuple):
     originals: Ints
     causes: Ints
 
+    @classmethod
+    def of_held(cls, outcomes: Outcomes, causes: Ints | Cause) -> "Ballots":
+        return cls(plain(outcomes), outcomes.ids, np.full(len(outcomes), causes))
+
 
 @dataclass
 class Review:
     """What one review changed. It is stored in one transaction."""
 
     outcomes: Outcomes  # to be learned
-    ballots: Ballots | None = None
-    released: list[int] = field(default_factory=list)  # held, and let go without a check
-    verdicts: list[tuple[int, Verdict, int]] = field(default_factory=list)  # and suspicion
+    released: list[int] = field(default_factory=list)  # held jobs whose votes go without a check
+    ballots: list[Ballots] = field(default_factory=list)  # new votes, stored after those have gone
+    verdicts: list[tuple[Vote, Verdict, int]] = field(default_factory=list)  # and suspicion
+    tallies: dict[int, Tally] = field(default_factory=dict)  # by host
     doubted: list[int] = field(default_factory=list)  # hosts
 
     @property
     def is_empty(self) -> bool:
-        return not (len(self.outcomes) or self.released or (self.ballots and len(self.ballots[0])))
+        has_votes = any(len(each.outcomes) for each in self.ballots)
+        return not (len(self.outcomes) or self.released or has_votes or self.tallies)
 
 
 class HeldResults:
     """The results that wait for a check, and the checks that are under way.
 
     A held result's job stays open in the study. A check repeats it, with the same seed.
+    `ignores` says which outcomes will not count, and `requested` which jobs a person asked for.
     """
 
-    def __init__(self, engine: "StudyEngine", scores: HostScores) -> None:
+    def __init__(
+        self,
+        engine: "StudyEngine",
+        scores: HostScores,
+        ignores: Callable[[Outcomes], Bools],
+        requested: Callable[[Ints], Bools],
+    ) -> None:
         self._model, self._scores = engine.model, scores
-        self._agreement = Agreement(self._model.goal)
-        self._waiting = WaitingRoom(engine, scores)
+        self._ignores, self._requested = ignores, requested
+        self.budget, self._agreement = Budget(), Agreement(self._model.goal)
+        self._jury = Jury(self._model, self._agreement, scores)
+        self._waiting = WaitingRoom(engine, scores, self.budget)
+        self._disputes = Disputes(self._model, self._jury, scores, self.budget)
         self._checks: dict[int, Check] = {}  # by the held result's job
         self.repeats: dict[int, int] = {}  # the jobs that are out, each with the job it repeats
+        self.is_idle = False  # whether the study has nothing left to wait for but its checks
 
     @property
     def ids(self) -> Ints:
         under_check = np.fromiter(self._checks, np.int64, len(self._checks))
-        return np.concatenate([self._waiting.outcomes.ids, under_check])
+        disputed = np.unique(self._disputes.copies.ids)
+        return np.concatenate([self._waiting.held.ids, disputed, under_check])
 
     @property
     def users_to_avoid(self) -> dict[int, set[int]]:
-        """For each check that is out, the users who have run its job already."""
-        votes = {job: self._checks[o].votes for job, o in self.repeats.items() if o in self._checks}
+        """For each check that is out, the users who should not get it."""
+        checks, scores = self._checks, self._scores
         return {
-            job: {vote.user for vote in votes.get(job, ()) if vote.state >= State.FAILED}
-            - {NO_HOST}
-            for job in self.repeats
+            job: checks[original].users_to_avoid(scores) if original in checks else set()
+            for job, original in self.repeats.items()
         }
+
+    def likely_true(self) -> Outcomes:
+        """The held results that the search may go by until they are settled."""
+        scores = self._scores
+        unchallenged = (
+            check.votes[0].outcome
+            for check in self._checks.values()
+            if sum(vote.state >= State.SET_ASIDE for vote in check.votes) == 1
+        )
+        held = Outcomes.join([plain(self._waiting.held), *unchallenged])
+        likely = (held.states == State.SUCCEEDED) & ~among(held.hosts, scores.suspicion)
+        if scores.suspicion or scores.ignored:
+            # Once a search is near the optimum, most would-be records are liars'.
+            likely &= among(held.hosts, scores.proven)
+        return held[likely & ~self._ignores(held)]
 
     def resume(self, pending: Ballots, settled: Ballots, repeats: dict[int, int]) -> None:
         """Takes up the open checks, and measures the noise again on recent ones."""
-        for check in self._checks_in(settled, np.zeros(len(settled.originals))).values():
-            check.winner(self._agreement, self._scores.ignored)
+        for job, check in self._checks_in(settled, np.zeros(len(settled.originals))).items():
+            if job >= self._model.revisions.first_current_job:
+                check.measure_noise(self._agreement, self._scores)
         is_check = pending.originals != pending.outcomes.ids
         checked = among(pending.originals, {*repeats.values(), *pending.originals[is_check]})
-        losses = self._losses(pending)
-        self._waiting.add(pending.outcomes[~checked], pending.causes[~checked], losses[~checked])
-        checks = self._checks_in(pending, losses)
-        self._checks = {job: checks[job] for job in pending.originals[checked].tolist()}
+        losses, is_disputed = self._losses(pending), pending.causes == Cause.DISPUTE
+        held = Held(**vars(pending.outcomes), causes=pending.causes, losses=losses)
+        self._waiting.add(held[~checked & ~is_disputed])
+        self._disputes.copies = pending.outcomes[~checked & is_disputed]
+        under_check = Ballots(
+            plain(held[checked]), pending.originals[checked], held.causes[checked]
+        )
+        self._checks = self._checks_in(under_check, losses[checked])
+        self._scores.meet(pending.outcomes)
         self.sent(repeats)
 
-    def review(self, outcomes: Outcomes, first_comparable_job: int, *, can_confirm: bool) -> Review:
-        """Sorts screened outcomes. Without `can_confirm`, nothing is held.
+    def review(
+        self, outcomes: Outcomes, copies: Replicas, first_comparable_job: int, *, can_confirm: bool
+    ) -> Review:
+        """Sorts screened outcomes, by their `copies` too. Without `can_confirm`, nothing is held.
 
         Jobs before `first_comparable_job` ran another spec or program, so a check that differs
         from one proves no lie.
         """
-        held = self.ids
-        review = Review(outcomes)
-        if not len(held) and not self.repeats and not (can_confirm and len(outcomes)):
+        held, review = self.ids, Review(outcomes)
+        if not (len(held) or self.repeats or len(copies) or (can_confirm and len(outcomes))):
             return review
+        outcomes, copies = (
+            outcomes[~np.isin(outcomes.ids, held)],
+            copies[~np.isin(copies.ids, held)],
+        )
+        self._jury.count_rejected(copies)
         is_check = among(outcomes.ids, self.repeats)
-        answers, fresh = outcomes[is_check], outcomes[~is_check & ~np.isin(outcomes.ids, held)]
-        originals = np.array([self.repeats.pop(job) for job in answers.ids.tolist()], np.int64)
-        awaited = among(originals, self._checks)
-        heard, originals = answers[awaited], originals[awaited]
-        votes = zip(
-            originals.tolist(), self._votes(heard, self._model.appraise(heard)[0]), strict=True
-        )
-        settled = (self._hear(job, vote, job < first_comparable_job, review) for job, vote in votes)
-        winners = [winner for winner in settled if winner]
-        record = min([self._to_beat, *(vote.loss for vote in winners)])
-        waited = self._waiting.release(record, everything=not can_confirm)
-        released = Outcomes.join([waited, *self._overtaken(record)])
-        review.released = released.ids.tolist()
-        causes, losses = self._waiting.triage(fresh, record)
-        hold = (causes != Cause.NONE) & can_confirm
-        self._waiting.add(fresh[hold], causes[hold], losses[hold])
-        review.ballots = Ballots(
-            Outcomes.join([fresh[hold], heard]),
-            np.concatenate([fresh.ids[hold], originals]),
-            np.concatenate([causes[hold], np.zeros_like(originals)]),
-        )
+        answers, fresh = outcomes[is_check], outcomes[~is_check]
+        winners = self._hear_all(answers, first_comparable_job, review)
+        copies = copies[np.isin(copies.ids, fresh.ids)]
+        self.budget.earn(max(int((fresh.states == State.SUCCEEDED).sum()), len(copies)))
+        confirmed, single = self._compare(fresh, copies, first_comparable_job, review, can_confirm)
+        passed, released = self._hold(single, winners, review, can_confirm=can_confirm)
+        decided = self._model.screen(Outcomes.join([released, winners]), accepted=True)
         ended = replace(answers, states=np.full(len(answers), State.CHECKED))
-        decided = Outcomes.join([released, *(vote.outcome for vote in winners)])
-        decided = self._model.screen(decided, accepted=True)
-        review.outcomes = Outcomes.join([fresh[~hold], decided, ended])
+        review.outcomes = Outcomes.join([confirmed, passed, decided, ended])
+        review.tallies = self._jury.take_tallies()
+        review.doubted, self._scores.newly_doubted = self._scores.newly_doubted, []
         return review
 
     def to_check(self, most: int) -> Ints:
         """The jobs to run again. Report the jobs that do so to `sent`."""
         due = [job for job, check in self._checks.items() if check.job_out is None][:most]
-        if most > len(due) and len(self._waiting.causes):
-            outcomes, causes = self._waiting.next_to_check(
-                most - len(due), self._checks.values(), self._to_beat
+        for _ in due:
+            self.budget.spend(is_optional=False)
+        if most > len(due) and len(self._disputes.copies):
+            copies = self._disputes.next_to_check(most - len(due), self._checks.values())
+            due += self._begin(Ballots.of_held(copies, Cause.DISPUTE))
+        if most > len(due) and len(self._waiting.held):
+            held = self._waiting.next_to_check(
+                most - len(due), self._checks.values(), self._to_beat, is_idle=self.is_idle
             )
-            ballots = Ballots(outcomes, outcomes.ids, causes)
-            self._checks |= self._checks_in(ballots, self._losses(ballots))
-            due += outcomes.ids.tolist()
+            due += self._begin(Ballots.of_held(held, held.causes))
         return np.array(due, dtype=np.int64)
 
     def sent(self, repeats: dict[int, int]) -> None:
@@ -144,58 +181,109 @@ class HeldResults:
         """The loss that a result must beat to become the record. Mapping a metric has none."""
         return -np.inf if self._model.spec.cover else min(self._model.record.loss, INFEASIBLE)
 
+    def _compare(
+        self, fresh: Outcomes, copies: Replicas, comparable: int, review: Review, can_confirm: bool
+    ) -> tuple[Outcomes, Outcomes]:
+        """Gives the results that two users agree on, and those that rest on one. Others wait."""
+        disputes, waited = self._disputes, self._disputes.copies.ids
+        # Where no copy succeeded, the job's own outcome says more about why.
+        succeeded = copies.ids[counted(copies, self._scores) & (copies.states == State.SUCCEEDED)]
+        copies = copies[np.isin(copies.ids, succeeded)]
+        if not len(copies) and not len(waited):
+            return fresh[:0], fresh
+        confirmed, single, disputed = disputes.compare(copies, comparable, keep=can_confirm)
+        if self.is_idle and not self._checks and not self.budget.allows_others:
+            is_cleared = ~np.isin(
+                disputed.ids, disputed.ids[among(disputed.hosts, self._scores.suspects)]
+            )
+            single = Outcomes.join([single, disputes.give_up(disputed.ids[is_cleared])])
+        review.released += np.setdiff1d(waited, disputes.copies.ids).tolist()
+        new = disputes.copies[~np.isin(disputes.copies.ids, waited)]
+        review.ballots.append(Ballots.of_held(new, Cause.DISPUTE))
+        if len(waited):
+            confirmed, single = (self._model.screen(o, accepted=True) for o in (confirmed, single))
+        return confirmed, Outcomes.join([fresh[~np.isin(fresh.ids, succeeded)], single])
+
+    def _hold(
+        self, single: Outcomes, winners: Outcomes, review: Review, *, can_confirm: bool
+    ) -> tuple[Outcomes, Outcomes]:
+        """Gives the new results that are not held, and the earlier ones that no longer are."""
+        waiting, checks = self._waiting, self._checks.values()
+        losses = self._model.appraise(winners[~self._ignores(winners)])[0]
+        record = min(self._to_beat, losses.min(initial=np.inf))
+        if len(single):
+            unproven = ~among(single.hosts, self._scores.proven) & can_confirm
+            unproven[unproven] = self._requested(single.ids[unproven])
+            waiting.add(waiting.triage(single, unproven, checks))
+        gone = plain(
+            waiting.release(record, checks, self._ignores(waiting.held) | (not can_confirm))
+        )
+        is_new = np.isin(gone.ids, single.ids)
+        released = Outcomes.join([gone[~is_new], *self._overtaken(record)])
+        review.released += released.ids.tolist()
+        new = waiting.held[np.isin(waiting.held.ids, single.ids)]
+        review.ballots.append(Ballots.of_held(new, new.causes))
+        return gone[is_new], released
+
     def _overtaken(self, record: float) -> list[Outcomes]:
         """Lets go of would-be records that a confirmed one has beaten while they were checked."""
         if self._model.forecasts.live:
             return []  # their losses date from other values of the forecasts
-        suspects = self._scores.suspects
         jobs = [
             job
             for job, check in self._checks.items()
             if check.cause == Cause.RECORD and len(check.votes) == 1
-            if check.votes[0].loss >= record and check.votes[0].host not in suspects
-            if check.votes[0].host in self._scores.proven
+            if check.votes[0].loss >= record and self._scores.is_sound(check.votes[0].host)
         ]
         return [self._checks.pop(job).votes[0].outcome for job in jobs]
 
-    def _hear(self, original: int, vote: Vote, is_old: bool, review: Review) -> Vote | None:
-        """Adds a check's vote. If that settles it, returns the result for the original job."""
-        check = self._checks[original]
-        check.votes.append(vote)
-        check.job_out = None
-        decision = check.winner(self._agreement, self._scores.ignored)
-        if decision is None:
-            return None
-        del self._checks[original]
-        winner, confirmed = decision
-        for each in check.votes:
-            found = verdict(each, winner, self._agreement) if confirmed else Verdict.UNCLEAR
-            outdated = found == Verdict.OUTVOTED and is_old
-            singled_out = each.job == original and check.cause in (Cause.RECORD, Cause.OUTLIER)
-            self._judge(each, Verdict.UNCLEAR if outdated else found, singled_out, review)
-        return winner._replace(outcome=replace(winner.outcome, ids=np.array([original])))
+    def _hear_all(self, answers: Outcomes, first_comparable_job: int, review: Review) -> Outcomes:
+        """Adds the checks' votes. Gives the results for the held jobs that they settle."""
+        originals = np.array([self.repeats.pop(job) for job in answers.ids.tolist()], np.int64)
+        awaited = among(originals, self._checks)
+        heard, originals, winners = answers[awaited], originals[awaited], [answers[:0]]
+        review.ballots.append(Ballots(heard, originals, np.zeros_like(originals)))
+        votes = self._votes(heard, self._model.appraise(heard)[0]) if len(heard) else []
+        for job, vote in zip(originals.tolist(), votes, strict=True):
+            check, is_old = self._checks[job], job < first_comparable_job
+            check.votes.append(vote)
+            check.job_out = None
+            if not is_old:
+                check.measure_noise(self._agreement, self._scores)
+            if decision := check.decide(self._agreement, self._scores):
+                self._judge(self._checks.pop(job), decision, is_old, review)
+                winners.append(_outcome(check, decision))
+        return Outcomes.join(winners)
 
-    def _judge(self, vote: Vote, found: Verdict, singled_out: bool, review: Review) -> None:
-        scores, host, step = self._scores, vote.host, 0
-        scores.asked.discard(host)
-        if host == NO_HOST:
-            found = Verdict.UNCLEAR
-        elif found == Verdict.AGREED:
-            step = scores.agree(host)
-        elif found == Verdict.OUTVOTED:
-            step = scores.outvote(host, singled_out=singled_out)
-            if scores.deserves_doubt(host):
-                _log.warning("host %d keeps being outvoted, so its results are not used", host)
-                scores.ignored.add(host)
-                review.doubted.append(host)
-        review.verdicts.append((vote.job, found, step))
+    def _judge(self, check: Check, decision: Decision, is_old: bool, review: Review) -> None:
+        original = check.votes[0].job
+        for vote in check.votes:
+            found, step = verdict(vote, decision, self._agreement), 0
+            if vote.host == NO_HOST or (found == Verdict.OUTVOTED and is_old):
+                found = Verdict.UNCLEAR
+            elif found == Verdict.AGREED:
+                step = self._scores.agree(vote.host)
+            elif found == Verdict.OUTVOTED:
+                singled_out = check.cause in (Cause.RECORD, Cause.OUTLIER) or (
+                    check.cause == Cause.DISPUTE
+                    and self._jury.has_agreed_since(vote.host, original)
+                )
+                step = self._scores.outvote(
+                    vote.host, singled_out=singled_out and vote.job == original
+                )
+            review.verdicts.append((vote, found, step))
+
+    def _begin(self, ballots: Ballots) -> list[int]:
+        checks = self._checks_in(ballots, self._losses(ballots)) if len(ballots.causes) else {}
+        self._checks |= checks
+        return list(checks)
 
     def _losses(self, ballots: Ballots) -> Floats:
         # The study forgets a check that has ended, but it knows the job that was checked.
         return self._model.appraise(replace(ballots.outcomes, ids=ballots.originals))[0]
 
     def _checks_in(self, ballots: Ballots, losses: Floats) -> dict[int, Check]:
-        """The ballots must be in order of job."""
+        """A held result's ballots must come before its checks'."""
         checks: dict[int, Check] = {}
         votes = self._votes(ballots.outcomes, losses)
         for vote, original, cause in zip(
@@ -205,9 +293,29 @@ class HeldResults:
         return checks
 
     def _votes(self, outcomes: Outcomes, losses: Floats) -> list[Vote]:
-        columns = (outcomes.ids, outcomes.states, outcomes.hosts, outcomes.users)
+        columns = (outcomes.ids, outcomes.states, outcomes.hosts, outcomes.users, outcomes.versions)
         values = column_values(outcomes, self._model.goal)
         return [
-            Vote(job, state, host, user, values[row], float(losses[row]), outcomes[row : row + 1])
-            for row, (job, state, host, user) in enumerate(np.column_stack(columns).tolist())
+            Vote(
+                job,
+                state,
+                host,
+                user,
+                version,
+                values[[row]],
+                float(losses[row]),
+                outcomes[row : row + 1],
+            )
+            for row, (job, state, host, user, version) in enumerate(
+                np.column_stack(columns).tolist()
+            )
         ]
+
+
+def _outcome(check: Check, decision: Decision) -> Outcomes:
+    """That of the held job."""
+    outcome = (decision.winner or check.votes[0]).outcome
+    outcome = replace(outcome[np.array([0])], ids=np.array([check.votes[0].job]))
+    if not decision.winner:
+        outcome.mark(0, State.ABANDONED, _UNCONFIRMED)
+    return outcome

@@ -1,8 +1,9 @@
 """How each host has fared in checks, and which hosts are broken."""
 
+import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,12 @@ _VOTES_OF_PRIOR = 20
 _RECENT, _RECENT_PER_HOST = 200, 20
 _FEWEST_OTHERS, _FEWEST_IN_A_ROW = 10, 5
 _MOST_OTHERS_FAILING = 0.7
+_FEW_USERS = 8
+_log = logging.getLogger(__name__)
+
+
+def among(values: Ints, members: Collection[int]) -> Bools:
+    return np.isin(values, np.fromiter(members, np.int64, len(members)))
 
 
 def run_too_long_for_luck(chance: float) -> float:
@@ -30,9 +37,10 @@ class HostScores:
 
     suspicion: dict[int, int] = field(default_factory=dict)  # only where it is above 0
     proven: set[int] = field(default_factory=set)  # have agreed with another user
-    asked: set[int] = field(default_factory=set)  # a spot check of theirs is under way
     ignored: set[int] = field(default_factory=set)  # doubted by us, or distrusted by a person
     vouched: set[int] = field(default_factory=set)  # a person has overruled our doubt
+    newly_doubted: list[int] = field(default_factory=list)  # and not yet stored as such
+    owners: dict[int, int] = field(default_factory=dict)  # of the first few users' hosts
     # Of proven hosts, which shows how often honest ones are outvoted.
     votes: int = 0
     outvoted: int = 0
@@ -54,19 +62,45 @@ class HostScores:
     def suspects(self) -> set[int]:
         return self.suspicion.keys() - self.ignored - self.vouched
 
-    def agree(self, host: int) -> int:
+    @property
+    def users(self) -> set[int]:
+        """Those who have reported, or some of them if they are many."""
+        return set(self.owners.values())
+
+    @property
+    def doubted_users(self) -> set[int]:
+        """Those whose hosts are all ignored, if users are so few that a check may well go there."""
+        if len(self.users) >= _FEW_USERS:
+            return set()
+        return self.users - {user for host, user in self.owners.items() if host not in self.ignored}
+
+    def meet(self, outcomes: Outcomes) -> None:
+        if len(self.users) < _FEW_USERS:
+            known = outcomes[outcomes.users != NO_HOST]
+            hosts, rows = np.unique(known.hosts, return_index=True)
+            self.owners.update(zip(hosts.tolist(), known.users[rows].tolist(), strict=True))
+
+    def is_sound(self, host: int) -> bool:
+        return host in self.proven and host not in self.suspicion and host not in self.ignored
+
+    def agree(self, host: int, times: int = 1) -> int:
         """Returns the change in its suspicion."""
         self.proven.add(host)
-        self.votes += 1
-        return self._move(host, -1 if host in self.suspicion else 0)
+        self.votes += times
+        return self._move(host, -min(self.suspicion.get(host, 0), times))
 
     def outvote(self, host: int, *, singled_out: bool) -> int:
         """A result that was checked for being extreme only opens the case: noise has extremes."""
         self.votes += host in self.proven
         self.outvoted += host in self.proven
-        return self._move(host, 0 if singled_out and host in self.suspicion else 1)
+        step = self._move(host, 0 if singled_out and host in self.suspicion else 1)
+        if self._deserves_doubt(host):
+            _log.warning("host %d keeps being outvoted, so its results are not used", host)
+            self.ignored.add(host)
+            self.newly_doubted.append(host)
+        return step
 
-    def deserves_doubt(self, host: int) -> bool:
+    def _deserves_doubt(self, host: int) -> bool:
         chance = (self.outvoted + 1) / (self.votes + _VOTES_OF_PRIOR)
         strikes = max(run_too_long_for_luck(chance), _FEWEST_STRIKES)
         return self.suspicion.get(host, 0) >= strikes and not (

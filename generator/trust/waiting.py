@@ -2,149 +2,222 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from generator.batches import NO_HOST, Outcomes, State
+from generator.batches import Outcomes, State
 from generator.model.goal import INFEASIBLE
+from generator.model.screening import result_values
+from generator.trust.budget import Budget
 from generator.trust.checks import Cause, Check
-from generator.trust.hosts import HostScores
+from generator.trust.hosts import HostScores, among
 from specs.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from generator.engine import StudyEngine
 
-# Checks that each result pays for. Savings are capped, so that a quiet spell buys no flood.
-_NEW_HOST_SHARE, _RECORD_SHARE, _MOST_SAVED = 0.015, 0.015, 100
-_FIRST_SPOT_CHECKS = 3
-_PROVEN_HOST_CHANCE = 0.002
 _RECORD_CHECKS_ALWAYS_OUT = 3
-_MOST_CHECKS_PER_HOST = 4
+MOST_CHECKS_PER_HOST, _MOST_PER_UNPROVEN_HOST = 4, 2
+_LEADING = 10  # results, which a host that is not proven may not enter
+_RESULTS_PER_LEADING = 50  # as `Record.bar` counts them
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Outcomes):
+    """Outcomes, each with its cause for being held and its loss."""
+
+    causes: Ints = field(kw_only=True)
+    losses: Floats = field(kw_only=True)
 
 
 class WaitingRoom:
     """The held results that no check has been sent for.
 
-    Most would-be records never need one: they go as soon as a better result is confirmed.
+    Most never need one. They go as soon as a better result is confirmed, or their host is proven.
     """
 
-    def __init__(self, engine: "StudyEngine", scores: HostScores) -> None:
-        self._engine, self._model, self._scores = engine, engine.model, scores
-        self.outcomes = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
-        self.causes, self._losses = np.empty(0, np.int64), np.empty(0)
-        self._spot_checks, self._record_checks = float(_FIRST_SPOT_CHECKS), 0.0
+    def __init__(self, engine: "StudyEngine", scores: HostScores, budget: Budget) -> None:
+        self._engine, self._model = engine, engine.model
+        self._scores, self._budget = scores, budget
+        none = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
+        self.held = Held(**vars(none), causes=np.empty(0, np.int64), losses=np.empty(0))
         self._rng = np.random.default_rng([self._model.seed, self._model.jobs.next_id, 2])
 
-    def triage(self, outcomes: Outcomes, record: float) -> tuple[Ints, Floats]:
-        """Each outcome's cause for being held, and its loss."""
+    def triage(self, outcomes: Outcomes, is_requested: Bools, checks: Collection[Check]) -> Held:
+        """Gives each outcome the cause that it may be held for. `release` lets most go again."""
         losses, wild = self._model.appraise(outcomes)
         hosts, scores = outcomes.hosts, self._scores
-        open_to_doubt = (outcomes.states == State.SUCCEEDED) & (hosts != NO_HOST)
-        open_to_doubt &= ~among(hosts, scores.ignored) & self._model.can_repeat(outcomes.ids)
-        count = int(open_to_doubt.sum())
-        self._record_checks = min(self._record_checks, _MOST_SAVED) + _RECORD_SHARE * count
-        self._spot_checks = min(self._spot_checks, _MOST_SAVED) + _NEW_HOST_SHARE * count
+        params, _ = self._model.jobs.settings(outcomes.ids)
+        succeeded = outcomes.states == State.SUCCEEDED
+        is_measured = is_requested | self._is_reported(params)
+        doubtful = (succeeded | (is_measured & (outcomes.states == State.FAILED))) & (hosts >= 0)
+        doubtful &= ~among(hosts, scores.ignored)
         suspect = among(hosts, scores.suspects)
         causes = np.select(
             [
-                ~open_to_doubt,
+                ~doubtful,
                 suspect,
-                self._spot_check(hosts, open_to_doubt & ~suspect),
-                wild,
-                (losses < record) | self._leads_unproven(hosts, losses),
+                self._spot_check(hosts, doubtful & succeeded & ~suspect, checks),
+                wild | (succeeded & self._contradicts_record(params, losses)),
+                is_measured,
             ],
-            [Cause.NONE, Cause.SUSPECT, Cause.SPOT_CHECK, Cause.OUTLIER, Cause.RECORD],
+            [Cause.NONE, Cause.SUSPECT, Cause.SPOT_CHECK, Cause.OUTLIER, Cause.MEASUREMENT],
+            Cause.RECORD,
         )
-        return causes, losses
+        return Held(**vars(outcomes), causes=causes, losses=losses)
 
-    def add(self, outcomes: Outcomes, causes: Ints, losses: Floats) -> None:
-        self.outcomes = Outcomes.join([self.outcomes, outcomes])
-        self.causes = np.concatenate([self.causes, causes])
-        self._losses = np.concatenate([self._losses, losses])
+    def add(self, held: Held) -> None:
+        self.held = Held.join([self.held, held]) if len(self.held) else held
 
-    def release(self, record: float, *, everything: bool) -> Outcomes:
-        """Those that nothing speaks against any more, and those that will not be learned anyway."""
-        hosts, scores = self.outcomes.hosts, self._scores
+    def release(self, record: float, checks: Collection[Check], dropped: Bools) -> Held:
+        """Those that nothing speaks against, and the `dropped` ones."""
+        held, scores = self.held, self._scores
         if self._model.forecasts.live:
-            self._losses = self._model.appraise(self.outcomes)[0]
-        held = self._must_be_checked() | (self._losses < record)
-        suspects = scores.suspects
+            held.losses[:] = self._model.appraise(held)[0]
+        is_suspect = among(held.hosts, scores.suspects)
         # One that came while its host was under suspicion may be an outlier too.
-        cleared = np.flatnonzero((self.causes == Cause.SUSPECT) & ~among(hosts, suspects))
-        if len(cleared):
-            wild = cleared[self._model.appraise(self.outcomes[cleared])[1]]
-            self.causes[cleared] = Cause.RECORD
-            self.causes[wild], held[wild] = Cause.OUTLIER, True
-        held = (held | among(hosts, suspects)) & ~among(hosts, scores.ignored)
-        held &= self._model.can_repeat(self.outcomes.ids)
-        return self._take(np.flatnonzero(~held | everything))
+        if len(cleared := np.flatnonzero((held.causes == Cause.SUSPECT) & ~is_suspect)):
+            wild = self._model.appraise(held[cleared])[1]
+            held.causes[cleared] = np.where(wild, Cause.OUTLIER, Cause.RECORD)
+        stays = is_suspect | (held.losses < record) | self._needs_own_check() | self._needs_proof()
+        stays |= among(held.hosts, self._on_probation(checks))
+        stays &= (held.causes != Cause.NONE) & self._model.can_repeat(held.ids)
+        return self._take(np.flatnonzero(~stays | dropped))
 
     def next_to_check(
-        self, most: int, checks: Collection[Check], record: float
-    ) -> tuple[Outcomes, Ints]:
-        """Suspects' results, spot checks and outliers, and then the best would-be records."""
-        hosts = self.outcomes.hosts
-        needed = self._must_be_checked() | among(hosts, self._scores.suspects)
+        self, most: int, checks: Collection[Check], record: float, *, is_idle: bool
+    ) -> Held:
+        """Suspects' results and spot checks, the best would-be records, and then the others."""
+        held, budget, scores = self.held, self._budget, self._scores
+        is_urgent = among(held.hosts, scores.suspects) | (held.causes == Cause.SPOT_CHECK)
+        is_record, is_own = held.losses < record, self._needs_own_check()
+        due = np.flatnonzero(is_urgent | is_record | is_own | self._needs_proof())
+        keys = np.where(is_urgent, held.causes != Cause.SPOT_CHECK, held.losses), ~is_urgent
         per_host = Counter(check.votes[0].host for check in checks)
-        free = _RECORD_CHECKS_ALWAYS_OUT - self._record_checks_out(checks, record)
+        records_out = self._records_out(checks, record)
+        free = self._free_record_checks(record, is_idle=is_idle and not checks) - len(records_out)
         rows: list[int] = []
-        for row in np.lexsort((np.where(needed, 0, self._losses), -self.causes, ~needed)).tolist():
-            if len(rows) >= most or not (needed[row] or free > 0 or self._record_checks >= 1):
+        for row in due[np.lexsort([key[due] for key in keys])].tolist():
+            host, loss = int(held.hosts[row]), float(held.losses[row])
+            is_known = host in scores.proven or host in scores.suspicion
+            limit = MOST_CHECKS_PER_HOST if is_known else _MOST_PER_UNPROVEN_HOST
+            if len(rows) >= most:
                 break
-            if per_host[hosts[row]] < _MOST_CHECKS_PER_HOST:
-                per_host[hosts[row]] += 1
-                rows.append(row)
-                if not needed[row]:
-                    self._record_checks -= free <= 0
-                    free -= 1
-        causes = self.causes[rows]
-        return self._take(np.array(rows, dtype=np.int64)), causes
+            if per_host[host] >= (limit if is_urgent[row] or is_record[row] or is_own[row] else 1):
+                continue
+            if is_urgent[row] or (is_own[row] and budget.allows_others):
+                budget.spend(is_optional=held.causes[row] == Cause.SPOT_CHECK)
+            elif is_record[row]:
+                is_best = loss < min(records_out, default=np.inf)
+                if free <= 0 and not (budget.allows_record and (is_best or budget.allows_others)):
+                    continue
+                budget.spend(is_optional=free <= 0)
+                free -= 1
+                records_out.append(loss)
+            elif budget.allows_others or is_idle:
+                budget.spend(is_optional=False)
+            else:
+                continue
+            per_host[host] += 1
+            rows.append(row)
+        return self._take(np.array(rows, dtype=np.int64))
 
-    def _must_be_checked(self) -> Bools:
-        leading = self._leads_unproven(self.outcomes.hosts, self._losses)
-        return leading | np.isin(self.causes, (Cause.OUTLIER, Cause.SPOT_CHECK))
+    def _needs_own_check(self) -> Bools:
+        causes = self.held.causes
+        is_outlier = (causes == Cause.OUTLIER) & self._budget.allows_others
+        return np.asarray(is_outlier | (causes == Cause.SPOT_CHECK))
 
-    def _leads_unproven(self, hosts: Ints, losses: Floats) -> Bools:
-        """A false result just short of the record misleads a local model as badly."""
-        model, proven = self._model, self._scores.proven
-        bar = best = model.record.loss
-        if self._engine.policy.takes_leaders_as_exact:
-            bar = model.record.bar(model.evidence.count)
-        near = (losses >= best) & (losses < min(bar, INFEASIBLE)) & (not model.spec.cover)
-        near[near] = [host not in proven for host in hosts[near].tolist()]
-        return near
+    def _needs_proof(self) -> Bools:
+        """Those that could bear on the answer, from hosts that have never agreed with another."""
+        held, model = self.held, self._model
+        unproven = ~among(held.hosts, self._scores.proven)
+        if not unproven.any():
+            return unproven
+        matters = np.isin(held.causes, (Cause.OUTLIER, Cause.MEASUREMENT))
+        if not model.spec.cover:
+            matters |= (held.losses <= self._bar()) & (held.losses < INFEASIBLE)
+        if model.spec.cases and not model.spec.cover:
+            matters |= self._leads_on_own_case()
+        return np.asarray(unproven & matters)
 
-    def _record_checks_out(self, checks: Collection[Check], record: float) -> int:
-        """Leaves out those that later jobs have long overtaken, since their hosts may be off."""
+    def _bar(self) -> float:
+        """The loss that it takes to be a runner-up, or to mislead a local model of the best."""
+        held, record, count = self.held, self._model.record, self._model.evidence.count
+        learned = record.bar((_LEADING - 1) * _RESULTS_PER_LEADING) if count >= _LEADING else np.inf
+        # Each host's best counts alone, or one liar's results would fill all the places.
+        order = np.argsort(held.losses, kind="stable")
+        bests = np.sort(held.losses[order[np.unique(held.hosts[order], return_index=True)[1]]])
+        bar = min(learned, bests[_LEADING - 1] if len(bests) >= _LEADING else np.inf)
+        is_exact = count and self._engine.policy.takes_leaders_as_exact
+        return max(bar, record.bar(count)) if is_exact else bar
+
+    def _leads_on_own_case(self) -> Bools:
+        """Whether each would be the best single result, which is mostly the easiest case's."""
+        held, goal, best = self.held, self._model.goal, self._engine.race.leading[:1]
+        params, cases = self._model.jobs.settings(held.ids)
+        values = result_values(held, goal, params, cases)
+        bar = goal.of_results(best.params, best.cases, best.values, best.values)
+        return np.asarray(goal.of_results(params, cases, values, values) < bar.min(initial=np.inf))
+
+    def _is_reported(self, params: Floats) -> Bools:
+        """Whether runs at these settings go into the figures of `best`."""
+        race, record = self._engine.race, self._model.record
+        others = np.vstack([race.default, record.params[None][: int(record.loss < np.inf)]])
+        return np.asarray(race.has(params) | (params[:, None] == others).all(axis=2).any(axis=1))
+
+    def _contradicts_record(self, params: Floats, losses: Floats) -> Bools:
+        """Repeats of the record that differ from it, while no noise has shown."""
+        model, record = self._model, self._model.record
+        is_exact = self._engine.policy.takes_leaders_as_exact and not model.goal.is_timed
+        if not is_exact or model.spec.cases or model.spec.forecasts or record.loss == np.inf:
+            return np.zeros(len(params), dtype=bool)
+        return np.asarray((params == record.params).all(axis=1) & (losses != record.loss))
+
+    def _on_probation(self, checks: Collection[Check]) -> set[int]:
+        """The hosts whose first spot check is under way. All their results wait for it."""
+        hosts = {check.votes[0].host for check in checks if check.cause == Cause.SPOT_CHECK}
+        hosts.update(self.held.hosts[self.held.causes == Cause.SPOT_CHECK].tolist())
+        return hosts - self._scores.proven
+
+    def _free_record_checks(self, record: float, *, is_idle: bool) -> int:
+        """How many may be out whatever has been saved."""
+        if self._budget.is_dear and record < INFEASIBLE:
+            return int(is_idle)
+        return _RECORD_CHECKS_ALWAYS_OUT
+
+    def _records_out(self, checks: Collection[Check], record: float) -> list[float]:
+        """The losses of the would-be records under check.
+
+        It leaves out suspects', and those that later jobs have long overtaken: their hosts may be
+        off.
+        """
         oldest = self._model.jobs.next_id - 2 * self._model.jobs.open
-        return sum(
-            check.votes[0].loss < record and (check.job_out or oldest) >= oldest
+        return [
+            check.votes[0].loss
             for check in checks
-            if check.cause == Cause.RECORD
-        )
+            if check.cause in (Cause.RECORD, Cause.MEASUREMENT) and check.votes[0].loss < record
+            if (check.job_out or oldest) >= oldest
+            if check.votes[0].host not in self._scores.suspicion
+        ]
 
-    def _spot_check(self, hosts: Ints, eligible: Bools) -> Bools:
+    def _spot_check(self, hosts: Ints, eligible: Bools, checks: Collection[Check]) -> Bools:
         """Blind to the results' values. New hosts come first, the busiest of them most likely."""
-        chosen = eligible & (self._rng.random(len(hosts)) < _PROVEN_HOST_CHANCE)
-        asked = self._scores.asked
-        for row in self._rng.permutation(np.flatnonzero(eligible)).tolist():
-            if self._spot_checks < 1:
+        chosen = eligible & (self._rng.random(len(hosts)) < self._budget.spot_check_chance)
+        savings, asked = self._budget.for_new_hosts, self._on_probation(checks)
+        new = eligible & ~among(hosts, self._scores.proven)
+        for row in self._rng.permutation(np.flatnonzero(new)).tolist():
+            if savings.checks < 1:
                 break
-            if (host := int(hosts[row])) not in asked and host not in self._scores.proven:
+            if (host := int(hosts[row])) not in asked:
                 asked.add(host)
                 chosen[row] = True
-                self._spot_checks -= 1
+                savings.spend()
         return chosen
 
-    def _take(self, rows: Ints) -> Outcomes:
-        taken = self.outcomes[rows]
+    def _take(self, rows: Ints) -> Held:
+        taken = self.held[rows]
         if len(rows):
-            rest = np.delete(np.arange(len(self.causes)), rows)
-            self.outcomes, self.causes = self.outcomes[rest], self.causes[rest]
-            self._losses = self._losses[rest]
+            self.held = self.held[np.delete(np.arange(len(self.held)), rows)]
         return taken
-
-
-def among(values: Ints, members: Collection[int]) -> Bools:
-    return np.isin(values, np.fromiter(members, np.int64, len(members)))

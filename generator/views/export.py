@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from generator.batches import NO_HOST, Outcomes, State
+from generator.store import versions
 from generator.store.reader import LATEST_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes
 from specs import Spec
@@ -19,12 +20,14 @@ _PAGE = 10_000
 WITHDRAWN, FORGOTTEN = "withdrawn", "forgotten"
 # Column to field.
 TIMINGS = {**{name: name for name in MEASURED}, "host_speed": "host_speeds"}
-_DETAILS = ("host", "host_speed", "seed", "expected_flops", "purpose", "reason")
+_DETAILS = ("host", "host_speed", "seed", "expected_flops", "purpose", "reason", "version")
 
 
 def own_column(spec: Spec, name: str) -> str:
     """The name of one of our columns, which gives way to the spec's names."""
     taken = {declared.casefold() for declared in (*spec.space.names, *spec.metric_names)}
+    if name == "version" and spec.cases:  # a column of the cases has always kept this name
+        taken |= {column.casefold() for column in spec.cases.table.columns}
     return f"kotree_{name}" if name.casefold() in taken else name
 
 
@@ -63,7 +66,10 @@ def export_rows(
             has_case = row.case_row != NO_CASE
             state, reason = verdicts.get(row.id, (row.state, row.reason))
             host = None if row.host == NO_HOST else row.host
-            details = {**row._asdict(), "host": host, "reason": reason}
+            version = (
+                None if row.version in (None, versions.UNKNOWN) else versions.name(row.version)
+            )
+            details = {**row._asdict(), "host": host, "reason": reason, "version": version}
             yield [
                 row.id,
                 _state_name(row, state),
@@ -81,6 +87,7 @@ def job_pages(stored: StudyReader, *conditions: sa.ColumnElement[bool]) -> Itera
         sa.select(
             *jobs.c["id", "state", "case_row", "params", "seed", "expected_flops", "purpose"],
             *outcomes.c["metrics", "cpu_time", "elapsed", "host", "host_speed", "reason"],
+            outcomes.c.version,
             jobs.c.fleet,
             stored.is_withdrawn().label("withdrawn"),
             stored.is_forgotten().label("forgotten"),

@@ -8,7 +8,6 @@ from generator.batches import NO_HOST, State
 from generator.store import trust
 from generator.store.reader import StudyReader
 from generator.store.schema import outcomes
-from generator.store.schema import votes as vote_table
 from generator.store.trust import Ruling
 
 
@@ -21,10 +20,11 @@ class HostReport:
     agreed: int
     outvoted: int
     standing: str  # a `Ruling`, or else suspect, confirmed or unchecked
+    rejected: int  # copies, by the project's validator
 
     @property
     def stands_out(self) -> bool:
-        return bool(self.outvoted) or self.standing in tuple(Ruling)
+        return bool(self.outvoted or self.rejected) or self.standing in tuple(Ruling)
 
 
 def read_hosts(stored: StudyReader) -> list[HostReport]:
@@ -32,23 +32,21 @@ def read_hosts(stored: StudyReader) -> list[HostReport]:
     succeeded = sa.func.count().filter(outcomes.c.state == State.SUCCEEDED.value)
     failed = sa.func.count().filter(outcomes.c.state.in_([State.FAILED, State.SET_ASIDE]))
     totals = sa.select(outcomes.c.host, sa.func.max(outcomes.c.owner), succeeded, failed)
-    voters = sa.select(vote_table.c.host, vote_table.c.owner).distinct()
+    tallies = {tally.host: tally for tally in trust.tallies(stored)}
+    given = {host: (tally.owner, 0, 0) for host, tally in tallies.items()}
     with stored.database.transaction() as connection:
-        owners = connection.execute(voters.where(vote_table.c.study_id == stored.id))
-        given = {host: (user, 0, 0) for host, user in owners}
         rows = connection.execute(
             totals.where(outcomes.c.study_id == stored.id).group_by(outcomes.c.host)
         )
         given |= {host: (user, good, bad) for host, user, good, bad in rows}
     given.pop(NO_HOST, None)
-    checked = {host: tally for host, *tally in trust.tallies(stored)}
     ruled = trust.read_rulings(stored)
     reports = []
     for host, (user, good, bad) in given.items():
-        agreed, outvoted, suspicion = checked.get(host, (0, 0, 0))
+        _, agreed, outvoted, suspicion, rejected, _ = tallies.get(host, (0,) * 6)
         standing = "suspect" if suspicion else "confirmed" if agreed else "unchecked"
-        owner = None if user == NO_HOST else user
-        reports.append(
-            HostReport(host, owner, good, bad, agreed, outvoted, str(ruled.get(host, standing)))
-        )
-    return sorted(reports, key=lambda r: (not r.stands_out, -r.outvoted, -r.failed, r.host))
+        owner, standing = None if user == NO_HOST else user, str(ruled.get(host, standing))
+        reports.append(HostReport(host, owner, good, bad, agreed, outvoted, standing, rejected))
+    return sorted(
+        reports, key=lambda r: (not r.stands_out, -r.outvoted, -r.rejected, -r.failed, r.host)
+    )

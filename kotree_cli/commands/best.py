@@ -1,5 +1,6 @@
 """`kotree best`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option
@@ -22,7 +23,8 @@ def best(
     """Print the best settings found, and how sure we are."""
     from generator import NoBestError
     from generator.store.reader import StudyReader
-    from generator.views.status import count_held
+    from generator.store.trust import count_held
+    from generator.views.doubts import read_doubts
 
     with StudyReader.open(db, study) as stored:
         summary = stored.current_summary()
@@ -38,9 +40,11 @@ def best(
             # An estimate may differ a little after a replay, and the list must start with it.
             found = ranked[0]
         remarks = Remarks.read(stored, found, summary.constant_metrics)
+        doubts = read_doubts(stored, found)
+        remarks.warnings.extend(best_setting.doubt_sentences(doubts))
     if json:
         listed = {"top": [best_setting.document(each, spec) for each in ranked]} if top else {}
-        text.print_json(remarks.document(found, spec) | listed)
+        text.print_json(remarks.document(found, spec) | asdict(doubts) | listed)
     else:
         print(*remarks.lines(found, spec), sep="\n")
         if top:

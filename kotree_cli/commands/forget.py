@@ -20,7 +20,7 @@ def forget(
     ] = False,
     version: Annotated[
         str | None,
-        Option(metavar="V", help="The jobs that were made while V was the app's newest version."),
+        Option(metavar="V", help="The results that version V of the app gave, or will give."),
     ] = None,
     undo: Annotated[bool, Option("--undo", help="Let those count again.")] = False,
     spec_file: Annotated[
@@ -31,7 +31,7 @@ def forget(
     study: flags.WhichStudy = None,
 ) -> None:
     """Take results out of the model, so that their jobs can run again. Nothing is deleted."""
-    from generator.store import forgetting
+    from generator.store import controls, forgetting, versions
     from generator.store.continuing import spec_to_continue
     from generator.store.reader import StudyReader
     from generator.store.spec_files import default_name
@@ -63,6 +63,10 @@ def forget(
             print(f"Forgot {text.counted(count, 'job')}. To undo: kotree forget --{label} --undo")
         else:
             print("There is no such job left to forget.")
+        if versions.number(version) != versions.UNKNOWN:
+            is_newest = controls.read(stored).app_version == version
+            warning = " It is the app's newest, so nothing is learned until there is another."
+            print(f"Later results of version {version} will not count.{warning * is_newest}")
 
 
 def _before_edit(stored: "StudyReader") -> "list[Forgetting]":

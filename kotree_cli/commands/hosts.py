@@ -32,6 +32,9 @@ def hosts(
         f"{text.counted(len(reports), 'host')} reported; {confirmed:,} confirmed by another "
         f"user, {sum(bool(report.outvoted) for report in reports):,} outvoted at least once."
     )
+    if rejected := [report.rejected for report in reports if report.rejected]:
+        results, hosts = text.counted(sum(rejected), "result"), text.counted(len(rejected), "host")
+        print(f"The project's validator rejected {results} of {hosts}.")
     if shown := reports if everyone else odd:
         print(_table(shown))
 

@@ -1,5 +1,6 @@
 """The leading niche, scouts that look for a better basin, and each one's share of the fleet."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -121,6 +122,22 @@ class Niches(Stateful):
                 self._promote(scout)
             elif self._is_spent(scout):
                 scout.begin(0, scout.start, scout.radius)
+
+    def supposing(
+        self, numbers: Ints, points: Floats, values: Floats, losses: Floats
+    ) -> dict[int, Niche]:
+        """By number, a copy of each niche as it would be after these results.
+
+        A noisy niche is left as it is, since a few lucky results would only mislead it.
+        """
+        is_scouts = np.isin(numbers, [scout.number for scout in self.scouts])
+        numbers, copies = np.where(is_scouts, numbers, self.leader.number), {}
+        for niche in (self.leader, *self.scouts):
+            if not niche.noise_sd and (own := numbers == niche.number).any():
+                # A niche replaces its arrays and never writes to them, so a shallow copy will do.
+                copies[niche.number] = supposed = copy(niche)
+                supposed.take(points[own], values[own], losses[own], self._noisy_goal)
+        return copies
 
     def forget(self, points: Floats) -> None:
         """Drops the results at these points from each niche that takes results as they are."""

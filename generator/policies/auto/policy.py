@@ -70,6 +70,7 @@ class Auto(Policy):
         self._branches = Branches(model.spec)
         self._latest = np.full(self.dimensions, 0.5)
         self._next_review = 0  # in results
+        self._supposed: dict[int, Niche] = {}  # by number, copies that have taken held results
 
     @property
     def takes_leaders_as_exact(self) -> bool:
@@ -89,7 +90,7 @@ class Auto(Policy):
                 points[rows] = drawn.reshape(len(rows), candidates, -1)
                 niches[rows], moves[rows] = lot.niche.number, lot.move
         if lots:
-            leader = self._niches.leader
+            leader = self._as_supposed(self._niches.leader)
             free = (niches == leader.number) & ~KEEPS_VALUES[moves]
             points[free] += toward_short_jobs(leader.frame, self.model)
         chosen = self._safest(self._inside(points, rng), rng)
@@ -128,6 +129,17 @@ class Auto(Policy):
         if self.model.spec.forecasts:
             usable = results.losses < np.inf
             self._archive.keep(results.ids[usable], points[usable], values[usable])
+
+    def suppose(self, results: Results | None) -> None:
+        self._supposed = {}
+        if results and not self._noisy_goal.revises:
+            points, numbers = (
+                self.model.spec.space.to_unit(results.params),
+                self._origins.of(results.ids)[0],
+            )
+            self._supposed = self._niches.supposing(
+                numbers, points, self._with_cases(results), results.losses
+            )
 
     def learn_confirmations(self, results: Results, race: Race) -> None:
         """Each run measures the noise. A niche takes the latest in place of its lucky result."""
@@ -195,6 +207,9 @@ class Auto(Policy):
             return None
         return estimated_best(model.evidence, model.goal, bet.point, bet.summary, bet.failure_rate)
 
+    def _as_supposed(self, niche: Niche) -> Niche:
+        return self._supposed.get(niche.number, niche)
+
     def _with_cases(self, results: Results | Runs) -> Floats:
         """Noise in a metric that neither the goal nor a constraint uses is none of our concern."""
         return np.column_stack([np.where(self._scored, results.values, 0), results.cases])
@@ -237,7 +252,7 @@ class Auto(Policy):
 
     def _lots(self, count: int, rng: np.random.Generator) -> tuple[list[_Lot], float]:
         """The niches' lots, and the share that is left for the whole space."""
-        leader = self._niches.leader
+        leader = self._as_supposed(self._niches.leader)
         if not leader.formed:
             return [], 1.0
         allotment = allot(leader, self.model.jobs.open + count, self.model.evidence.count)
@@ -247,8 +262,9 @@ class Auto(Policy):
         shares += allotment.hops * mix("hops")
         shares = shares if leader.noise_sd else self._shares.adjust(shares)
         lots = [_Lot(leader, move, share) for move, share in enumerate(shares.tolist())]
-        self._niches.send_scouts(allotment.scout_count, rng)
-        if scouts := self._niches.scouts:
+        if self._niches.leader.formed:
+            self._niches.send_scouts(allotment.scout_count, rng)
+        if scouts := [self._as_supposed(scout) for scout in self._niches.scouts]:
             hunger = np.array([scout.breadth for scout in scouts]) ** 0.7
             for index in rng.choice(len(scouts), _SCOUT_LOTS, p=hunger / hunger.sum()).tolist():
                 scout = scouts[index]
@@ -262,7 +278,7 @@ class Auto(Policy):
         if not niche.formed:
             return rng.normal(niche.start, niche.radius, (count, self.dimensions))
         points = MOVES[lot.move](niche, count, rng)
-        if self.model.spec.conditions and niche is self._niches.leader:
+        if self.model.spec.conditions and niche.number == self._niches.leader.number:
             return self._branches.vary(points, niche.points[0], rng)
         return points
 

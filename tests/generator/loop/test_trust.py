@@ -183,7 +183,7 @@ def test_of_two_users_who_never_agree_the_worse_result_stands(start):
 @pytest.mark.parametrize(
     ("crowd", "extra"), [(Crowd(owner=np.zeros_like), ""), (Crowd(), "@quorum 2")]
 )
-def test_nothing_is_held_with_one_user_or_a_quorum(crowd, extra):
+def test_nothing_is_held_with_one_user_or_a_fleets_own_quorum(crowd, extra):
     run(Loop(StudyEngine(bowl_spec(extra)), crowd, Plan(unsent=50, jobs=200, confirm=True)), crowd)
     assert len(crowd.known) == 200
 
