@@ -16,10 +16,12 @@ from typing import NamedTuple
 
 from generator.programs.forms import OutCountError, field_reading, standard_fields
 from generator.programs.markers import read_marked
-from generator.programs.outputs import MAX_OUTPUT_BYTES, UnreadableError, read_output
+from generator.programs.outputs import UnreadableError, read_output
 from generator.programs.quantities import quantity
 from generator.programs.truncation import check_complete
 from generator.programs.units import Label
+
+_MOST_UNPACKED_BYTES = 256 * 2**20  # as in the daemon
 
 
 class Rule(NamedTuple):
@@ -63,6 +65,7 @@ class Uploads(NamedTuple):
     file_count: int  # in the output template
     upload_dir: str
     open_names: Sequence[str] = ()
+    packed: Sequence[int] = ()  # the places of the files that clients gzip
     moved_dir: str = ""  # where an assimilator may have moved a canonical result's files
     needs_same_metrics: bool = False
 
@@ -80,9 +83,11 @@ class Uploads(NamedTuple):
         has_any_to_compare = any(rule.compares and not rule.measured for rule in self.rules)
         if one.keys() - ignored or (one and not has_any_to_compare):
             return None
-        contents = [_content(path) for path in paths]
-        if None in contents or not any(contents) or contents != [*map(_content, other_paths)]:
-            return "neither gives a metric to compare, and their files are not the same text"
+        digests = [_digest(path) for path in paths]
+        if None in digests or not any(digests) or digests != [*map(_digest, other_paths)]:
+            return (
+                "neither gives a metric to compare, and their files differ, or are empty or damaged"
+            )
         return None
 
     def _metrics(self, paths: Sequence[str]) -> dict[str, float]:
@@ -101,6 +106,9 @@ class Uploads(NamedTuple):
                 return ""
 
         rules = self.rules
+        for place in {rule.file for rule in rules if rule.kind == "size"} & set(self.packed):
+            if len(paths) == self.file_count and sizes[place]:
+                sizes[place] = _unpacked_size(paths[place])
         if len(paths) != self.file_count:
             # The job had another template, so a marker may be in any of its files.
             marked = [rule for rule in rules if rule.after]
@@ -120,24 +128,42 @@ class Uploads(NamedTuple):
         return paths
 
 
-def _content(path: str) -> bytes | None:
-    """A digest of the file, unpacked if it is small enough. None if it is damaged."""
+def _unpacked(path: str) -> Iterator[bytes]:
+    """A file's bytes as the program wrote them. Raises UnreadableError if they cannot be had."""
     import gzip
-    import hashlib
     import zlib
 
-    if not (size := _size(path)):
-        return b""
     with open(path, "rb") as file:
-        if size <= MAX_OUTPUT_BYTES and file.peek(2).startswith(b"\x1f\x8b"):
-            try:
-                data = gzip.GzipFile(fileobj=file).read(MAX_OUTPUT_BYTES + 1)
-            except (EOFError, gzip.BadGzipFile, zlib.error):
-                return None
-            if len(data) <= MAX_OUTPUT_BYTES:
-                return data and hashlib.sha256(data).digest()
-            file.seek(0)
-        return hashlib.file_digest(file, "sha256").digest()
+        is_packed = file.peek(2).startswith(b"\x1f\x8b")
+        source = gzip.GzipFile(fileobj=file) if is_packed else file
+        try:
+            while block := source.read(2**20):
+                if is_packed and source.tell() > _MOST_UNPACKED_BYTES:
+                    raise UnreadableError("it unpacks to too much")
+                yield block
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise UnreadableError("its gzip data is damaged or cut off") from None
+
+
+def _unpacked_size(path: str) -> int | None:
+    try:
+        return sum(map(len, _unpacked(path)))
+    except UnreadableError:
+        return None
+
+
+def _digest(path: str) -> bytes | None:
+    """Empty for a file that is empty or missing, and None for one that is damaged."""
+    import hashlib
+
+    digest, has_content = hashlib.sha256(), False
+    try:
+        for block in _unpacked(path) if _size(path) else ():
+            digest.update(block)
+            has_content = True
+    except UnreadableError:
+        return None
+    return digest.digest() if has_content else b""
 
 
 def _size(path: str) -> int | None:

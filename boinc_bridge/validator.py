@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from boinc_bridge import release, validator_main
-from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.project import Project
 from boinc_bridge.replicas import Rule
 from boinc_bridge.templates import OutputTemplate
+from boinc_bridge.uploads import STDOUT_NAMES
 from generator.programs.scoring import SCORE
 from specs import InputError, Spec
 from specs.files import replacing
@@ -32,7 +32,6 @@ _WAIT = """\
 echo "kotree: no verdict; trying again in 30 s" >&2
 sleep 30
 exec "$0" "$@\""""
-_BUNDLED_OUTPUT = "kotree_results"
 
 
 class Validator:
@@ -42,7 +41,7 @@ class Validator:
             raise InputError(f"BOINC passes '{self._app}' to a shell; use letters, digits and ._-")
         self._template = OutputTemplate(project, self._app)
         trivial = f"use: sample_trivial_validator --app {self._app}"
-        if _BUNDLED_OUTPUT in self._template.open_names:
+        if self._template.has_runner:
             raise InputError(
                 f"'{self._app}' returns many jobs in one file, and the daemon compares them one by "
                 f"one; {trivial}"
@@ -95,11 +94,13 @@ class Validator:
                 raise InputError(f"cannot write {path}: {error.strerror}") from error
 
     def _script(self, action: str) -> str:
+        names, packed = self._template.open_names, self._template.packed_names
         settings = {
             "rules": [rule._asdict() for rule in self.rules],
-            "file_count": len(self._template.open_names),
+            "file_count": len(names),
             "upload_dir": str(self._project.upload_dir),
-            "open_names": self._template.open_names,
+            "open_names": names,
+            "packed": [place for place, name in enumerate(names) if name in packed],
             "moved_dir": str(self._project.moved_outputs(self._app)),
             "needs_same_metrics": True,
         }

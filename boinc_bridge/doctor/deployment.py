@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from lxml import etree
 
+from boinc_bridge import runner
 from boinc_bridge.doctor.tables import App, Tables
 from boinc_bridge.options import Options
 from boinc_bridge.project import Command, Project, this_host
 from specs import InputError, Spec, limits
 from specs.files import read_text
 from specs.markup import parse_xml
-
-_BUNDLED_OUTPUT = "kotree_results"
 
 
 class Process(NamedTuple):
@@ -65,7 +64,7 @@ class Deployment:
     @property
     def has_runner(self) -> bool:
         """Whether kotree's runner starts the program, and returns its outputs in one file."""
-        return _BUNDLED_OUTPUT in self.output_names
+        return runner.OUTPUT in self.output_names
 
     @property
     def batch(self) -> int:

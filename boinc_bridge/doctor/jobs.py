@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from boinc_bridge.collection import STDOUT_NAMES
 from boinc_bridge.doctor.deployment import Deployment
 from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.options import Names
 from boinc_bridge.program_checks import on_project
-from boinc_bridge.project import is_on
+from boinc_bridge.project import Project, is_on
 from boinc_bridge.submission import Refusal, Submitter
+from boinc_bridge.uploads import STDOUT_NAMES
 from generator import Jobs, Study
 from generator.forecasts.loading import with_job_forecasts
 from generator.programs.scoring import SCORE
@@ -22,7 +22,7 @@ from specs import InputError, Spec
 from specs.spec import MEASURED
 
 _SAMPLE_JOBS = 200
-_DAY = 86400
+_DAY, _SHORT_SECONDS = 86400, 600
 _ENOUGH_RESULTS = 10
 _MAX_NBYTES = re.compile(rb"<max_nbytes>\s*([^<\s]*)")
 
@@ -54,7 +54,8 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
         yield from _standard_error(deployment)
     yield from _output_limits(deployment, submitter.output_template.path)
     yield from _disk(deployment, submitter, jobs)
-    yield from _daily_quota(deployment, jobs)
+    if seconds := _unit_seconds(deployment, jobs):
+        yield from _short_units(deployment.project, seconds)
     yield from on_project(spec, project, submitter, jobs)
 
 
@@ -138,11 +139,12 @@ def _disk(deployment: Deployment, submitter: Submitter, jobs: Jobs) -> Iterator[
         for reference in deployment.input_template.iter("file_ref")
         if not is_on(reference.find("copy_file")) and not deployment.has_runner
     }
+    copies = 2 if deployment.has_runner else 1  # the runner copies them again, for each job
     spec = with_job_forecasts(spec, {reference.name for reference in spec.disk.references})
     assert spec.disk
     bounds = spec.disk.evaluate(spec.lookup(jobs.params, jobs.cases), len(jobs)).tolist()
     for call, bound in zip(submitter.calls(jobs), bounds, strict=True):
-        size = sum(
+        size = copies * sum(
             content.stat().st_size if isinstance(content, Path) else len(content)
             for name, content in call.files.items()
             if name not in linked
@@ -150,34 +152,42 @@ def _disk(deployment: Deployment, submitter: Submitter, jobs: Jobs) -> Iterator[
         if size > bound >= 1:
             yield Finding(
                 Severity.ERROR,
-                f"@disk comes to {bound:,.0f} bytes for a job whose inputs alone have {size:,}, so "
+                f"@disk comes to {bound:,.0f} bytes for a job whose inputs alone take {size:,}, so "
                 "clients would stop it",
                 "raise @disk above the inputs and all that the program writes, or remove it",
             )
             return
 
 
-def _daily_quota(deployment: Deployment, jobs: Jobs) -> Iterator[Finding]:
-    """Each valid result raises a host's quota by one, but one error puts it back."""
-    spec, quota = deployment.spec, deployment.project.number("daily_result_quota")
-    results = deployment.tables.results if deployment.tables else []
+def _unit_seconds(deployment: Deployment, jobs: Jobs) -> float | None:
+    """How long a work unit takes: as measured, or else as the spec says."""
+    spec, results = deployment.spec, deployment.tables.results if deployment.tables else []
     measured = [each.elapsed for each in results if each.succeeded and each.elapsed > 0]
-    if deployment.has_runner and spec.bundle in (None, "auto"):
-        return
     if len(measured) >= _ENOUGH_RESULTS:
-        seconds = statistics.fmean(measured)
-    elif spec.initial_length or spec.predict:
-        bundle = spec.bundle if isinstance(spec.bundle, int) else 1
-        seconds = bundle * float(jobs.expected_flops.mean()) / spec.reference_speed
-    else:
-        return
-    # No client starts tasks faster than one a second.
-    if 0 < quota < (needed := _DAY / max(seconds, 1)):
+        return statistics.fmean(measured)
+    is_learned = deployment.has_runner and spec.bundle in (None, "auto")
+    if is_learned or not (spec.initial_length or spec.predict):
+        return None
+    bundle = spec.bundle if isinstance(spec.bundle, int) else 1
+    return bundle * float(jobs.expected_flops.mean()) / spec.reference_speed
+
+
+def _short_units(project: Project, seconds: float) -> Iterator[Finding]:
+    # Each valid result raises a host's quota by one, but one error puts it back.
+    quota = project.number("daily_result_quota")
+    if 0 < quota < (needed := _DAY / max(seconds, 1)):  # no client starts more than one a second
         yield Finding(
             Severity.WARNING,
             f"work units take about {seconds:.3g} s, so a core can run {needed:,.0f} a day, and "
             f"<daily_result_quota> is {quota:,.0f}. After one failed job, a host that is past "
             "that gets no more until the next day",
-            f"raise it to {2 * needed:.0f} in config.xml, or put several jobs in a unit with "
-            "@bundle",
+            f"raise it to {2 * needed:.0f} in config.xml, or put more jobs in a unit with @bundle",
+        )
+    has_grace = project.number("report_grace_period") or project.number("grace_period_hours")
+    if seconds < _SHORT_SECONDS and not has_grace:
+        yield Finding(
+            Severity.WARNING,
+            "a young study of short jobs has deadlines of minutes, and BOINC sends a job out again "
+            "if its result is seconds late",
+            "set <report_grace_period>3600</report_grace_period> in config.xml",
         )

@@ -383,7 +383,7 @@ def test_standard_error_that_the_server_erases(project):
 def test_inputs_that_do_not_fit_the_disk_bound(project):
     Path("big").write_bytes(bytes(3000))
     spec = BOWL + "@input big file big\n@disk "
-    assert_only(findings(project, spec + "2000 + 1000*(x + 5)"), ERROR, "alone have 3,000")
+    assert_only(findings(project, spec + "2000 + 1000*(x + 5)"), ERROR, "alone take 3,000")
     assert findings(project, spec + "4000") == []
     linked = "<file_info/><workunit><file_ref><open_name>big</open_name></file_ref></workunit>"
     (project.directory / "templates/sweep_in").write_text(linked)
@@ -410,13 +410,19 @@ def test_outputs_over_their_limit(project):
 
 
 def test_jobs_too_short_for_the_daily_quota(project):
-    project.configure(daily_result_quota=500)
+    project.configure(daily_result_quota=500, report_grace_period=3600)
     assert findings(project) == findings(project, BOWL + "@initial_length 200 seconds") == []
     assert_only(findings(project, BOWL + "@initial_length 100 seconds"), WARNING, "run 864 a day")
     add_results(project, 10, outcome=1, elapsed_time=10)
     assert_only(findings(project), WARNING, "raise it to 17280")
-    project.configure(daily_result_quota=17280)
+    project.configure(daily_result_quota=17280, grace_period_hours=1)
     assert findings(project) == []
+
+
+def test_short_jobs_need_a_grace_period(project):
+    project.configure(report_grace_period=0)
+    assert findings(project, BOWL + "@initial_length 3600 seconds") == []
+    assert_only(findings(project, BOWL + "@initial_length 60 seconds"), WARNING, "seconds late")
 
 
 def test_an_app_whose_jobs_come_back_in_one_archive(project):

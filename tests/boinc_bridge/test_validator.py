@@ -211,6 +211,21 @@ def test_gzipped_uploads_are_compared():
     assert verdicts == [0, 1, 1]
 
 
+def test_the_size_of_an_output_that_clients_gzip_is_the_programs():
+    template = Path("templates/sweep_out")
+    packed = "<file_info><gzip_when_done/></file_info><file_info/>"
+    template.write_text(packed + template.read_text())
+    install("@metric a from log size")
+    for name, size, level in (("one", 900, 0), ("same", 900, 9), ("other", 901, 9)):
+        Path("upload", name).write_bytes(gzip.compress(bytes(size), level))
+    arguments = python_command("compare")[-2:]
+    verdicts = [
+        validator_main.main(*arguments, "upload/same", "none", f"upload/{name}", "none")
+        for name in ("one", "other")
+    ]
+    assert verdicts == [0, validator_main.REFUSED]
+
+
 def test_files_with_no_metric_agree_only_if_they_unpack_to_the_same():
     install("@metric a")
     whole = gzip.compress(b"diverged", mtime=1)
