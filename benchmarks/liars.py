@@ -1,13 +1,15 @@
 """What lying hosts do to a search at quorum 1, with and without checks, in the same time."""
 
 import argparse
-import json
 import tempfile
 from contextlib import ExitStack
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks import resuming
 from benchmarks.supply import EXAMPLE
 from emulator.application import load_application
 from emulator.campaign_file import read_campaign
@@ -68,7 +70,7 @@ def run(spec: Spec, arm: str, seed: int, arguments: argparse.Namespace) -> dict[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="a line a run; runs that it has are skipped")
+    parser.add_argument("results", type=Path, help=resuming.HELP)
     parser.add_argument("--hosts", type=Path, help="a host file; by default, the published fit")
     parser.add_argument("--host-count", type=int, default=2000)
     parser.add_argument("--hours", type=float, default=168)
@@ -76,17 +78,12 @@ def main() -> None:
     parser.add_argument("--specs", nargs="+", choices=SPECS, default=list(SPECS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23, 24, 25])
     arguments = parser.parse_args()
-    arguments.results.touch()
-    rows = [json.loads(line) for line in arguments.results.read_text().splitlines()]
-    done = {(row["spec"], row["arm"], row["seed"]) for row in rows}
-    for seed in arguments.seeds:
-        for name in arguments.specs:
-            for arm in (arm for arm in ARMS if (name, arm, seed) not in done):
-                labels = {"spec": name, "arm": arm, "seed": seed}
-                rows.append(labels | run(SPECS[name], arm, seed, arguments))
-                with arguments.results.open("a") as file:
-                    print(json.dumps(rows[-1]), file=file)
-    groups = pd.DataFrame(rows).drop(columns="seed").groupby(["spec", "arm"], sort=False)
+    finished, rows = resuming.Finished(arguments.results), []
+    common = [arguments.hosts, arguments.host_count, arguments.hours, arguments.policy]
+    for seed, name, arm in product(arguments.seeds, arguments.specs, ARMS):
+        job = partial(run, SPECS[name], arm, seed, arguments)
+        rows.append({"spec": name, "arm": arm} | finished.figures([*common, name, arm, seed], job))
+    groups = pd.DataFrame(rows).groupby(["spec", "arm"], sort=False)
     table = groups.mean().join(groups["true goal"].agg(["min", "max"]))
     print(table.to_string(float_format="{:.5g}".format))
 
