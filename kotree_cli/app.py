@@ -34,6 +34,7 @@ from kotree_cli.commands import (
     resume,
     run,
     serve,
+    setup,
     status,
     try_settings,
     validator,
@@ -51,6 +52,7 @@ app.command()(init.init)
 app.command()(check.check)
 app.command()(run.run)
 app.command("try")(try_settings.try_settings)
+app.command()(setup.setup)
 app.command()(daemon.daemon)
 app.command()(doctor.doctor)
 app.command()(validator.validator)

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,7 @@ from typer.main import get_command
 
 from kotree_cli.app import app
 from specs import parse_spec
+from tests.support import app_tools
 from tests.support.command import kotree, kotree_json
 from tests.support.servers import wait_until
 
@@ -28,7 +30,10 @@ PAGES = {
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
 COMMAND = get_command(app)
-OTHER_PROGRAMS_FLAGS = {"--methods", "--min_age_days", "--mod"}
+OTHER_PROGRAMS_FLAGS = {
+    *("--methods", "--mod", "--allapps", "--priority_order_create_time"),
+    *("--nthreads", "--config", "--dockerfile", "--sporadic", "--verbose"),
+}
 NUMBER = r"\d[\d.]*"
 # What a fragment of a spec may use without declaring it.
 TAKEN_FOR_GRANTED = {
@@ -158,35 +163,31 @@ def test_the_tutorial_leads_from_a_program_to_a_result_and_a_report():
 
 
 def test_the_boinc_set_up_leads_to_the_first_results(project, monkeypatch, caplog):
+    if not shutil.which("zstd"):
+        (pytest.fail if os.environ.get("KOTREE_TEST_REQUIRE_SERVERS") else pytest.skip)("zstd")
+    app_tools.equip(project)
+    wrapper = app_tools.wrapper(Path("wrapper").absolute())
+    monkeypatch.setenv("HOME", str(wrapper.parent))
     monkeypatch.chdir(project.directory)
-    steps = [block for block in BLOCKS if block.page == "boinc"]
-    for block in filter(lambda block: block.file, steps):
-        save(block)
-    project.configure(
-        ["feeder", "transitioner", "sample_trivial_validator --app other"], debug_send=0
-    )
-    config = Path("config.xml").read_text().replace("<debug_send>0</debug_send>", "")
-    for start, section in {"<daemon>": "<daemons>", "<debug_send>": "<config>"}.items():
-        (entry,) = (block.text for block in steps if block.text.startswith(start))
-        config = config.replace(section, section + entry)
-    Path("config.xml").write_text(config)
-
+    (spec,) = (block for block in BLOCKS if block.page == "boinc" and block.file)
+    save(spec)
     commands = [shlex.split(line)[1:] for line in whole_lines("boinc")]
-    check, doctor, dry_run = (kotree(*words) for words in commands[:3])
-    assert check.code == 0, check.err
-    assert doctor.out.startswith("The set-up is sound.")
-    assert "<output>kotree_sweep.log</output>" in doctor.out
-    assert dry_run.out.count("--steps") == 4
+    plan, applied = (kotree(*words) for words in commands[:2])
+    assert "Add --apply" in plan.out
+    assert (applied.code, applied.out.split()[-1]) == (0, "bin/start"), applied
 
-    arguments = shlex.split(re.search(r"<cmd>.* -m kotree_cli (.*)</cmd>", doctor.out)[1])
-    kotree(*arguments, "--canary", 4, "--once")
-    project.succeed(project.units()[0], "error=0.25\n")
-    kotree(*arguments, "--canary", 4, "--once")
-    for line in ("running the study 'sweep'", "4 submitted, 4 out", "sending at full rate"):
-        assert line in caplog.text
-        assert any(line in span for span in code_spans("boinc"))
-    assert [kotree(*words).code for words in commands[3:]] == [0, 0, 0]
-    assert "sweep" in Path("studies/report.html").read_text(encoding="utf-8")
+    config = Path("config.xml").read_text()
+    assert "<output>kotree.log</output>" in config
+    daemon = [*shlex.split(re.search(r"-m kotree_cli (.*)</cmd>", config)[1]), "--once"]
+    kotree(*daemon, "--jobs", 4)
+    assert "running the study 'zstd'" in caplog.text
+    assert "running the study 'zstd'" in code_spans("boinc")
+    for unit in project.units():
+        app_tools.compute(project, unit, "zstd")
+    kotree(*daemon, "--jobs", 4, "--no-confirm")
+    assert [kotree(*words).code for words in commands[2:5]] == [0, 0, 0]
+    assert 10_000 < kotree_json("best")["goal"] < 20_000  # GPL-3 has 35,000 bytes
+    assert "zstd" in Path("studies/report.html").read_text(encoding="utf-8")
 
 
 @each([block for block in BLOCKS if block.language == "python" and not block.file])

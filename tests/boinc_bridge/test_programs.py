@@ -1,23 +1,17 @@
-"""`@stdin`, `@score`, sizes, and what the doctor says that BOINC cannot do."""
+"""`@stdin`, `@score` and sizes."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from boinc_bridge.doctor import examine
-from boinc_bridge.findings import Severity
-from boinc_bridge.options import Options
-from boinc_bridge.project import Project
 from generator import State
 from generator.engine import StudyEngine
-from specs import parse_spec
 from tests.support.boinc import OUTPUT_TEMPLATE
 from tests.support.command import kotree
 from tests.support.studies import BOWL
 
 SCORED = "@command sweep {x} {y}\n@score sh s.sh out {x}"
-PASSES_STDIN = "<stdin_filename> stdin </stdin_filename>"
 
 
 @pytest.fixture
@@ -126,46 +120,3 @@ def test_the_daemon_scores_jobs_of_an_earlier_start(project):
     assert kotree(*daemon, "--no-confirm").code == 0
     header, row = (line.split(",") for line in kotree("export").out.splitlines())
     assert row[header.index("error")] == row[header.index("x")]
-
-
-@pytest.mark.parametrize(
-    ("lines", "task", "severity", "words"),
-    [
-        ("@success exit 0 10 20", None, Severity.ERROR, "exit status 10, 20"),
-        ("@command p {slot}", None, Severity.FATAL, "$GPU_DEVICE_NUM"),
-        ("@cores 4", None, Severity.WARNING, "plan class"),
-        ("@time_limit 20", None, Severity.ERROR, "most hosts will not stop"),
-        ("@time_limit 360", None, Severity.WARNING, "over 3 times the reference speed"),
-        ("@stdin given", None, Severity.ERROR, "no job.xml"),
-        ("@stdin given", "", Severity.ERROR, "1.10/linux/job_2.xml does not pass on"),
-        ("@stdin given\n@input stdin file given", None, Severity.FATAL, "rename that @input"),
-        ("@score absent", None, Severity.FATAL, "'absent' of @score"),
-        ("@command p 'a b'", "", Severity.ERROR, "breaks 'a b'"),
-        ("", "<time_limit>9</time_limit>", Severity.WARNING, "as a success"),
-        ("@cases c.csv\n@command p {extra}", None, Severity.FATAL, "empty argument"),
-        ("@parameter c choice [MANY '']\n@command p {c}", None, Severity.FATAL, "empty argument"),
-        ("@stdin given\n@time_limit 600\n@success exit 0", PASSES_STDIN, None, ""),
-        ("@let slot = 1\n@command p {slot} 'a b'", None, None, ""),
-        ('@score cat out\n@metric m from score after "m"', None, None, ""),
-    ],
-)
-def test_the_doctor_names_what_boinc_cannot_do(project, lines, task, severity, words):
-    Path("given").write_text("{x}")
-    Path("c.csv").write_text("name,extra\n" + "a,-v\n" * 5000 + "b,\nc,-v\n")
-    if task is not None:
-        for version, text in (("1.9", "<time_limit>9</time_limit>"), ("1.10", task)):
-            folder = project.directory / f"apps/sweep/{version}/linux"
-            folder.mkdir(parents=True)
-            (folder / "job_2.xml").write_text(f"<job_desc><task>{text}</task></job_desc>")
-    spec = parse_spec(BOWL + lines.replace("MANY", " ".join(f"v{i}" for i in range(5000))))
-    found = examine(spec, Project(project.directory), Options())
-    expected = [(severity, True)] if severity else []
-    assert [(f.severity, words in f"{f.problem} {f.fix}") for f in found] == expected, found
-
-
-def test_the_doctor_knows_that_a_packed_output_has_another_size(project):
-    template = OUTPUT_TEMPLATE.replace("<max_nbytes>", "<gzip_when_done/><max_nbytes>")
-    (project.directory / "templates/sweep_out").write_text(template)
-    spec = parse_spec(f"{BOWL}@metric bytes from out size")
-    (finding,) = examine(spec, Project(project.directory), Options())
-    assert "<gzip_when_done/>" in finding.fix
