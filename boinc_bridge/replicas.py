@@ -90,13 +90,16 @@ class Uploads(NamedTuple):
             )
         return None
 
+    def are_mounted(self) -> bool:
+        with suppress(OSError), os.scandir(self.upload_dir) as entries:
+            return any(entries)
+        return False
+
     def _metrics(self, paths: Sequence[str]) -> dict[str, float]:
         """A file that a host left out is empty."""
         sizes = [_size(path) for path in paths]
-        if None in sizes:
-            with os.scandir(self.upload_dir) as entries:
-                if not any(entries):
-                    raise OSError(f"{self.upload_dir} is empty; is its disk mounted?")
+        if None in sizes and not self.are_mounted():
+            raise OSError(f"{self.upload_dir} is empty or out of reach; is its disk mounted?")
 
         @cache
         def text(place: int) -> str:

@@ -22,16 +22,21 @@ _SCRIPT = """#!/bin/sh
 case $? in
     0) exit 0 ;;
     {refused}) exit 1 ;;
+{others}
 esac
-# There is no verdict: Python is missing or was killed, or the files cannot be read just now.
-{postpone}
-"""
-TRY_LATER = "exit 3"
-_WAIT = """\
-# This server rejects work on any status but 0, so the validator waits for the fault to be mended.
+# Any answer would cost honest volunteers their credit, so wait until the fault is mended.
 echo "kotree: no verdict; trying again in 30 s" >&2
 sleep 30
-exec "$0" "$@\""""
+exec "$0" "$@"
+"""
+TRY_LATER = "*) exit 3 ;;"
+# Under status 3 BOINC sends a job out again, until it gives up. That suits one bad file, but not a
+# fault that meets every result: a missing disk, or a missing kotree (2) or Python (126, 127).
+_OTHER_STATUSES = {
+    True: f"    {validator_main.NO_UPLOADS} | 2 | 126 | 127) ;;\n    {TRY_LATER}",
+    False: "    *) ;;  # this server takes every status but 0 for a rejection",
+    None: f"    {TRY_LATER}",
+}
 
 
 class Validator:
@@ -109,7 +114,7 @@ class Validator:
         return _SCRIPT.format(
             command=shlex.join([*python, action, json.dumps(settings)]),
             refused=validator_main.REFUSED,
-            postpone=_WAIT if release.can_postpone(self._project) is False else TRY_LATER,
+            others=_OTHER_STATUSES[release.can_postpone(self._project)],
         )
 
     def _path(self, action: str) -> Path:

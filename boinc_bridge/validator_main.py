@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 
 # Python itself exits with 1 or 2 when it fails, and that must not pass for a verdict.
-REFUSED = 10
+REFUSED, NO_UPLOADS = 10, 11
 
 
 def main(action: str, settings_text: str, *paths: str) -> int:
@@ -27,7 +27,7 @@ def main(action: str, settings_text: str, *paths: str) -> int:
             objection = uploads.compare(paths[: len(paths) // 2], paths[len(paths) // 2 :])
     except OSError as error:
         log(f"postponed: {error}")
-        return 1
+        return 1 if uploads.are_mounted() else NO_UPLOADS
     if objection:
         log(objection)
     return REFUSED if objection else 0

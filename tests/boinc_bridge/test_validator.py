@@ -257,23 +257,28 @@ def test_a_late_replica_is_compared_with_files_that_the_assimilator_moved(option
     assert verdict("compare", *nothing, *canonical) == validator_main.REFUSED
 
 
-def test_a_server_that_cannot_postpone_is_kept_waiting_for_a_verdict(monkeypatch):
-    Path("bin/script_validator").write_bytes(b"\x7fELF as in 1.4.7")
+@pytest.mark.parametrize("can_postpone", [False, True])
+def test_a_fault_of_the_server_is_waited_out(monkeypatch, can_postpone):
+    Path("bin/script_validator").write_text("\x7fELF " + "return transient error" * can_postpone)
     Path("bin/script_validator").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+
+    def verdict(while_asleep, *paths):
+        Path("sleep").write_text(f"#!/bin/sh\n{while_asleep}\n")
+        Path("sleep").chmod(0o755)
+        command = ["bin/kotree_compare_sweep", *paths]
+        finished = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        return finished.returncode, finished.stderr.count("no verdict")
+
     install()
+    assert verdict("echo a=1 > upload/0", "upload/0", "upload/0") == (0, 1)
+    Path("upload/loop").symlink_to("loop")
+    expected = (3, 0) if can_postpone else (1, 1)
+    assert verdict("rm upload/loop", "upload/0", "upload/loop") == expected
     Path("bin/kotree_compare_sweep").rename("mended")
     monkeypatch.setattr(sys, "executable", "/moved/python")
     install()
-    # While the script sleeps, someone runs `kotree validator` again.
-    Path("sleep").write_text("#!/bin/sh\nmv mended bin/kotree_compare_sweep\n")
-    Path("sleep").chmod(0o755)
-    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
-    finished = run("compare", "a=1", "a=1")
-    assert (finished.returncode, "no verdict" in finished.stderr) == (0, True)
-    assert run("compare", "a=1", "a=2").returncode == 1
-    Path("bin/script_validator").write_bytes(b"\x7fELF init script return transient error")
-    install()
-    assert run("compare", "a=1", "a=1").returncode == 3
+    assert verdict("mv mended bin/kotree_compare_sweep", "upload/0", "upload/0") == (0, 1)
 
 
 def test_an_app_that_returns_bundles_is_left_to_the_daemon():
