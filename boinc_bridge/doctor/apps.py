@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from boinc_bridge import plan_classes
 from boinc_bridge.doctor.deployment import Deployment
 from boinc_bridge.doctor.tables import App, Tables, Version
 from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.project import Project
-from specs import Spec, limits
+from specs import Spec
 from specs.errors import suggest
-from specs.files import read_text
 
 _RATED_AFTER = 100  # results of a version, from which the scheduler trusts its pfc_avg
 _FAR_OFF = 3
@@ -80,12 +80,9 @@ def _devices(deployment: Deployment, tables: Tables, versions: list[Version]) ->
 
 
 def _uses_gpu(project: Project, plan_class: str) -> bool:
-    path = project.directory / "plan_class_spec.xml"
-    if not path.exists():
+    if (declared := plan_classes.declared(project)) is None:
         return bool(_GPU_NAME.search(plan_class))
-    classes = read_text(path, limits.XML_BYTES).split("<plan_class>")
-    name = re.compile(rf"<name>\s*{re.escape(plan_class)}\s*<")
-    return any(name.search(text) and re.search(r"<gpu_type>\s*[^<\s]", text) for text in classes)
+    return bool(re.search(r"<gpu_type>\s*[^<\s]", declared.get(plan_class, "")))
 
 
 def _times_in_goal(spec: Spec) -> set[str]:
