@@ -74,11 +74,11 @@ def read_tables(project: Project, name: str, batch: int, options: Options) -> Ta
         apps = [App(*row) for row in rows]
         app = next((each for each in apps if each.name.casefold() == name.casefold()), None)
         tables = Tables(apps, app, _versions(database, apps), _hosts(database))
-        if app:
-            tables.results = _results(database, app)
         if not options.watch:
             database.execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
-        # The daemon itself needs no right to read this table.
+        # The daemon itself needs neither this index nor the right to read the table of batches.
+        with suppress(BoincDatabaseError):
+            tables.results = _results(database, app) if app else []
         with suppress(BoincDatabaseError):
             query = f"SELECT {', '.join(Batch._fields)} FROM batch WHERE id = %s"
             for row in database.execute(query, batch) if batch else ():

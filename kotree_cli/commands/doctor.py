@@ -40,9 +40,13 @@ def doctor(call: DaemonCall, json: flags.Json = False) -> None:
     else:
         for finding in findings:
             print(f"{finding.severity}: {finding.problem}\n  fix: {finding.fix}")
+        paths = {str(path.absolute()) for path in call.spec_files}
+        is_installed = any(paths & {*command.words} for command in project.commands)
         print(
-            f"{'The set-up is sound.' if ok else 'Fix the above first.'} For <daemons> in "
-            "config.xml:"
+            "The set-up is sound." if ok else "Fix the above first.",
+            "config.xml already runs a daemon for this. With the options given here, it would be:"
+            if is_installed
+            else "For <daemons> in config.xml:",
         )
         print(entry)
     raise Exit(0 if ok else 1)

@@ -57,6 +57,12 @@ def test_a_note_is_no_error(project, daemon):
     assert (finished.code, finished.out[:5], Path("kotree.db").exists()) == (0, "note:", False)
 
 
+def test_it_does_not_ask_for_a_second_entry(project, daemon):
+    assert "For <daemons>" in kotree("doctor", *daemon[1:4]).out
+    project.configure([*DAEMONS, f"kotree daemon {Path('s.kotree').absolute()}"])
+    assert "already runs a daemon" in kotree("doctor", *daemon[1:4]).out
+
+
 def test_sqlite_on_a_shared_disk(project, daemon, monkeypatch):
     Path("shared disk/local").mkdir(parents=True)
     shared = str(Path("shared disk").resolve()).replace(" ", r"\040")
