@@ -135,6 +135,18 @@ def test_the_app_and_its_version(project):
     assert_only(findings(project), Severity.FATAL, "did you mean 'sweeps'")
 
 
+def test_a_wrapper_that_keeps_arguments_for_itself(project):
+    version = project.directory / "apps/sweep/1.0/x86_64-pc-linux-gnu"
+    version.mkdir(parents=True)
+    (version / "wrapper_26019").write_bytes(b"\x7fELF usage: --passthrough_child")
+    (version / "job.xml").write_text("<job_desc><task><append_cmdline_args/></task></job_desc>")
+    spec = BOWL + "@command p --x {x}"
+    assert_only(findings(project, spec), Severity.ERROR, "--passthrough_child")
+    template = "<workunit><command_line>--passthrough_child</command_line></workunit>"
+    (project.directory / "templates/sweep_in").write_text(template)
+    assert findings(project, spec) == []
+
+
 def test_permissions(project):
     os.chmod(project.directory / "bin/create_work", 0o644)
     assert_only(findings(project), Severity.FATAL, "cannot run")
