@@ -1,6 +1,7 @@
 """One study on one project: what the doctor examines."""
 
 import os
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +28,9 @@ class Process(NamedTuple):
 
     @property
     def how_to_end(self) -> str:
-        return f"kill -HUP $(cat {self.pid_file})"
+        """A shell's command, which waits until it has gone."""
+        pid = f"pid=$(cat {shlex.quote(str(self.pid_file))})"
+        return f"{pid}; kill -HUP $pid; while kill -0 $pid; do sleep 1; done 2>&-"
 
 
 @dataclass

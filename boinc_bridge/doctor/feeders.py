@@ -19,7 +19,7 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
         return
     feeders = deployment.commands("feeder")
     running = [process for process in deployment.processes if process.command.runs("feeder")]
-    restart = f"{running[0].how_to_end}; sleep 10; bin/start" if running else ""
+    restart = f"{running[0].how_to_end}; bin/start" if running else ""
     of_config = [each for feeder in feeders for each in _feeder(deployment, tables, app, feeder)]
     for finding in of_config:
         fix = f"{finding.fix}, and restart it: {restart}" if restart else finding.fix

@@ -12,7 +12,7 @@ from boinc_bridge.doctor.deployment import Deployment
 from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.options import Names
 from boinc_bridge.program_checks import on_project
-from boinc_bridge.project import Project, is_on
+from boinc_bridge.project import is_on
 from boinc_bridge.submission import Refusal, Submitter
 from boinc_bridge.uploads import STDOUT_NAMES
 from generator import Jobs, Study
@@ -22,7 +22,7 @@ from specs import InputError, Spec
 from specs.spec import MEASURED
 
 _SAMPLE_JOBS = 200
-_DAY, _SHORT_SECONDS = 86400, 600
+_DAY, _SHORT_SECONDS, _MOSTLY_OVERHEAD_SECONDS = 86400, 600, 10
 _ENOUGH_RESULTS = 10
 _MAX_NBYTES = re.compile(rb"<max_nbytes>\s*([^<\s]*)")
 
@@ -55,7 +55,7 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
     yield from _output_limits(deployment, submitter.output_template.path)
     yield from _disk(deployment, submitter, jobs)
     if seconds := _unit_seconds(deployment, jobs):
-        yield from _short_units(deployment.project, seconds)
+        yield from _short_units(deployment, seconds)
     yield from on_project(spec, project, submitter, jobs)
 
 
@@ -172,7 +172,15 @@ def _unit_seconds(deployment: Deployment, jobs: Jobs) -> float | None:
     return bundle * float(jobs.expected_flops.mean()) / spec.reference_speed
 
 
-def _short_units(project: Project, seconds: float) -> Iterator[Finding]:
+def _short_units(deployment: Deployment, seconds: float) -> Iterator[Finding]:
+    project = deployment.project
+    if seconds < _MOSTLY_OVERHEAD_SECONDS and not deployment.has_runner:
+        yield Finding(
+            Severity.WARNING,
+            f"jobs take about {seconds:.3g} s. A host spends a second or two on starting each, and "
+            "BOINC's wrapper times them only to a second, so cpu_time and elapsed say little",
+            "make an app with `kotree setup`, which bundles short jobs and times each one",
+        )
     # Each valid result raises a host's quota by one, but one error puts it back.
     quota = project.number("daily_result_quota")
     if 0 < quota < (needed := _DAY / max(seconds, 1)):  # no client starts more than one a second

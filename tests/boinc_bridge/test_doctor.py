@@ -424,6 +424,8 @@ def test_short_jobs_need_a_grace_period(project):
     project.configure(report_grace_period=0)
     assert findings(project, BOWL + "@initial_length 3600 seconds") == []
     assert_only(findings(project, BOWL + "@initial_length 60 seconds"), WARNING, "seconds late")
+    project.configure(report_grace_period=3600)
+    assert_only(findings(project, BOWL + "@initial_length 0.2 seconds"), WARNING, "bundles short")
 
 
 def test_an_app_whose_jobs_come_back_in_one_archive(project):
