@@ -18,7 +18,6 @@ from boinc_bridge.database import Result, WorkUnit
 from boinc_bridge.options import jobs_in
 from boinc_bridge.project import Project
 from boinc_bridge.scores import Scores
-from boinc_bridge.uploads import STDOUT_NAMES as STDOUT_NAMES
 from boinc_bridge.uploads import Bundled, Outputs, Uploaded, output_names
 from generator import FleetError, Outcomes, State
 from generator.batches import NO_HOST, Replicas
@@ -99,6 +98,7 @@ class Collector:
         self._spec, self._revisions, self._project = spec, revisions, project
         self._archive, self._bounds, self._packed = archive, bounds, packed
         self._scores, self._units = scores, units
+        self._moved = project.moved_outputs(spec.application)
         self._without_cpu_time = 0
 
     def collect(
@@ -260,7 +260,7 @@ class Collector:
 
     def _other_places(self, unit: WorkUnit, open_name: str) -> Iterator[Path]:
         # BOINC's sample assimilator moves the canonical copy's files here, whatever the delay.
-        yield self._project.directory / f"results/{unit.batch}/{unit.name}__file_{open_name}"
+        yield self._moved / f"{unit.batch}/{unit.name}__file_{open_name}"
         if self._archive:
             # We have read it before, if our database was restored from a backup.
             yield self._archive.path(jobs_in(unit.name)[0], unit.name, open_name)

@@ -13,7 +13,6 @@ _KEYS_PER_QUERY = 1000
 _HOSTS_PER_QUERY = 20_000
 
 CANCELLED = 16  # a bit of workunit.error_mask
-UNSENT, IN_PROGRESS = 2, 4  # result.server_state
 
 
 class App(NamedTuple):
@@ -58,24 +57,6 @@ class Result(NamedTuple):
     p_fpops: float | None
 
 
-class Copy(NamedTuple):
-    """A result, as the assessment sees it."""
-
-    id: int
-    workunitid: int
-    server_state: int
-    outcome: int
-    sent_time: int
-    received_time: int
-    report_deadline: int
-    cpu_time: float
-    rsc_fpops_est: float
-
-
-_COPIES = (
-    f"SELECT {', '.join(f'r.{name}' for name in Copy._fields[:-1])}, w.rsc_fpops_est"
-    " FROM result r STRAIGHT_JOIN workunit w ON w.id = r.workunitid WHERE LOCATE(%s, r.name)"
-)
 _IS_BAR = "outcome = 5 AND sent_time = 0 AND userid > 0"
 _WORK_UNITS = f"SELECT {', '.join(WorkUnit._fields)} FROM workunit"
 _RESULTS = (
@@ -168,26 +149,6 @@ class BoincDatabase(Connection):
         """Those for which the transitioner has made results."""
         query = f"SELECT workunitid FROM result WHERE workunitid IN %s AND NOT ({_IS_BAR})"
         return {work_unit for (work_unit,) in self._for_keys(query, work_units)}
-
-    def newest_result(self) -> int:
-        return int(self.execute("SELECT MAX(id) FROM result")[0][0] or 0)
-
-    def open_results(self, app: int | None) -> dict[int, int]:
-        """The state of each result that is unsent or in progress. The index alone answers this."""
-        query = (
-            f"SELECT id, server_state FROM result WHERE server_state IN ({UNSENT}, {IN_PROGRESS})"
-        )
-        rows = self.execute(query) if app is None else self.execute(f"{query} AND appid = %s", app)
-        return dict(rows)
-
-    def copies(self, ids: Collection[int], mark: str) -> list[Copy]:
-        query = f"{_COPIES} AND r.id IN %s"
-        return [Copy(*row) for chunk in _chunks(ids) for row in self.execute(query, mark, chunk)]
-
-    def copies_between(self, after: int, last: int, app: int | None, mark: str) -> list[Copy]:
-        # The plus keeps the index on appid, which holds all of history, from being chosen.
-        query = f"{_COPIES} AND r.id > %s AND r.id <= %s AND (%s IS NULL OR r.appid + 0 = %s)"
-        return [Copy(*row) for row in self.execute(query, mark, after, last, app, app)]
 
     def hosts_seen_since(self, time: float) -> list[tuple[Any, ...]]:
         """Each one's speed, cores and available fraction."""

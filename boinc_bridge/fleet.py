@@ -20,6 +20,7 @@ from boinc_bridge.project import Project
 from boinc_bridge.records import Recorder
 from boinc_bridge.scores import Scores
 from boinc_bridge.submission import Order, Submitter, check_arrived
+from boinc_bridge.traffic import Traffic
 from boinc_bridge.workspace import SHARED_PREFIX
 from generator import Conditions, FleetError, Jobs, Outcomes, State
 from generator.batches import Replicas
@@ -75,6 +76,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         names: Names,
         revisions: Revisions | None = None,
         find_jobs: Callable[[Ints], Jobs] | None = None,
+        traffic: Traffic | None = None,
     ) -> None:
         self._spec, self._names, self._watch = spec, names, options.watch
         self._database = BoincDatabase(project)
@@ -101,7 +103,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         )
         self._app = self._database.app_id(spec.application)
         self._recorder = Recorder(
-            project, self._database, spec.reference_speed, self._app, names.mark
+            project, self._database, spec.reference_speed, self._app, names.mark, traffic
         )
         is_buda = "buda_app_name" in submitter.input_template.own
         self._uses_statistics = not project.flag("rte_no_stats") and not is_buda
@@ -351,16 +353,17 @@ def _unscaled(records: Records, scale: float) -> Records:
     if scale == 1:
         return records
     requests, queue = records.requests, records.queue or Queue(0, 0)
-    return Records(
-        replace(
+    return replace(
+        records,
+        requests=replace(
             requests,
             requested_flops=requests.requested_flops / scale,
             assigned_flops=requests.assigned_flops / scale,
         ),
-        replace(records.sent, flops=records.sent.flops / scale),
-        replace(records.returned, flops=records.returned.flops / scale),
-        replace(records.timeouts, flops=records.timeouts.flops / scale),
-        Queue(queue.jobs, queue.flops / scale),
+        sent=replace(records.sent, flops=records.sent.flops / scale),
+        returned=replace(records.returned, flops=records.returned.flops / scale),
+        timeouts=replace(records.timeouts, flops=records.timeouts.flops / scale),
+        queue=Queue(queue.jobs, queue.flops / scale),
     )
 
 

@@ -184,11 +184,17 @@ class Loop:
         allowed = guards.allowance(supply.queue.jobs, self.in_flight, now)
         assessment = supply.assessment if self._plan.hold_back_long_jobs else None
         longest = assessment.max_job_flops if assessment else None
+        bundle = supply.jobs_per_unit
+        unit_cost = supply.unit_cost if bundle > 1 else 0
         for source in self.schedule.sources:
-            room = Room(int(min(max(wanted, 0), allowed)), allowed, self.open_jobs, longest)
+            room = Room(
+                int(min(max(wanted, 0), allowed)), allowed, self.open_jobs, longest, unit_cost
+            )
             if (made := source.take(room)) and len(made.jobs):
                 self._post(made, source.purpose, now)
-                wanted, allowed = wanted - len(made.jobs), allowed - len(made.jobs)
+                # A few jobs of another purpose leave the search's bundles whole.
+                wanted -= len(made.jobs) // bundle * bundle
+                allowed -= len(made.jobs)
 
     def _withdraw(self, surplus: int, now: float) -> None:
         """Cancels jobs that are no longer wanted, if no host has them yet."""
@@ -209,7 +215,9 @@ class Loop:
         self._was_halted, self._queue_is_outdated = halted, False
 
     def _post(self, made: NewJobs, purpose: Purpose, now: float) -> None:
-        jobs = self.guards.widened(self.supply.finish(made.jobs))
+        jobs = self.guards.widened(
+            self.supply.finish(made.jobs, are_checks=purpose == Purpose.CHECK)
+        )
         self._store.record_jobs(jobs, self._fleet.name, purpose, now, made.originals, made.requests)
         self.guards.spend(len(jobs), now)
         self._outbox.append(jobs)

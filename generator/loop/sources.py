@@ -24,6 +24,8 @@ from specs.arrays import Bools, Floats, Ints
 # So many requested jobs may be out however full the queue is. Any more wait for room.
 _REQUESTS_AT_ONCE = 100
 _JOBS_PER_DEFAULT = 4  # the default setting gets at most one in so many of a plan's jobs
+# Where jobs are bundled, confirmations' own units may cost this share, beyond the first few.
+_CONFIRMING_OVERHEAD, _FIRST_CONFIRMING_UNITS = 0.03, 6
 _log = logging.getLogger(__name__)
 
 
@@ -34,6 +36,9 @@ class Room(NamedTuple):
     allowed: float  # by the guards
     open_jobs: int
     longest: float | None  # in flops
+    unit_cost: float = (
+        0  # what a work unit costs hosts beyond its jobs, in jobs, if they are bundled
+    )
 
 
 class NewJobs(NamedTuple):
@@ -154,6 +159,7 @@ class Confirmations(JobSource):
 
     def __init__(self, engine: StudyEngine, plan: Plan, search: Search) -> None:
         self._engine, self._goal, self._search = engine, plan.stop.goal, search
+        self._spare_units = float(_FIRST_CONFIRMING_UNITS)
 
     @property
     def awaited(self) -> Collection[int]:
@@ -161,8 +167,15 @@ class Confirmations(JobSource):
 
     def take(self, room: Room) -> NewJobs | None:
         most, left = self._search.within_budget(room), self._search.left(room)
+        per_unit = len(self._engine.spec.cases or [None])
+        if room.unit_cost:
+            # Repeats cannot share a unit, and each unit costs a host the time of many jobs.
+            earned = _CONFIRMING_OVERHEAD * most / room.unit_cost
+            self._spare_units = min(self._spare_units, _FIRST_CONFIRMING_UNITS) + earned
+            most = min(most, int(self._spare_units) * per_unit)
         if not (jobs := self._engine.confirm(most, room.longest, left, self._goal)):
             return None
+        self._spare_units = max(self._spare_units - math.ceil(len(jobs) / per_unit), 0)
         self._search.made += len(jobs)
         return NewJobs(jobs)
 

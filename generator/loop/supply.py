@@ -9,20 +9,25 @@ import numpy as np
 from assessment import Assessment, Queue, Records
 from assessment.assessor import DEFAULT_WINDOW, Assessor
 from generator.batches import Jobs
-from generator.fleet import Fleet
+from generator.bundles import Bundling
+from generator.fleet import Fleet, VolunteerFleet
+from generator.loop.pace import LONGEST_WAIT, Pace
 from generator.loop.plan import Plan
 from generator.model.model import Model
 from specs import InputError
 from specs.arrays import Ints
 from specs.errors import suggest
 
-_LEAST_UNSENT, _FIRST_UNSENT = 4, 100
+_LEAST_UNSENT, _FIRST_UNSENT = 4, 100  # work units
+_FIRST_UNITS = 48  # on BOINC, which learns wrong speeds from units that were sized by a guess
 # Hosts take most of a day's work at once. Sized by a guess, that could be weeks of it, so the jobs
 # out are limited until results have shown how long they are.
 _COLD_JOBS, _RESULTS_PER_STEP = 2000, 10
 _SETTLED_RESULTS = 1000
 _SAMPLE_JOBS = 100
 _OVERFULL = 3
+# After a restart, records may be missing, since BOINC purges them.
+_WATCHED_BEFORE_WITHDRAWING = 6 * 3600
 _GROWTH = 1.25
 _MOST_SWING = 4
 # The records hold old estimates. If new jobs are far shorter, CPU_t alone would ask for a flood.
@@ -41,25 +46,52 @@ class Supply:
             )
         self._model, self._fleet, self._plan = model, fleet, plan
         self._assessor = Assessor(model.spec.reference_speed)
+        self._pace = Pace(model, fleet, plan) if isinstance(fleet, VolunteerFleet) else None
         self._since: float | None = None
+        self._may_withdraw_from = -math.inf
         self._left_waiting = 0  # by the last tick
         self._recent_params = np.empty((0, len(model.spec.space)))
-        self._job_flops = 0.0
+        self.job_flops = 0.0  # of one job with all its copies
         self.assessment: Assessment | None = None
         self.records = Records()  # the latest
-        # Where studies share a fleet: the most work that the next tick may add, and all so far.
-        self.most_flops, self.made_flops = math.inf, 0.0
+        # Where studies share a fleet: the most that a tick may add, and what the last lacked.
+        self.most_jobs, self.lacking = math.inf, 0
 
     @property
     def queue(self) -> Queue:
         return self.records.queue or Queue(0, 0.0)
 
+    @property
+    def bundling(self) -> Bundling:
+        return self._fleet.bundling if isinstance(self._fleet, VolunteerFleet) else Bundling()
+
+    @property
+    def jobs_per_unit(self) -> int:
+        """As the next work units will probably hold."""
+        most, flops, _ = self.bundling
+        if most == 1 or flops == math.inf:
+            return most
+        job = self.job_flops / self._model.spec.quorum or self._guessed_flops()
+        return min(max(round(flops / job), 1), most)
+
+    @property
+    def unit_cost(self) -> float:
+        """What a further work unit costs hosts, in jobs, where jobs are bundled."""
+        return self.bundling.overhead_flops / self.job_flops if self.job_flops else 0
+
     def wanted(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         """How many jobs to add. Below zero if the queue is so overfull that some should go."""
-        wanted = self._lacking(open_jobs, in_flight, capacity, now)
-        if self.most_flops < wanted * self._job_flops or self.most_flops <= 0:
-            return min(wanted, math.ceil(max(self.most_flops, 0) / (self._job_flops or 1)))
-        return wanted
+        if self._pace:
+            self._pace.update(now, hosts_took_jobs=bool(len(self.records.sent)))
+        if self._since is None and open_jobs:
+            self._may_withdraw_from = now + _WATCHED_BEFORE_WITHDRAWING
+        self.lacking = self._lacking(open_jobs, in_flight, capacity, now)
+        wanted, bundle = int(min(self.lacking, self.most_jobs)), self.jobs_per_unit
+        return wanted if wanted <= 0 else math.ceil(wanted / bundle) * bundle
+
+    def _guessed_flops(self) -> float:
+        space = self._model.spec.space
+        return float(self._model.lengths(space.from_unit(np.full((1, len(space)), 0.5)))[0][0])
 
     def _lacking(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         records = self._fleet.records(now - DEFAULT_WINDOW if self._since is None else self._since)
@@ -84,42 +116,64 @@ class Supply:
             swing = min(model.forecasts.swing(self._plan.ahead_of), _MOST_SWING)
             cpu_t, jobs_t = swing * self.assessment.cpu_t, swing * self.assessment.jobs_t
             self.assessment = replace(self.assessment, cpu_t=cpu_t, jobs_t=jobs_t)
-        # After a restart, the jobs that are out say how large ours are.
-        sent_flops = self.assessment.p85_distributed_flops or 0
-        self._job_flops = self._job_flops or model.spec.quorum * sent_flops
-        if not self._job_flops:
-            return max(_FIRST_UNSENT - queue.jobs, 0)
         if model.sizer.evidence < _SETTLED_RESULTS and len(self._recent_params):
             # The queue's own estimates may still date from the first guess.
-            self._job_flops = model.spec.quorum * model.lengths(self._recent_params)[0].mean()
-            queued = queue.jobs * self._job_flops
-        least = _LEAST_UNSENT
+            self.job_flops = model.spec.quorum * model.lengths(self._recent_params)[0].mean()
+            queued = queue.jobs * self.job_flops
+        bundle = self.jobs_per_unit
+        # After a restart, the jobs that are out say how large ours are.
+        sent_flops = self.assessment.p85_distributed_flops or 0
+        self.job_flops = self.job_flops or model.spec.quorum * sent_flops / bundle
+        first = (_FIRST_UNITS if self._pace else _FIRST_UNSENT) * bundle
+        if not self.job_flops:
+            return max(first - queue.jobs, 0)
+        # Where the records show too little demand, how fast the queue drains must tell it.
+        drained = _GROWTH * taken if self.records.queue else _FIRST_UNSENT - open_jobs
+        least = _LEAST_UNSENT * bundle
         if not self.assessment.cpu_t:
-            # The records show no demand, so how fast the queue drains must tell it.
-            drained = _GROWTH * taken if self.records.queue else _FIRST_UNSENT - open_jobs
             least = max(least, math.ceil(drained))
-        target = max(self.assessment.cpu_t * model.spec.reference_speed, least * self._job_flops)
-        wanted = math.ceil((target - queued) / self._job_flops)
-        if queued > _OVERFULL * target and self.assessment.finished_flops_per_second:
-            return -int(queue.jobs * (1 - target / queued))
+        elif self._pace:
+            sent = len(self.records.sent) * bundle / model.spec.quorum
+            least = max(least, math.ceil(min(drained, _GROWTH * sent)))
+        if self._pace and not model.evidence.count:
+            least = max(least, first - open_jobs + queue.jobs)
+        cpu_t = self.assessment.cpu_t * model.spec.reference_speed
+        if self._pace:
+            cpu_t = min(
+                cpu_t, _MOST_TIMES_JOBS_T * self.assessment.jobs_t * bundle * self.job_flops
+            )
+        full = max(cpu_t, least * self.job_flops)
+        target = max(self._paced_share(bundle) * cpu_t, least * self.job_flops)
+        wanted = math.ceil((target - queued) / self.job_flops)
+        may_withdraw = self.assessment.finished_flops_per_second and now >= self._may_withdraw_from
+        if queued > _OVERFULL * full and may_withdraw:
+            return -int(queue.jobs * (1 - full / queued))
         steps = 1 + model.sizer.evidence / _RESULTS_PER_STEP
         most_queued = _FIRST_UNSENT + min(
             _MOST_QUEUED_PER_SENT * self.assessment.recently_distributed,
             _MOST_TIMES_JOBS_T * self.assessment.jobs_t,
         )
-        room = max(most_queued, least) - queue.jobs
-        return int(max(min(wanted, _COLD_JOBS * steps**2 - open_jobs, room), 0))
+        room = max(most_queued * bundle, least) - queue.jobs
+        return int(max(min(wanted, _COLD_JOBS * bundle * steps**2 - open_jobs, room), 0))
 
-    def finish(self, jobs: Jobs) -> Jobs:
+    def _paced_share(self, bundle: int) -> float:
+        """The share of CPU_t to queue. No job can be chosen on results newer than its length."""
+        if not self._pace:
+            return 1
+        unit_seconds = bundle * self.job_flops / self._model.sizer.flops_per_second
+        return min(max(self._pace.wait / 2, unit_seconds) / LONGEST_WAIT, 1)
+
+    def finish(self, jobs: Jobs, *, are_checks: bool = False) -> Jobs:
         """Gives new jobs their final deadlines, and notes their size for the next tick."""
         recent = np.vstack([jobs.params[:_SAMPLE_JOBS], self._recent_params])
         self._recent_params = recent[:_SAMPLE_JOBS]
         self._left_waiting += len(jobs)
         mean = float(jobs.expected_flops @ jobs.quorums) / len(jobs)
-        self.made_flops += mean * len(jobs)
         weight = min(len(jobs) / _SAMPLE_JOBS, 1)
-        self._job_flops = weight * mean + (1 - weight) * (self._job_flops or mean)
+        self.job_flops = weight * mean + (1 - weight) * (self.job_flops or mean)
         factor = self.assessment.deadline_factor if self.assessment else 1
+        if self._pace:
+            jobs, factor = self._pace.with_deadlines(jobs, factor, are_checks=are_checks), 1
         deadlines = np.minimum(factor * jobs.deadlines, self._plan.max_deadline)
         return replace(jobs, deadlines=np.ceil(deadlines))
 

@@ -33,6 +33,7 @@ def import_results(
     from generator import State
     from generator.store.continuing import spec_to_continue
     from generator.store.reader import StudyReader
+    from generator.store.spec_files import default_name
     from generator.store.writer import StudyWriter
     from generator.views import importing
     from generator.views.columns import headings_for
@@ -40,6 +41,7 @@ def import_results(
 
     if spec_file:
         spec = spec_to_continue(spec_file, db, study)
+        study = study or default_name(spec_file, db, spec)
     else:
         with StudyReader.open(db, study) as stored:
             spec, study = stored.spec, stored.name

@@ -51,14 +51,15 @@ def try_settings(
         from generator.fleets.local import LocalFleet
         from generator.loop.plan import Plan
         from generator.loop.service import Service
-        from generator.store import requests
+        from generator.store import controls, requests
         from generator.store.continuing import spec_to_continue
         from generator.store.reader import StudyReader
+        from generator.store.spec_files import default_name
         from generator.store.writer import StudyWriter, is_running
         from specs import InputError
 
         spec = spec_to_continue(spec_file, db, study)
-        study = study or spec.application
+        study = study or default_name(spec_file, db, spec)
         base = _best_row(spec, db, study) if best else None
         read = partial(_settings, spec, flags.named(values), settings_file, base, case, repeat)
         settings, cases = read(), spec.cases and spec.cases.table
@@ -68,9 +69,10 @@ def try_settings(
 
         if is_running(db, study):
             with StudyReader.open(db, study) as stored:
+                controls.refuse_if_closed(stored)
                 if spec.cases and stored.spec.cases:
                     spec.cases.keep_numbers_of(stored.spec.cases)
-                if _text_of(stored.spec) != _text_of(spec):
+                if not _is_same(stored.spec, spec):
                     raise InputError(
                         f"the study '{study}' is running with another spec than {spec_file}; "
                         "restart it with this one first"
@@ -94,8 +96,11 @@ def try_settings(
             _print_results(service.store, numbers, settings, json)
 
 
-def _text_of(spec: "Spec") -> tuple[str, str | None]:
-    return spec.text, spec.cases.record if spec.cases else None
+def _is_same(one: "Spec", other: "Spec") -> bool:
+    from generator.store.spec_changes import is_same_study
+
+    cases = [spec.cases and spec.cases.record for spec in (one, other)]
+    return is_same_study(one.text, other.text) and cases[0] == cases[1]
 
 
 def _best_row(spec: "Spec", db: str, study: str) -> "Floats":
