@@ -44,7 +44,9 @@ def core_rate() -> tuple[float, int]:
     always = Sessions(np.array([0]), np.array([0.0]), np.array([2.0 * SECONDS]))
     volunteers = Population(HOSTS, trace=always).draw(SECONDS, 1)
     volunteers.speeds[:] = SPEC.reference_speed
-    settings = Settings(min_buffer=0, extra_buffer=0, jobs_per_request=1, client_pause=0)
+    settings = Settings(
+        min_buffer=0, extra_buffer=0, jobs_per_request=1, client_pause=0, client_poll=0
+    )
     project, counter = Project(volunteers, settings, 1), Counter()
     units = np.zeros(10_000, UNIT)
     units["owner"] = project.add_owner(counter, "app", reports_at_once=True)

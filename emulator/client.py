@@ -3,9 +3,11 @@
 import math
 
 from emulator.scheduler import schedule
-from emulator.state import DAY, MOST_HELD, NONE, Record, World, available, kernel, random
+from emulator.state import DAY, MOST_HELD, NONE, SUCCEEDS, Record, World, available, kernel, random
 from emulator.tasks import (
     SOON,
+    UPLOAD_ENDS,
+    UPLOAD_STARTS,
     deadline_misses,
     drop_overdue,
     end_copies,
@@ -18,6 +20,7 @@ from emulator.transitioner import receive, time_out
 
 _ON_FRACTION_MEMORY = 10 * DAY
 _BUFFER_CHECK_SECONDS = 60.0
+_REQUEST_POLLS = 2
 
 
 @kernel
@@ -68,7 +71,7 @@ def _look_ahead(w: World, index: int, kind: int) -> tuple[float, float]:
     # Until then, every core has work.
     spread = max(buffered / processor.count, soonest + waiting / processor.count)
     saturated = 0.0 if processor.idle else min(spread, soonest + waiting)
-    wants = saturated < most and host.held - host.unreported < MOST_HELD
+    wants = saturated < most and host.held - host.unreported <= MOST_HELD
     processor.seconds = max(most * processor.count - buffered, SOON) if wants else 0.0
     if saturated < least:
         asks = processor.backed_off_until if wants else math.inf
@@ -94,7 +97,8 @@ def _contact_server(w: World, index: int) -> None:
         server.free_copies += 1
     host.held -= host.unreported
     host.unreported, host.report_by, host.failures = 0, math.inf, 0
-    host.contacted, host.paused_until = server.now, server.now + server.request_pause
+    host.contacted = server.now + _REQUEST_POLLS * server.client_poll
+    host.paused_until = host.contacted + server.request_pause
     if not asks:
         return
     served = schedule(w, index)
@@ -115,6 +119,18 @@ def _next_look(server: Record, host: Record, time: float) -> float:
         looks = math.ceil((time - host.contacted - SOON) / server.client_pause)
         time = host.contacted + looks * server.client_pause
     return time
+
+
+@kernel
+def _is_uploading(w: World, host: Record) -> bool:
+    """It does not contact the server meanwhile."""
+    poll, row = w.server[0].client_poll, host.finished
+    while row != NONE:
+        copy = w.copies[row]
+        if copy.ending == SUCCEEDS and host.on_clock - copy.ends >= UPLOAD_STARTS * poll:
+            return bool(host.on_clock - copy.ends < UPLOAD_ENDS * poll - SOON)
+        row = copy.next
+    return False
 
 
 @kernel
@@ -144,10 +160,9 @@ def step(w: World, index: int) -> float:
                 start_copies(w, index, kind)
             asks, ends = _look_ahead(w, index, kind)
             contact, upcoming = min(contact, asks), min(upcoming, ends)
-        # It does not contact the server while it uploads.
-        if server.now < host.report_by <= server.now + server.client_pause / 2:
-            contact = host.report_by
         contact = _next_look(server, host, contact)
+        if contact <= server.now + SOON and _is_uploading(w, host):
+            contact = _next_look(server, host, server.now + server.client_poll)
         if has_contacted or contact > server.now + SOON:
             return float(min(upcoming, max(contact, server.now + SOON)))
         _contact_server(w, index)

@@ -99,7 +99,7 @@ def _compile(sources: int) -> tuple[Any, ...]:
                     copy = w.copies[row]
                     left = (copy.ends - host.on_clock, copy.left, 0.0)[position // 2]
                     if copy.owner == owner:
-                        spent[int(copy.timed_out)] += (copy.elapsed - left) * copy.cpu
+                        spent[int(copy.timed_out)] += (copy.seconds - left) * copy.cpu
                     row = copy.next
         return spent[0], spent[1]
 

@@ -228,8 +228,8 @@ class EmulatedFleet(VolunteerFleet):
 
     def program_share(self) -> float:
         """Of the time that hosts spent on the copies that they reported, that in the program."""
-        elapsed = self._counts["host_seconds"]
-        return float(self._counts["program_seconds"] / elapsed) if elapsed else np.nan
+        whole = self._counts["wall_seconds"]
+        return float(self._counts["program_seconds"] / whole) if whole else np.nan
 
     def totals(self) -> Totals:
         world, server = self.project.world, self.project.server

@@ -37,7 +37,7 @@ from emulator.state import (
 from emulator.volunteers import HONEST, Volunteers
 from specs.arrays import Ints
 
-_LOG_ROWS = 16 * HEADROOM
+_LOG_ROWS = 10 * HEADROOM
 # A stock feeder passes on 20 copies a second. A larger project is taken to have tuned its own.
 _STOCK_FEEDER_HOSTS = 100
 _PAST_BUILD_RESULTS, _PAST_HOST_RESULTS = 10_000, 100

@@ -7,7 +7,6 @@ from emulator.state import (
     DAY,
     FEEDER_SLOTS,
     GPU,
-    MOST_HELD,
     MOST_SHUNNED,
     NONE,
     ORDINARY,
@@ -174,7 +173,7 @@ def _send(w: World, index: int, unit_row: int, build_row: int, speed: float) -> 
     copy.estimate = copy.waiting_flops = unit.estimate
     copy.width = width_of(build, processor)
     copy.cpu, copy.ending = copy.width * build.cpu_share, SUCCEEDS
-    copy.elapsed = copy.left = copy.crashed = copy.stopped = 0.0
+    copy.seconds = copy.elapsed = copy.left = copy.crashed = copy.stopped = 0.0
     copy.started = copy.overdue = copy.timed_out = False
     if processor.waiting == NONE:
         processor.waiting = row
@@ -243,7 +242,7 @@ def schedule(w: World, index: int) -> int:
     """Answers the requests of a host's processors. Returns a bit for each that got work."""
     server, host = w.server[0], w.hosts[index]
     feed(w)
-    most = min(server.jobs_per_request * w.processors[index, CPU].count, MOST_HELD - host.held)
+    most = server.jobs_per_request * w.processors[index, CPU].count
     served, idle, sent, requested = 0, 0, 0, 0.0
     for kind in range(host.kinds - 1, -1, -1):
         seconds = w.processors[index, kind].seconds

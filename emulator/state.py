@@ -17,9 +17,10 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 NONE = -1
 DAY = 86400.0
 FEEDER_SLOTS = 100
-# A client holds at most this many units, which bounds what one event can add to any array.
+# A client that holds more units than this asks for none, which bounds what one event can add to
+# any array.
 MOST_HELD = 1000
-HEADROOM = 4 * MOST_HELD
+HEADROOM = 6 * (MOST_HELD + FEEDER_SLOTS)
 MOST_SHUNNED = 8  # hosts that one unit can be kept from
 
 # Kinds of log entry. The last four are a unit's outcome.
@@ -73,7 +74,7 @@ QUEUE = _record(i4="first last")
 # Whoever submits units: a study, or other work.
 OWNER = _record(
     f8="queued_flops sent_flops busy_cpu useful_cpu redundant_cpu aborted_cpu failed_cpu "
-    "host_seconds program_seconds",
+    "host_seconds wall_seconds program_seconds",
     i8="queued_jobs copies_sent copies_timed_out copies_stopped",
     i4="app",
     b1="reports_at_once has_runner",
@@ -91,10 +92,11 @@ UNIT = _record(
 # One job of a unit that goes through the runner. `true_flops` ends where it crashes, if it does.
 PART = _record(f8="true_flops bound", b1="crashes")
 COPY = _record(
-    # `elapsed` is its whole run, and `left` what remains while it is not running. `cpu` is the
+    # `seconds` is its whole time on the host, `elapsed` what the client reports of that, and
+    # `left` what remains while it is not running. `cpu` is the
     # cores that it keeps busy, and `width` the cores or GPUs that it reserves. It is `overdue` on
     # the client, and after the grace period `timed_out` on the server.
-    f8="sent deadline estimate waiting_flops elapsed left ends cpu crashed stopped",
+    f8="sent deadline estimate waiting_flops seconds elapsed left ends cpu crashed stopped",
     i4="unit next",
     i2="owner build width",
     i1="ending",
@@ -109,7 +111,7 @@ HEAP = _record(f8="time", i8="host")
 SERVER = _record(
     f8="now next_feed next_reread feeder_pause "
     "min_buffer extra_buffer report_delay request_pause first_backoff daemon_pause client_pause "
-    "start_up grace",
+    "client_poll start_up grace",
     i8="free_units free_copies empty_slots urgent_slots queued logged serial "
     "jobs_per_request daily_quota max_errors spare_copies spare_successes "
     "requests requests_without_work",
@@ -157,6 +159,9 @@ class Settings:
     request_pause: float = 7
     first_backoff: float = 600
     client_pause: float = 5  # between its looks at whether to contact the server
+    # It takes one turn of its main loop to start the next task, and two for a request. An upload
+    # starts after two, and takes two more.
+    client_poll: float = 1
     attach_seconds: float = 600  # clients that are on at the start first ask within this time
     fixed_speeds: float = 0  # the share of clients that keep a build's first speed: 8.2.0 to 8.2.8
     # The program runs under the wrapper.

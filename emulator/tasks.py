@@ -19,6 +19,7 @@ from emulator.state import (
 )
 
 SOON = 1e-6
+UPLOAD_STARTS, UPLOAD_ENDS = 2, 4  # in turns of the client's loop, from the end of the task
 _LEAST_BUFFER = 180.0
 _MOST_UNREPORTED = 64
 _LEAST_TIME_LIMIT, _REPLACEMENT_TIME_LIMIT = 120.0, 12 * 3600.0
@@ -35,7 +36,7 @@ def least_buffer(server: Record) -> float:
 def remaining(w: World, index: int, copy: Record, left: float) -> float:
     """The running time that the client expects a copy to need, when it really needs `left`."""
     expected: float = copy.estimate / w.installs[index, copy.build].seen_speed
-    spent = copy.elapsed - left
+    spent = copy.elapsed - left  # below 0 until the client has started it
     if spent < SOON:
         return expected
     if not (w.server[0].reports_progress or w.units[copy.unit].jobs > 1):
@@ -132,11 +133,12 @@ def _settle(w: World, index: int, copy: Record) -> None:
         seconds, copy.ending = seconds * random(host), CRASHES
     limit = unit.bound / w.installs[index, copy.build].seen_speed
     limit = _REPLACEMENT_TIME_LIMIT if limit < _LEAST_TIME_LIMIT else limit
+    copy.elapsed = min(seconds, limit)
+    copy.seconds = copy.left = copy.elapsed + w.server[0].client_poll
     if seconds > limit:
-        seconds, copy.ending, copy.crashed, copy.stopped = limit, HITS_LIMIT, 0.0, limit
+        copy.ending, copy.crashed, copy.stopped = HITS_LIMIT, 0.0, copy.seconds
     elif copy.ending == CRASHES:
-        copy.crashed, copy.stopped = seconds, 0.0
-    copy.elapsed = copy.left = seconds
+        copy.crashed, copy.stopped = copy.seconds, 0.0
     copy.started = True
 
 
@@ -148,8 +150,7 @@ def _finish(w: World, host: Record, row: int) -> None:
     at_once = w.owners[copy.owner].reports_at_once or host.unreported >= _MOST_UNREPORTED
     urgent = max(copy.deadline - max(DAY, least_buffer(server)), server.now)
     due = server.now if at_once else min(server.now + server.report_delay, urgent)
-    # The upload takes about half of the client's pause.
-    host.report_by = min(host.report_by, due + server.client_pause / 2)
+    host.report_by = min(host.report_by, due + UPLOAD_ENDS * server.client_poll)
 
 
 @kernel
@@ -237,7 +238,7 @@ def _suspend_latest(w: World, index: int, processor: Record) -> None:
         w.copies[before_worst].next = copy.next
     processor.busy -= copy.width
     copy.left = copy.ends - w.hosts[index].on_clock
-    copy.waiting_flops = copy.estimate * copy.left / copy.elapsed
+    copy.waiting_flops = copy.estimate * copy.left / copy.seconds
     w.installs[index, copy.build].waiting_flops += copy.waiting_flops
     if processor.waiting == NONE:
         processor.last_waiting = worst

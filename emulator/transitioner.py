@@ -188,7 +188,7 @@ def _count_time_out(w: World, index: int, copy: Record) -> None:
 @kernel
 def receive(w: World, index: int, copy: Record) -> None:
     server, unit, owner = w.server[0], w.units[copy.unit], w.owners[copy.owner]
-    install, cpu = w.installs[index, copy.build], copy.elapsed * copy.cpu
+    install, cpu = w.installs[index, copy.build], copy.seconds * copy.cpu
     if not copy.timed_out:
         unit.in_progress -= 1
         if copy.ending == DROPPED:
@@ -197,10 +197,11 @@ def receive(w: World, index: int, copy: Record) -> None:
     owner.aborted_cpu += copy.stopped * copy.cpu
     owner.copies_stopped += copy.stopped > 0
     owner.host_seconds += copy.elapsed * copy.width
+    owner.wall_seconds += copy.seconds * copy.width
     owner.program_seconds += max(copy.elapsed - server.start_up, 0) * copy.width
     if copy.ending == SUCCEEDS:
         if not copy.timed_out:
-            log_copy(w, index, copy, cpu).kind = RETURNED
+            log_copy(w, index, copy, copy.elapsed * copy.cpu).kind = RETURNED
         if install.quota < server.daily_quota:
             install.quota = min(2 * install.quota, server.daily_quota)
         _validate(w, index, copy, cpu - (copy.crashed + copy.stopped) * copy.cpu)

@@ -122,3 +122,22 @@ def test_a_burst_empties_the_feeder_until_its_next_pass():
     fleet.submit(jobs_of(SPEC, 1000))
     fleet.advance(11)
     assert fleet.totals().copies_sent == 100
+
+
+def test_a_clients_own_pauses_are_those_seen_in_a_real_ones_log():
+    spec = model_spec("$time=27;")
+    fleet = one_host(jobs_of(spec, 500, 27), spec, **STOCK)
+    fleet.advance(HOUR)
+    times = fleet.records(0).requests.times
+    assert np.diff(times[:3]) == pytest.approx(12)
+    assert fleet.collect().elapsed == pytest.approx(27 + 2)
+    assert fleet.program_share() == pytest.approx(27 / 30)
+
+
+def test_a_client_that_holds_over_a_thousand_jobs_asks_for_none():
+    spec = model_spec("$time=10;")
+    fleet = one_host(jobs_of(spec, 2000, 10), spec, daily_quota=5000)
+    fleet.advance(HOUR / 2)
+    records = fleet.records(0)
+    assert 1000 <= held(records) <= 1050
+    assert set(records.requests.assigned_jobs) == {50}

@@ -15,7 +15,14 @@ from specs import parse_spec
 
 HOUR, DAY, SPEED = 3600, 86400, 2.5e9
 ALWAYS = [(0, np.inf)]
-INSTANT = {"attach_seconds": 0, "daemon_pause": 0, "client_pause": 0, "start_up": 0, "grace": 0}
+INSTANT = {
+    "attach_seconds": 0,
+    "daemon_pause": 0,
+    "client_pause": 0,
+    "client_poll": 0,
+    "start_up": 0,
+    "grace": 0,
+}
 # The real pauses, start-up and grace period. Clients attach within half a minute.
 STOCK = {name: getattr(Settings, name) for name in INSTANT} | {"attach_seconds": 30}
 
