@@ -73,6 +73,8 @@ class BuildLevels(Stateful):
 
 def _absurd(hosts: Ints, values: Floats) -> Bools:
     """Each host has one vote on what is usual, however many results it sends."""
+    if np.ptp(values) < _HOST_REACH:
+        return np.zeros(len(values), dtype=bool)
     _, groups, counts = np.unique(hosts, return_inverse=True, return_counts=True)
     if len(counts) < _FEWEST_HOSTS:
         # No host can be outvoted, so each result stands for itself.

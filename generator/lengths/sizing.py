@@ -61,7 +61,7 @@ class ConstantLength(Sizer):
 class LearnedLength(Sizer):
     """Lengths are in the flops of one plain core, whichever devices the results came from."""
 
-    saved = ("_model", "_devices", "_over_given", "_doublings")
+    saved = ("_model", "_devices", "_over_given", "_plain_level", "_doublings")
 
     def __init__(self, goal: Goal, evidence: Evidence, max_bytes: int) -> None:
         spec = self._spec = goal.spec
@@ -69,7 +69,7 @@ class LearnedLength(Sizer):
         self._model, self._devices = LengthModel(spec, max_bytes), Devices()
         # Each build's flops over those that `@predict` or `@initial_length` gave.
         self._over_given = BuildLevels()
-        self._doublings = 0.0
+        self._plain_level = self._doublings = 0.0
         references = spec.predict.expression.references if spec.predict else []
         metrics = [reference for reference in references if spec.is_metric(reference.name)]
         # A formula of means gives every single result a length, from which the model can learn.
@@ -121,12 +121,13 @@ class LearnedLength(Sizer):
         timed = succeeded & ~stopped & (runs.flops > 0) & (runs.flops < PLAUSIBLE_FLOPS)
         believed &= self._compare_with_given(results, runs, told, timed & believed)
         self._devices.learn(runs[timed & believed])
+        self._plain_level = self._find_plain_level()
         costs = runs.flops / self._factors(runs.builds) / spec.reference_speed
         costs[succeeded & ~believed] = np.nan
         return np.where(runs.builds == NO_BUILD, results.costs, costs)
 
     def lengths(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
-        expected, upper = np.exp(self._plain_level()) * np.array(self._model.predict(params, cases))
+        expected, upper = np.exp(self._plain_level) * np.array(self._model.predict(params, cases))
         if self._formula:
             given = self._by_formula(params, cases)
             expected = np.where(np.isnan(given), expected, given)
@@ -143,7 +144,7 @@ class LearnedLength(Sizer):
         seconds = _DEADLINE_SLACK_SECONDS + _DEADLINE_FACTOR * upper / self._spec.reference_speed
         return bounds * 2**self._doublings, np.ceil(np.minimum(seconds, _MAX_DEADLINE_SECONDS))
 
-    def _plain_level(self) -> float:
+    def _find_plain_level(self) -> float:
         """The level that a plain core has in the model.
 
         Until one has reported, the spec's lengths are taken to be right. If it gives none, the
@@ -151,7 +152,7 @@ class LearnedLength(Sizer):
         """
         model, devices, over_given = self._model, self._devices, self._over_given
         if self._reported:
-            return 0
+            return 0.0
         if (weights := devices.plain_weights).any():
             levels = model.build_levels(devices.ids)
         elif (weights := over_given.counts).any():
@@ -159,14 +160,14 @@ class LearnedLength(Sizer):
         elif (weights := devices.weights).any():
             levels = model.build_levels(devices.ids)
         else:
-            return 0
+            return 0.0
         return float(near_median(levels, weights, _PLAIN_REACH) @ weights / weights.sum())
 
     def _factors(self, builds: Ints) -> Floats:
         """Each build's elapsed time x peak speed, over the length that `lengths` gives."""
         if self._formula or self._reported:
             return np.exp(np.nan_to_num(self._over_given.of(builds)))
-        return np.exp(self._model.build_levels(builds) - self._plain_level())
+        return np.exp(self._model.build_levels(builds) - self._plain_level)
 
     def _compare_with_given(
         self, results: Results, runs: Runs, told: Floats, timed: Bools

@@ -23,7 +23,7 @@ from generator.store.writer import Store, StudyWriter
 # During an alarm a few jobs still go out, so that its end can be seen.
 _PROBES, _PROBE_SECONDS = 20, 3600
 DAY = 86400
-# A new version may be far slower than the last, whose lengths and hosts' speeds it inherits.
+# A new version may be far slower than the last, by whose lengths its first jobs are sized.
 _WIDENING = 10
 SETTLING_RESULTS = 1000
 _log = logging.getLogger(__name__)

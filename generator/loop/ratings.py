@@ -22,7 +22,9 @@ from generator.store.writer import Store
 # Above so many results the server goes by a host's own record, and by a build's.
 _HOST_RESULTS, _BUILD_RESULTS = 10, 100
 # Hosts' records lag behind their build's, and some clients keep the first speed that they got.
-_RESULTS_TO_FORGET_HALF = 2000
+_RESULTS_TO_FORGET_HALF = 1000
+# The margin of a bound can spare this factor.
+_TOLERATED_SHORTFALL = 2
 _RESULTS_PER_SAVE, _FRESH_RESULTS, _FRESH_SHARE = 200, 1000, 0.05
 _MOST_SCALE, _MOST_WIDENING, _BUILD_REACH = 1e4, 1000, 3
 _log = logging.getLogger(__name__)
@@ -41,12 +43,14 @@ class Ratings:
         self._saved = history.read(store) if store else History(None, [])
         self._ratings = {rating.build: rating for rating in self._saved.ratings}
         self._builds: list[Build] = []
+        self._sizer = model.sizer
         self._is_new = self._saved.scale is None
         self.scale, self.widening = self._saved.scale or 1.0, 1.0
 
     def watch(self, builds: Sequence[Build]) -> None:
-        if list(builds) != self._builds:
-            self._builds = list(builds)
+        # A replay gives the model another sizer.
+        if list(builds) != self._builds or self._sizer is not self._model.sizer:
+            self._builds, self._sizer = list(builds), self._model.sizer
             self.update()
 
     def update(self) -> None:
@@ -64,7 +68,8 @@ class Ratings:
         self._is_new = False
         # A build that is yet to come will be taken at its peak speed, also for jobs made by now.
         shortfalls = [self._shortfall(each, speeds.get(each.id)) for each in self._builds]
-        self.widening = min(max(1, 1 / self.scale, *shortfalls), _MOST_WIDENING)
+        needed = max(1 / self.scale, *shortfalls) / _TOLERATED_SHORTFALL
+        self.widening = min(max(needed, 1), _MOST_WIDENING)
         self._save_if_due()
 
     def _rate(self, build: Build, speed: BuildSpeed | None) -> Rating:
@@ -122,7 +127,7 @@ class Ratings:
     def _current_builds(self) -> list[Build]:
         """The builds that have an aim, and no later version of their kind.
 
-        Hosts' records pass to a new version, so estimates should follow it if it is slower.
+        The server rates a new version afresh, so estimates are free to follow its speed.
         """
         newest = {b.is_plain: b.version for b in sorted(self._builds, key=lambda b: b.version)}
         return [build for build in self._aims() if build.version == newest[build.is_plain]]
@@ -137,7 +142,9 @@ class Ratings:
             return shortfall
         if speed:
             return max(shortfall, ratio / speed.guessed_factor)
-        return max(shortfall, ratio * (1 if build.is_plain else GPU_GUESS))
+        # Bounds that rest on a guess are wide enough for any GPU.
+        may_be_short = not build.is_plain and self._model.sizer.evidence
+        return max(shortfall, ratio * (GPU_GUESS if may_be_short else 1))
 
     def _save_if_due(self) -> None:
         saved = {rating.build: rating for rating in self._saved.ratings}

@@ -60,7 +60,7 @@ def test_estimates_fit_an_apps_past_from_the_first_job_and_across_restarts(store
     fleet = fleet_with(CPU, MT, GPU, too_high=too_high)
     for device in (GPU, MT, CPU):
         work(start(store, fleet), fleet, device, 2)
-        assert limit(fleet, device) > 15
+        assert limit(fleet, device) > 15 / 2
     estimates = np.array(list(fleet.given.values()))[:, 0]
     assert estimates == pytest.approx(too_high * FLOPS, rel=0.02)
 
@@ -90,7 +90,7 @@ def test_a_wrong_guess_widens_the_bounds_and_never_sets_the_scale(store):
     for _ in range(2):
         work(start(store, fleet), fleet, CPU, 2)
         assert fleet.latest[0] == pytest.approx(fleet.flops, rel=0.02)
-        assert fleet.latest[1] / fleet.flops > 15 * 50
+        assert fleet.latest[1] / fleet.flops > 15 / 2 * 50
 
 
 def test_a_second_study_takes_the_first_ones_aim_and_not_the_servers_passing_ratio(store):
@@ -109,7 +109,7 @@ def test_other_work_that_rates_a_build_sets_the_scale_and_later_only_widens_boun
         fleet.add(CPU, results=1000, ratio=1 / too_high)
         work(loop, fleet, CPU, 1)
         assert fleet.latest[0] == pytest.approx(5 * FLOPS, rel=0.2)
-        assert limit(fleet, CPU) > 15
+        assert limit(fleet, CPU) > 15 / 2
 
 
 def test_a_study_from_before_builds_were_stored_keeps_its_estimates_and_its_queue(store):
@@ -128,7 +128,7 @@ def test_a_study_from_before_builds_were_stored_keeps_its_estimates_and_its_queu
     assert old.latest[0] == pytest.approx(estimate, rel=0.02)
 
 
-@pytest.mark.parametrize(("device", "wider"), [(CPU, 1), (GPU, 11)])
+@pytest.mark.parametrize(("device", "wider"), [(CPU, 1), (GPU, 5.5)])
 def test_a_build_for_a_new_platform_cancels_nothing_and_widens_what_it_must(device, wider):
     def margin():
         return np.median(fleet.last_submitted.bound_flops / fleet.last_submitted.upper_flops)
