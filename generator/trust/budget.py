@@ -5,9 +5,9 @@ import math
 from generator.bundles import Bundling
 
 _SHARE, _NEW_HOST_SHARE, _PROVEN_HOST_CHANCE = 0.025, 0.015, 0.002
-_FIRST_CHECKS, _FIRST_SPOT_CHECKS = 8, 10
+_FIRST_CHECKS, _FIRST_SPOT_CHECKS = 5, 10
 # In checks. Savings are capped, so that a quiet spell buys no flood.
-_MOST_SAVED, _MOST_OWED = 100, 3
+_MOST_SAVED, _MOST_OWED = 100, 10
 _KEPT_FOR_RECORDS = 3
 _DEAR = 2  # jobs
 
@@ -16,20 +16,20 @@ class Savings:
     """A first grant of checks, and then a share of what the results have cost."""
 
     def __init__(self, share: float, grant: int) -> None:
-        self._share, self._grant = share, grant
+        self._share, self.grant = share, grant
         self._earned, self._price = 0.0, 1.0  # in jobs
 
     @property
     def checks(self) -> float:
-        return self._grant + self._earned / self._price
+        return self.grant + self._earned / self._price
 
     def earn(self, results: int, price: float) -> None:
         self._earned = min(self._earned, _MOST_SAVED * price) + self._share * results
         self._price = price
 
     def spend(self) -> None:
-        if self._grant:
-            self._grant -= 1
+        if self.grant:
+            self.grant -= 1
         else:
             self._earned = max(self._earned - self._price, -_MOST_OWED * self._price)
 
@@ -37,8 +37,8 @@ class Savings:
 class Budget:
     """A check has a work unit to itself, so among bundled jobs it costs as much as many of them.
 
-    Where checks are dear, every one is paid for. Where they are cheap, only those are that the
-    study could do without.
+    Where checks are dear, nearly all are paid for. Where they are cheap, only those are that the
+    study could do without. The few that prove its first hosts, or find a new liar out, never are.
     """
 
     def __init__(self) -> None:
@@ -63,11 +63,16 @@ class Budget:
         """Whether something is left over once the next few records are provided for."""
         return not self.is_dear or self.savings.checks >= 1 + _KEPT_FOR_RECORDS
 
+    def spend_on_new_host(self) -> None:
+        if not self.for_new_hosts.grant:
+            self.savings.spend()
+        self.for_new_hosts.spend()
+
     def earn(self, results: int) -> None:
         self.savings.earn(results, self.price)
         self.for_new_hosts.earn(results, self.price)
 
-    def spend(self, *, is_optional: bool) -> None:
+    def spend(self, *, is_optional: bool = False) -> None:
         if is_optional or self.is_dear:
             self.savings.spend()
 

@@ -11,7 +11,7 @@ from generator.trust.budget import Budget
 from generator.trust.checks import Check
 from generator.trust.hosts import HostScores, among
 from generator.trust.replicas import Comparison, Jury, accepted, counted, in_order, plain
-from generator.trust.waiting import MOST_CHECKS_PER_HOST
+from generator.trust.waiting import most_checks
 from specs.arrays import Bools, Ints
 
 _MOST_WAITING = 10_000
@@ -58,10 +58,11 @@ class Disputes:
             if len(chosen) >= most or not (is_urgent[row] or self._budget.allows_others):
                 break
             hosts = hosts_of[row].tolist()
-            if all(per_host[host] < MOST_CHECKS_PER_HOST for host in hosts):
+            if all(per_host[h] < most_checks(h, self._scores, self._budget) for h in hosts):
                 per_host.update(hosts)
                 chosen.append(jobs[row])
-                self._budget.spend(is_optional=False)
+                if not is_urgent[row] or self._scores.proven.issuperset(hosts):
+                    self._budget.spend()
         return self._take(np.isin(copies.ids, chosen))
 
     def _take(self, rows: Bools) -> Outcomes:

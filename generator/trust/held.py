@@ -158,8 +158,9 @@ class HeldResults:
     def to_check(self, most: int) -> Ints:
         """The jobs to run again. Report the jobs that do so to `sent`."""
         due = [job for job, check in self._checks.items() if check.job_out is None][:most]
-        for _ in due:
-            self.budget.spend(is_optional=False)
+        for job in due:
+            if self._scores.proven.issuperset(vote.host for vote in self._checks[job].votes):
+                self.budget.spend()
         if most > len(due) and len(self._disputes.copies):
             copies = self._disputes.next_to_check(most - len(due), self._checks.values())
             due += self._begin(Ballots.of_held(copies, Cause.DISPUTE))

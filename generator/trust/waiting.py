@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from generator.engine import StudyEngine
 
 _RECORD_CHECKS_ALWAYS_OUT = 3
-MOST_CHECKS_PER_HOST, _MOST_PER_UNPROVEN_HOST = 4, 2
+_MOST_CHECKS_PER_HOST, _MOST_PER_UNPROVEN_HOST = 4, 2
 _LEADING = 10  # results, which a host that is not proven may not enter
 _RESULTS_PER_LEADING = 50  # as `Record.bar` counts them
 
@@ -94,30 +94,33 @@ class WaitingRoom:
         is_urgent = among(held.hosts, scores.suspects) | (held.causes == Cause.SPOT_CHECK)
         is_record, is_own = held.losses < record, self._needs_own_check()
         due = np.flatnonzero(is_urgent | is_record | is_own | self._needs_proof())
-        keys = np.where(is_urgent, held.causes != Cause.SPOT_CHECK, held.losses), ~is_urgent
+        # A suspect is judged by results that were not picked for their values, if it has any.
+        is_blind = np.isin(held.causes, (Cause.SPOT_CHECK, Cause.SUSPECT))
+        keys = np.where(is_urgent, held.causes, held.losses), ~(is_urgent & is_blind), ~is_urgent
         per_host = Counter(check.votes[0].host for check in checks)
         records_out = self._records_out(checks, record)
         free = self._free_record_checks(record, is_idle=is_idle and not checks) - len(records_out)
         rows: list[int] = []
         for row in due[np.lexsort([key[due] for key in keys])].tolist():
             host, loss = int(held.hosts[row]), float(held.losses[row])
-            is_known = host in scores.proven or host in scores.suspicion
-            limit = MOST_CHECKS_PER_HOST if is_known else _MOST_PER_UNPROVEN_HOST
             if len(rows) >= most:
                 break
-            if per_host[host] >= (limit if is_urgent[row] or is_record[row] or is_own[row] else 1):
+            is_for_itself = is_urgent[row] or is_record[row] or is_own[row]
+            if per_host[host] >= (most_checks(host, scores, budget) if is_for_itself else 1):
                 continue
-            if is_urgent[row] or (is_own[row] and budget.allows_others):
-                budget.spend(is_optional=held.causes[row] == Cause.SPOT_CHECK)
-            elif is_record[row]:
+            if is_urgent[row]:
+                if host in scores.proven:
+                    budget.spend()
+            elif is_record[row] and not is_own[row]:
                 is_best = loss < min(records_out, default=np.inf)
-                if free <= 0 and not (budget.allows_record and (is_best or budget.allows_others)):
-                    continue
-                budget.spend(is_optional=free <= 0)
+                if free <= 0:
+                    if not (budget.allows_record and (is_best or budget.allows_others)):
+                        continue
+                    budget.spend(is_optional=True)
                 free -= 1
                 records_out.append(loss)
-            elif budget.allows_others or is_idle:
-                budget.spend(is_optional=False)
+            elif budget.allows_others or (is_idle and not checks and not rows):
+                budget.spend()
             else:
                 continue
             per_host[host] += 1
@@ -213,7 +216,7 @@ class WaitingRoom:
             if (host := int(hosts[row])) not in asked:
                 asked.add(host)
                 chosen[row] = True
-                savings.spend()
+                self._budget.spend_on_new_host()
         return chosen
 
     def _take(self, rows: Ints) -> Held:
@@ -221,3 +224,12 @@ class WaitingRoom:
         if len(rows):
             self.held = self.held[np.delete(np.arange(len(self.held)), rows)]
         return taken
+
+
+def most_checks(host: int, scores: HostScores, budget: Budget) -> int:
+    """How many of a host's results may be under check at once."""
+    if host not in scores.proven:
+        return _MOST_CHECKS_PER_HOST if host in scores.suspicion else _MOST_PER_UNPROVEN_HOST
+    # As many agreements as it has strikes would clear it.
+    needed = scores.suspicion.get(host, _MOST_CHECKS_PER_HOST)
+    return needed if budget.is_dear else _MOST_CHECKS_PER_HOST
