@@ -62,18 +62,19 @@ class Check:
     job_out: int | None = None
     has_shown_noise: bool = False
 
-    def users_to_avoid(self, scores: HostScores) -> set[int]:
-        """Those who have had their say, or whose say does not count, unless that leaves nobody."""
+    def users_to_avoid(self, users: set[int], doubted: set[int]) -> set[int]:
+        """Those who have had their say, and those whose say does not count.
+
+        If that leaves none of the `users`, those who have had the fewest turns may have another.
+        """
         turns = Counter(vote.user for vote in self.votes if vote.user != NO_HOST)
-        doubted = scores.doubted_users
-        if scores.users - doubted - turns.keys():
+        if users - doubted - turns.keys():
             return turns.keys() | doubted
         if len(turns) < 2:
             return set(turns)
-        turns = Counter({user: n for user, n in turns.items() if user not in doubted}) or turns
-        return {user for user, count in turns.items() if count > min(turns.values())} | (
-            doubted - turns.keys()
-        )
+        counted = turns.keys() - doubted or turns.keys()
+        fewest = min(turns[user] for user in counted)
+        return (turns.keys() | doubted) - {user for user in counted if turns[user] == fewest}
 
     def measure_noise(self, agreement: Agreement, scores: HostScores) -> None:
         """Once for each check, by runs of one version whose gap no one user can have widened."""

@@ -86,9 +86,9 @@ class HeldResults:
     @property
     def users_to_avoid(self) -> dict[int, set[int]]:
         """For each check that is out, the users who should not get it."""
-        checks, scores = self._checks, self._scores
+        checks, users, doubted = self._checks, self._scores.users, self._scores.doubted_users
         return {
-            job: checks[original].users_to_avoid(scores) if original in checks else set()
+            job: checks[original].users_to_avoid(users, doubted) if original in checks else set()
             for job, original in self.repeats.items()
         }
 
@@ -212,13 +212,13 @@ class HeldResults:
         waiting, checks = self._waiting, self._checks.values()
         losses = self._model.appraise(winners[~self._ignores(winners)])[0]
         record = min(self._to_beat, losses.min(initial=np.inf))
-        if len(single):
-            unproven = ~among(single.hosts, self._scores.proven) & can_confirm
-            unproven[unproven] = self._requested(single.ids[unproven])
-            waiting.add(waiting.triage(single, unproven, checks))
-        gone = plain(
-            waiting.release(record, checks, self._ignores(waiting.held) | (not can_confirm))
-        )
+        passed = single[: 0 if can_confirm else None]
+        if len(single) and can_confirm:
+            requested = ~among(single.hosts, self._scores.proven)
+            requested[requested] = self._requested(single.ids[requested])
+            waiting.add(waiting.triage(single, requested, checks))
+        dropped = self._ignores(waiting.held) | (not can_confirm)
+        gone = Outcomes.join([passed, waiting.release(record, checks, dropped)])
         is_new = np.isin(gone.ids, single.ids)
         released = Outcomes.join([gone[~is_new], *self._overtaken(record)])
         review.released += released.ids.tolist()

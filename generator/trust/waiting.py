@@ -43,6 +43,7 @@ class WaitingRoom:
         self._scores, self._budget = scores, budget
         none = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
         self.held = Held(**vars(none), causes=np.empty(0, np.int64), losses=np.empty(0))
+        self._leading: dict[int, Floats] = {}  # for each version, the least losses that were let go
         self._rng = np.random.default_rng([self._model.seed, self._model.jobs.next_id, 2])
 
     def triage(self, outcomes: Outcomes, is_requested: Bools, checks: Collection[Check]) -> Held:
@@ -84,6 +85,10 @@ class WaitingRoom:
         stays = is_suspect | (held.losses < record) | self._needs_own_check() | self._needs_proof()
         stays |= among(held.hosts, self._on_probation(checks))
         stays &= (held.causes != Cause.NONE) & self._model.can_repeat(held.ids)
+        for version in np.unique(held.versions[held.versions >= 0]).tolist():
+            losses = held.losses[~stays & ~dropped & (held.versions == version)]
+            losses = np.concatenate([self._leading.get(version, losses[:0]), losses])
+            self._leading[version] = np.sort(losses)[:_LEADING]
         return self._take(np.flatnonzero(~stays | dropped))
 
     def next_to_check(
@@ -140,21 +145,25 @@ class WaitingRoom:
             return unproven
         matters = np.isin(held.causes, (Cause.OUTLIER, Cause.MEASUREMENT))
         if not model.spec.cover:
-            matters |= (held.losses <= self._bar()) & (held.losses < INFEASIBLE)
+            matters |= (held.losses <= self._bars()) & (held.losses < INFEASIBLE)
         if model.spec.cases and not model.spec.cover:
             matters |= self._leads_on_own_case()
         return np.asarray(unproven & matters)
 
-    def _bar(self) -> float:
-        """The loss that it takes to be a runner-up, or to mislead a local model of the best."""
+    def _bars(self) -> Floats:
+        """For each, the loss that it takes to be a runner-up, or to mislead a model of the best."""
         held, record, count = self.held, self._model.record, self._model.evidence.count
         learned = record.bar((_LEADING - 1) * _RESULTS_PER_LEADING) if count >= _LEADING else np.inf
+        bars = np.full(len(held), learned)
+        # A version's leaders would be the study's if the other versions were forgotten.
+        for version in np.unique(held.versions[held.versions >= 0]).tolist():
+            bars[held.versions == version] = max(learned, _last_place(self._leading.get(version)))
         # Each host's best counts alone, or one liar's results would fill all the places.
         order = np.argsort(held.losses, kind="stable")
-        bests = np.sort(held.losses[order[np.unique(held.hosts[order], return_index=True)[1]]])
-        bar = min(learned, bests[_LEADING - 1] if len(bests) >= _LEADING else np.inf)
+        bests = held.losses[order[np.unique(held.hosts[order], return_index=True)[1]]]
+        bars = np.minimum(bars, _last_place(np.sort(bests)))
         is_exact = count and self._engine.policy.takes_leaders_as_exact
-        return max(bar, record.bar(count)) if is_exact else bar
+        return np.asarray(np.maximum(bars, record.bar(count) if is_exact else -np.inf))
 
     def _leads_on_own_case(self) -> Bools:
         """Whether each would be the best single result, which is mostly the easiest case's."""
@@ -233,3 +242,7 @@ def most_checks(host: int, scores: HostScores, budget: Budget) -> int:
     # As many agreements as it has strikes would clear it.
     needed = scores.suspicion.get(host, _MOST_CHECKS_PER_HOST)
     return needed if budget.is_dear else _MOST_CHECKS_PER_HOST
+
+
+def _last_place(losses: Floats | None) -> float:
+    return np.inf if losses is None or len(losses) < _LEADING else float(losses[_LEADING - 1])

@@ -74,3 +74,14 @@ def test_a_fleet_that_only_names_versions_has_them_forgotten_by_job(open_loop):
     assert kotree("forget", "--version", "1.01").out.startswith("Forgot 40 jobs")
     states = np.array([row["state"] for row in kotree_json("export")])
     assert np.flatnonzero(states == "forgotten").tolist() == list(range(40))
+
+
+def test_forgetting_a_version_uncovers_no_lie(open_loop, monkeypatch):
+    """Under the new version, a new host's lie is far from the record while the old one counts."""
+    loop, fleet = upgraded(open_loop, lambda truth: truth + 1000)
+    monkeypatch.setattr("generator.trust.waiting.WaitingRoom._spot_check", lambda _, h, *__: h < 0)
+    monkeypatch.setattr("generator.model.evidence._WILD_DEVIATIONS", 1e100)
+    fleet.done.hosts[-1], fleet.done.users[-1], fleet.done.metrics[-1] = 9, 9, 900
+    run(loop, fleet, ticks=4)
+    kotree("forget", "--version", "1.01")
+    assert kotree_json("best")["observed_goal"] > 1000
