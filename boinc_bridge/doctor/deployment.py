@@ -70,6 +70,11 @@ class Deployment:
         return runner.OUTPUT in self.output_names
 
     @property
+    def sizes_bundles(self) -> bool:
+        """Whether the daemon chooses how many jobs a work unit holds."""
+        return self.has_runner and self.spec.bundle in (None, "auto")
+
+    @property
     def batch(self) -> int:
         if self.options.batch is not None:
             return self.options.batch

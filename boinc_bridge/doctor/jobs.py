@@ -165,8 +165,7 @@ def _unit_seconds(deployment: Deployment, jobs: Jobs) -> float | None:
     measured = [each.elapsed for each in results if each.succeeded and each.elapsed > 0]
     if len(measured) >= _ENOUGH_RESULTS:
         return statistics.fmean(measured)
-    is_learned = deployment.has_runner and spec.bundle in (None, "auto")
-    if is_learned or not (spec.initial_length or spec.predict):
+    if deployment.sizes_bundles or not (spec.initial_length or spec.predict):
         return None
     bundle = spec.bundle if isinstance(spec.bundle, int) else 1
     return bundle * float(jobs.expected_flops.mean()) / spec.reference_speed
@@ -182,14 +181,16 @@ def _short_units(deployment: Deployment, seconds: float) -> Iterator[Finding]:
             "make an app with `kotree setup`, which bundles short jobs and times each one",
         )
     # Each valid result raises a host's quota by one, but one error puts it back.
-    quota = project.number("daily_result_quota")
+    # Bundles that we size are short only for each core's first hundred units or so.
+    quota = 0 if deployment.sizes_bundles else project.number("daily_result_quota")
     if 0 < quota < (needed := _DAY / max(seconds, 1)):  # no client starts more than one a second
         yield Finding(
             Severity.WARNING,
             f"work units take about {seconds:.3g} s, so a core can run {needed:,.0f} a day, and "
             f"<daily_result_quota> is {quota:,.0f}. After one failed job, a host that is past "
             "that gets no more until the next day",
-            f"raise it to {2 * needed:.0f} in config.xml, or put more jobs in a unit with @bundle",
+            f"raise it to {2 * needed:.0f} in config.xml"
+            + ", or use @bundle auto" * deployment.has_runner,
         )
     has_grace = project.number("report_grace_period") or project.number("grace_period_hours")
     if seconds < _SHORT_SECONDS and not has_grace:

@@ -434,7 +434,11 @@ def test_an_app_whose_jobs_come_back_in_one_archive(project):
     project.configure(dont_store_success_stderr=1)
     spec = BOWL + '@command p {x}\n@metric m from log after "m"\n@metric n from stderr after "n"'
     assert findings(project, spec) == []
-    project.configure([*DAEMONS[:2], "sample_bitwise_validator --app sweep"])
+    add_results(project, 10, outcome=1, elapsed_time=3)
+    project.configure(daily_result_quota=500, report_grace_period=3600)
+    assert findings(project, spec) == []
+    assert_only(findings(project, spec + "\n@bundle 2"), WARNING, "or use @bundle auto")
+    project.configure([*DAEMONS[:2], "sample_bitwise_validator --app sweep"], grace_period_hours=1)
     assert_only(findings(project, spec), ERROR, "never match")
 
 
