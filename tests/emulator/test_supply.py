@@ -54,7 +54,8 @@ def test_old_estimates_do_not_swell_the_queue_for_hours():
     fleet = fleet_of(spec, volunteers([ALWAYS] * 3, cores=4))
     emulate(StudyEngine(spec, "rnd"), fleet, 4 * HOUR, Plan())
     jobs_an_hour = 12 * HOUR / 20
-    assert 1 < fleet.records(0).queue.jobs / jobs_an_hour < 4
+    # A young study queues about a sixteenth of its age.
+    assert 0.1 < fleet.records(0).queue.jobs / jobs_an_hour < 0.5
 
 
 def test_an_overfull_queue_is_withdrawn():
