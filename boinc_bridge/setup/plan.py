@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.sax.saxutils import escape
@@ -89,7 +90,7 @@ def make_plan(spec: Spec, project: Project, named: Named, request: DaemonRequest
     targets = _targets(sources, new, installed, platforms)
     lacking = sorted({target.platform for target in targets if not has_shell(target.platform)})
     switches = _switches(app, installed, under_runner=not lacking)
-    for other in [spec, *_same_app(spec, config, request, plain=bool(lacking))]:
+    for other in [spec, *_same_app(spec, config, request, sources, plain=bool(lacking))]:
         if lacking:
             fitness.check_plain(other, launch, lacking)
         else:
@@ -205,13 +206,19 @@ def _switches(app: str, installed: Installed, *, under_runner: bool) -> bool:
     return switches
 
 
-def _same_app(spec: Spec, config: Config, request: DaemonRequest, *, plain: bool) -> Iterator[Spec]:
+def _same_app(
+    spec: Spec, config: Config, request: DaemonRequest, sources: Sources, *, plain: bool
+) -> Iterator[Spec]:
     """The daemon's other specs for this app, which share its versions."""
 
     def start(of: Spec) -> tuple[object, ...]:
         way = launch_of(of)
         passed = (bool(of.stdin), bool(of.command[1:])) if plain else ()
-        return Path(way.program).name, way.interpreter, way.variables, way.under_env, passed
+        content = None
+        if not sources.programs:
+            with suppress(InputError, OSError):
+                content = way.default_path(of).read_bytes()
+        return replace(way, program=Path(way.program).name), passed, content
 
     for path in config.other_specs(spec, request):
         try:
@@ -222,8 +229,8 @@ def _same_app(spec: Spec, config: Config, request: DaemonRequest, *, plain: bool
         if other.application == spec.application:
             if start(other) != start(spec):
                 raise InputError(
-                    f"{path} runs on the app '{spec.application}' too, and starts its program in "
-                    "another way; give this spec another @application"
+                    f"{path} runs on the app '{spec.application}' too, with another program or "
+                    "another way to start it; give this spec another @application"
                 )
             yield other
 
@@ -251,7 +258,7 @@ def _number(project: Project, app: str, installed: Installed, builds: Sequence[B
     def is_free(build: Build) -> bool:
         folder = project.directory / "apps" / app / shown_number(number) / str(build.target)
         # A run that was killed may have left one of ours.
-        is_foreign = folder.exists() and not any(folder.glob("kotree_job_xml_*"))
+        is_foreign = any(folder.glob("*")) and not any(folder.glob("kotree_job_xml_*"))
         return (build.target, number) not in taken and not is_foreign
 
     while not all(map(is_free, builds)):

@@ -114,7 +114,7 @@ def test_a_platform_joins_the_version_and_a_changed_program_makes_a_new_one(proj
 
 
 def test_a_second_spec_joins_the_daemon_and_options_change_only_when_given(project, setup):
-    setup("--no-confirm", "--jobs", 5, "--study", "first")
+    setup("--no-confirm", "--jobs", 5, "--study", "sweep")
     Path("t.kotree").write_text(BOWL.replace("sweep", "second") + COMMAND)
     done = setup("--confirm", spec="t.kotree")
     assert "options hold for its other studies too" in done.out
@@ -122,10 +122,14 @@ def test_a_second_spec_joins_the_daemon_and_options_change_only_when_given(proje
     assert words[:2] == [os.path.abspath(name) for name in ("s.kotree", "t.kotree")]
     assert " --jobs 5 --db " in shlex.join(words)
     assert "--no-confirm" not in words
-    assert words[-4:] == ["--study", "first", "--study", "second"]
+    assert words[-4:] == ["--study", "sweep", "--study", "second"]
     assert "would lose sight of them" in setup("--db", "other.db").err
-    Path("u.kotree").write_text(f"{BOWL}@command ./different {{x}}")
-    assert "starts its program in another way" in setup(spec="u.kotree").err
+    Path("copy").mkdir()
+    shutil.copy("s.kotree", "copy/u.kotree")
+    script("copy/solve", "echo error=1")
+    assert "with another program" in setup(spec="copy/u.kotree").err
+    shutil.copy("solve", "copy")
+    assert "--study second --study u</cmd>" in setup(spec="copy/u.kotree", apply=()).out
 
 
 def test_a_running_daemon_is_left_running_and_named_for_a_restart(project, setup):
