@@ -229,39 +229,40 @@ def test_an_app_keeps_its_runner_while_work_is_out(project, setup):
     assert "kotree_results" not in (project.directory / "templates/sweep_out").read_text()
 
 
-@pytest.mark.parametrize(
-    ("lines", "words", "reason"),
-    [
-        (f"{COMMAND}@success exit 10", FOR_WINDOWS, f"{WINDOWS} cannot run .*status 10"),
-        (f"{COMMAND}@bundle 5", FOR_WINDOWS, "@bundle puts several"),
-        ("@command ./solve {slot}", FOR_WINDOWS, "{slot} is filled in by the runner"),
-        ("@command ./solve 'a b'", FOR_WINDOWS, "cannot pass on the argument 'a b'"),
-        ("@command sh solve {x}", FOR_WINDOWS, "must start with the program itself"),
-        (COMMAND, [*FOR_WINDOWS, "--program", f"{LINUX}__mt=solve"], "mt adds --nthreads"),
-        (COMMAND, ["--wrapper", "old.exe", "--program", "solve.exe"], "wrappers of one release"),
-        (COMMAND, ["--wrapper", "wrapper.exe"], "is a script, which windows_x86_64 cannot"),
-        (COMMAND, ["--program", "solve.exe"], f"--wrapper {WINDOWS}=PATH"),
-        (COMMAND, ["--program", f"{LINUX}=solve.exe"], f"is for {WINDOWS}, and cannot run"),
-        (COMMAND, ["--program", "windows_x86-64=solve.exe"], "did you mean 'windows_x86_64'"),
-        (COMMAND, ["--program", f"{LINUX}__a'b=solve"], "plan class named"),
-        (COMMAND, ["--wrapper", "solve.exe"], "not BOINC's `wrapper`"),
-        (COMMAND, ["--program", "absent"], "no such file"),
-        (COMMAND, ["--program", "data"], "has no #! line"),
-        (COMMAND, ["--file", "it's"], "cannot take the name"),
-        ("@command ./solve data", [], "add `@input data file data`"),
-        (f"{COMMAND}@stdin slotted", [], "fills that in only in arguments"),
-        ("", [], "has no @command"),
-    ],
-)
-def test_what_would_fail_on_hosts_is_refused(project, setup, lines, words, reason):
+# The spec's last lines, more options, and the reason.
+REFUSALS = [
+    (f"{COMMAND}@success exit 10", FOR_WINDOWS, f"{WINDOWS} cannot run .*status 10"),
+    (f"{COMMAND}@bundle 5", FOR_WINDOWS, "@bundle puts several"),
+    ("@command ./solve {slot}", FOR_WINDOWS, "{slot} is filled in by the runner"),
+    ("@command ./solve 'a b'", FOR_WINDOWS, "cannot pass on the argument 'a b'"),
+    ("@command sh solve {x}", FOR_WINDOWS, "must start with the program itself"),
+    (COMMAND, [*FOR_WINDOWS, "--program", f"{LINUX}__mt=solve"], "mt adds --nthreads"),
+    (COMMAND, ["--wrapper", "old.exe", "--program", "solve.exe"], "wrappers of one release"),
+    (COMMAND, ["--wrapper", "wrapper.exe"], "is a script, which windows_x86_64 cannot"),
+    (COMMAND, ["--program", "solve.exe"], f"--wrapper {WINDOWS}=PATH"),
+    (COMMAND, ["--program", f"{LINUX}=solve.exe"], f"is for {WINDOWS}, and cannot run"),
+    (COMMAND, ["--program", "windows_x86-64=solve.exe"], "did you mean 'windows_x86_64'"),
+    (COMMAND, ["--program", f"{LINUX}__a'b=solve"], "plan class named"),
+    (COMMAND, ["--wrapper", "solve.exe"], "not BOINC's `wrapper`"),
+    (COMMAND, ["--program", "absent"], "no such file"),
+    (COMMAND, ["--program", "data"], "has no #! line"),
+    (COMMAND, ["--file", "it's"], "cannot take the name"),
+    ("@command ./solve data", [], "add `@input data file data`"),
+    (f"{COMMAND}@stdin slotted", [], "fills that in only in arguments"),
+    ("", [], "has no @command"),
+]
+
+
+def test_what_would_fail_on_hosts_is_refused(project, setup):
     app_tools.wrapper("old.exe", WINDOWS, is_old=True)
     for name in ("data", "it's", "slotted"):
         Path(name).write_text("{slot}")
-    Path("s.kotree").write_text(BOWL + lines)
     before = state(project)
-    refused = setup(*words)
-    assert (refused.code, state(project)) == (2, before)
-    assert re.search(reason, refused.err, re.DOTALL), refused.err
+    for lines, words, reason in REFUSALS:
+        Path("s.kotree").write_text(BOWL + lines)
+        refused = setup(*words)
+        assert re.search(reason, refused.err, re.DOTALL), refused
+        assert (refused.code, state(project)) == (2, before), reason
 
 
 @pytest.mark.parametrize(
