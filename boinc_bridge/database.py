@@ -79,12 +79,6 @@ class BoincDatabase(Connection):
     def app_names(self) -> list[str]:
         return [name for (name,) in self.execute("SELECT name FROM app ORDER BY name")]
 
-    def newest_version(self, app: int) -> int | None:
-        """Its id, since BOINC learns speeds anew for each platform's build too."""
-        query = "SELECT MAX(id) FROM app_version WHERE appid = %s AND deprecated = 0"
-        newest: int | None = self.execute(query, app)[0][0]
-        return newest
-
     def builds(self, app: int) -> list[Build]:
         """The newest for each platform and plan class, which are those that hosts get."""
         query = (
@@ -96,9 +90,6 @@ class BoincDatabase(Connection):
             for build, version, plan_class, platform, results, ratio in self.execute(query, app)
         }
         return list(newest.values())
-
-    def check_can_update(self) -> None:
-        self.execute("UPDATE workunit SET assimilate_state = assimilate_state WHERE id = 0")
 
     def work_units_named(self, names: Collection[str]) -> list[WorkUnit]:
         return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE name IN %s", names)]

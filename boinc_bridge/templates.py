@@ -189,7 +189,6 @@ class OutputTemplate:
         if root.find(".//result") is None:
             raise InputError(f"{self.path} has no <result>")
         self.open_names = [(r.findtext("open_name") or "").strip() for r in root.iter("file_ref")]
-        self.keeps_files = all(is_on(info.find("no_delete")) for info in root.iter("file_info"))
         self.has_runner = runner.OUTPUT in self.open_names
         files = list(zip(self.open_names, root.iter("file_info"), strict=False))
         self.packed_names = {name for name, info in files if is_on(info.find("gzip_when_done"))}

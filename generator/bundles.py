@@ -35,7 +35,11 @@ class WorkUnits(Batch):
 
 def work_units(jobs: Jobs, bundling: Bundling, alone: Container[int] = ()) -> WorkUnits:
     """Two runs of one setting on one case never share a unit, so they may get different hosts."""
-    first = np.arange(len(jobs)) if bundling.most_jobs == 1 else _first_rows(jobs, bundling, alone)
+    first = (
+        np.arange(len(jobs))
+        if bundling.most_jobs == 1 or not jobs
+        else _first_rows(jobs, bundling, alone)
+    )
 
     def total(flops: Floats) -> Floats:
         return np.add.reduceat(flops, first) + bundling.overhead_flops
@@ -56,14 +60,18 @@ def _first_rows(jobs: Jobs, bundling: Bundling, alone: Container[int]) -> Ints:
     starts = np.diff(jobs.ids, prepend=-2) != 1
     starts[1:] |= (jobs.urgent[1:] != jobs.urgent[:-1]) | (jobs.quorums[1:] != jobs.quorums[:-1])
     settings = map(tuple, np.column_stack([jobs.params, jobs.cases]).tolist())
+    # The work from each job to the end of its run, which is divided evenly to leave no scrap.
+    done = np.cumsum(jobs.expected_flops)
+    last_of_run = np.flatnonzero(np.append(starts[1:], True))[np.cumsum(starts) - 1]
+    left = (done[last_of_run] - done + jobs.expected_flops).tolist()
     held: set[tuple[float, ...]] = set()
-    filled = 0.0
+    room = 0.0
     rows = zip(jobs.ids.tolist(), settings, jobs.expected_flops.tolist(), strict=True)
     for row, (job, setting, flops) in enumerate(rows):
-        # Stopping half a job short makes the mean unit as long as it should be.
-        is_full = len(held) >= bundling.most_jobs or filled + flops / 2 > bundling.flops
+        is_full = len(held) >= bundling.most_jobs or flops / 2 > room
         if starts[row] or is_full or setting in held or job in alone or job - 1 in alone:
-            starts[row], held, filled = True, set(), 0.0
+            starts[row], held = True, set()
+            room = left[row] / max(round(left[row] / bundling.flops), 1)
         held.add(setting)
-        filled += flops
+        room -= flops
     return np.flatnonzero(starts)

@@ -141,6 +141,8 @@ class Loop:
             self._store.set_units(units)
             self._stored_units = units
         news = trust.excuse(self._model.screen(delivered))
+        if self.supply.pace:
+            self.supply.pace.watch(news, now)
         comparable = max(guards.version.first_job, self._model.revisions.first_current_job)
         review = trust.review(news, comparable, several_users=conditions.several_users)
         self._store.record_review(review, now)
@@ -210,6 +212,8 @@ class Loop:
             ids = self._staleness.newly_stale(now)
         else:
             ids = np.empty(0, np.int64)
+        if self.supply.pace and replaceable:
+            ids = np.union1d(ids, self.supply.pace.outdated(now))
         if len(ids):
             self._fleet.withdraw(schedule.withdrawable(ids))
         self._was_halted, self._queue_is_outdated = halted, False

@@ -10,79 +10,118 @@ from dataclasses import replace
 
 import numpy as np
 
-from generator.batches import Jobs
+from generator.batches import Jobs, Outcomes, State
 from generator.bundles import Bundling, work_units
 from generator.fleet import VolunteerFleet
 from generator.loop.plan import Plan
 from generator.model.model import Model
-from specs.arrays import Floats
+from specs.arrays import Ints
 
-_HOUR = 3600
 _WAIT_SHARE = 1 / 8  # of the time that the results so far would take at today's rate
 _MARK_GROWTH = 1.05
 # A client runs a job at once, and tells the server that it is busy, only if the deadline is within
-# its least buffer. That is 2.4 hours by default, so a longer deadline keeps no buffer short.
-LONGEST_WAIT = 2 * _HOUR
-_SHORTEST_DEADLINE = 60
-# A host that is on stays on for a short unit. For a long one, it may be on only now and then.
-_SHORT_UNIT_FACTOR, _LONG_UNIT_FACTOR, _CHECK_FACTOR = 3, 24, 6
-_SHORTEST_UNIT, _LONGEST_UNIT, _UNITS_PER_WAIT = 20, 600, 4
-_SECONDS_TO_BEAR_OUT_A_GUESS = 600
-_FIRST_BUNDLE, _UNITS_PER_PLAN = 32, 30
+# its least buffer, which is 2.4 hours by default. A study that may wait this long is not paced.
+LONGEST_WAIT = 2 * 3600
+# The server fills a host up to the deadline, going by estimates, and the client drops what it has
+# not started by then. So only a deadline of a few units' lengths leaves room for error.
+_UNITS_PER_DEADLINE = 2.5
+_SHORTEST_PACED_UNIT = 12  # seconds; fetching one takes nearly as long
+_MOST_SPREAD = 2.5  # of a unit's upper length over its expected one
+_MOST_DEADLINE_FACTOR = 1.5
+_SHORTEST_UNIT, _LONGEST_UNIT, _UNITS_PER_WAIT = 25, 600, 4
+_UNITS_PER_PLAN = 30
+_FIRST_UNITS_OUT, _OUT_PER_RESULT = 100, 0.5
+_BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
+_SECONDS_TO_BEAR_OUT_A_GUESS, _WRONG_GUESS = 600, 3
+_SECONDS_TO_REACH_HOSTS = 15  # for new units to pass the transitioner and the feeder
 
 
 class Pace:
-    """Says how long a job may wait, and fits bundles and deadlines to that."""
+    """Says how long a job may wait, and fits bundles, deadlines and the jobs out to that."""
 
     def __init__(self, model: Model, fleet: VolunteerFleet, plan: Plan) -> None:
         self._model, self._fleet, self._plan = model, fleet, plan
         self._marks: deque[tuple[float, int]] = deque()  # times, and the results by then
         self._at_start = model.evidence.count
+        self._guess = _Guess(model)
+        self._units_made = 0
         self._first_taken, self._guess_stands = math.inf, True
         self.wait = 0.0  # seconds
+
+    @property
+    def correction(self) -> float:
+        """What the model's lengths are to be multiplied by."""
+        return 1 if self._model.sizer.evidence else self._guess.correction
+
+    @property
+    def flops_per_second(self) -> float:
+        sizer = self._model.sizer
+        return sizer.flops_per_second if sizer.evidence else self._guess.speed
+
+    def watch(self, outcomes: Outcomes, now: float) -> None:
+        """Sees outcomes as they come, whether or not they are then held for a check."""
+        if not self._model.sizer.evidence:
+            self._guess.test(outcomes, now)
 
     def update(self, now: float, *, hosts_took_jobs: bool) -> None:
         """Sets the fleet's bundling for this tick."""
         self._first_taken = min(self._first_taken, now if hosts_took_jobs else math.inf)
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
         self.wait = _WAIT_SHARE * self._age(now)
-        fleet, speed = self._fleet, self._model.sizer.flops_per_second
-        most, seconds = fleet.bundle, math.inf
-        if most == "auto":
-            # Lengths rest on few results at first, and a short search needs several rounds.
-            most = max(_FIRST_BUNDLE, 2 * self._model.evidence.count)
-            if self._plan.jobs:
-                most = min(most, max(self._plan.jobs // _UNITS_PER_PLAN, 1))
+        fleet, speed = self._fleet, self.flops_per_second
+        most, seconds = fleet.largest_bundle, math.inf
+        if fleet.bundle != "auto":
+            most = min(most, fleet.bundle)
+        else:
             seconds = min(max(self.wait / _UNITS_PER_WAIT, _SHORTEST_UNIT), _LONGEST_UNIT)
-        most = min(most, fleet.largest_bundle)
+            if self._plan.jobs:
+                # A short search needs several rounds.
+                most = min(most, max(self._plan.jobs // _UNITS_PER_PLAN, 1))
         fleet.bundling = Bundling(most, seconds * speed, fleet.overhead_seconds * speed)
 
-    def with_deadlines(self, jobs: Jobs, factor: float, *, are_checks: bool) -> Jobs:
-        """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late.
+    def most_open(self, unit_flops: float, jobs_per_unit: int) -> float:
+        """The most jobs to have out. Long ones would take too many rounds to fill a fleet."""
+        if self.wait >= LONGEST_WAIT or unit_flops > 2 * _LONGEST_UNIT * self.flops_per_second:
+            return math.inf
+        return _FIRST_UNITS_OUT * jobs_per_unit + _OUT_PER_RESULT * self._model.evidence.count
 
-        The server gives a host no more work than it can finish in time.
-        """
-        units = work_units(jobs, Bundling() if are_checks else self._fleet.bundling)
+    def outdated(self, now: float) -> Ints:
+        """Once, the jobs that a wrong guess sized, when others are there to take their place."""
+        return self._guess.outdated(now)
+
+    def finish(self, jobs: Jobs, factor: float, *, are_checks: bool) -> Jobs:
+        """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late."""
+        if (correction := self.correction) != 1:
+            expected, upper = correction * jobs.expected_flops, correction * jobs.upper_flops
+            bounds = jobs.bound_flops * (1 if self._model.spec.time_limit else max(correction, 1))
+            jobs = replace(jobs, expected_flops=expected, upper_flops=upper, bound_flops=bounds)
+        overhead = self._fleet.bundling.overhead_flops
+        bundling = Bundling(overhead_flops=overhead) if are_checks else self._fleet.bundling
+        units = work_units(jobs, bundling)
+        seconds = units.expected_flops / self.flops_per_second
         # The jobs of a bundle do not all run long.
-        excess = (units.upper_flops - units.expected_flops) / np.sqrt(units.counts)
-        is_guess = not self._model.sizer.evidence
-        flops = units.expected_flops if is_guess else units.expected_flops + excess
-        speed = min(self._model.sizer.flops_per_second, self._model.spec.reference_speed)
-        seconds = flops / speed
-        usual = np.maximum(units.deadlines, _LONG_UNIT_FACTOR * seconds * (units.counts > 1))
+        spread = 1 + (units.upper_flops / units.expected_flops - 1) / np.sqrt(units.counts)
+        upper_seconds = spread * units.expected_flops / self._model.spec.reference_speed
+        usual = units.deadlines + _BUNDLE_DEADLINE_FACTOR * upper_seconds * (units.counts > 1)
         if are_checks:
-            usual = np.minimum(usual, np.maximum(LONGEST_WAIT, _CHECK_FACTOR * seconds))
-        paced = np.maximum(self._needed(seconds), self.wait + seconds)
-        is_paced = paced < LONGEST_WAIT
-        if is_guess:
-            # If it is far too low, a short deadline has every job sent again and again.
-            is_paced &= (seconds <= 2 * _SHORTEST_UNIT) & self._guess_stands
-        deadlines = factor * np.where(is_paced, np.minimum(paced, usual), usual)
+            usual = np.minimum(usual, np.fmax(_CHECK_DEADLINE_FACTOR * upper_seconds, LONGEST_WAIT))
+        if self._model.sizer.evidence or self._guess.is_tested:
+            is_paced = (seconds <= 2 * _LONGEST_UNIT) & (spread <= _MOST_SPREAD)
+            if bundling.flops < math.inf or (are_checks and self._fleet.bundle == "auto"):
+                # One deadline for all, or a host full of long units would refuse short ones.
+                seconds = np.fmax(seconds, self._fleet.bundling.flops / self.flops_per_second)
+                is_paced |= seconds <= 2 * _LONGEST_UNIT
+        else:
+            # Few units should go to each host on a guess, since the server learns from them.
+            is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
+            is_paced = np.full(len(units), is_early and self._fleet.bundle == "auto")
+            is_paced &= seconds <= LONGEST_WAIT / 2
+        is_paced &= seconds >= _SHORTEST_PACED_UNIT
+        is_paced &= self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR
+        paced = np.minimum(_UNITS_PER_DEADLINE * seconds, LONGEST_WAIT)
+        self._units_made += len(units)
+        deadlines = np.where(is_paced, paced, factor * usual)
         return replace(jobs, deadlines=np.repeat(deadlines, units.counts))
-
-    def _needed(self, seconds: Floats) -> Floats:
-        factors = np.interp(seconds, [0, _HOUR], [_SHORT_UNIT_FACTOR, _LONG_UNIT_FACTOR])
-        return np.maximum(factors * seconds, _SHORTEST_DEADLINE)
 
     def _age(self, now: float) -> float:
         """How long the results so far would take, at the rate of the latest half of them."""
@@ -98,3 +137,45 @@ class Pace:
             return since_first_job if self._at_start else now - marks[0][0] if marks else 0
         then, before = marks[0]
         return min(results * (now - then) / (results - before), since_first_job)
+
+
+class _Guess:
+    """How far off the first guess at lengths is, going by results that are not yet learned."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._flops = self._guessed_flops = self._seconds = 0.0
+        self._end_job, self._replaced_at = 0, math.inf
+
+    @property
+    def is_tested(self) -> bool:
+        return self._seconds > 0
+
+    @property
+    def correction(self) -> float:
+        return self._flops / self._guessed_flops if self.is_tested else 1
+
+    @property
+    def speed(self) -> float:
+        return self._flops / self._seconds if self.is_tested else self._model.spec.reference_speed
+
+    def test(self, outcomes: Outcomes, now: float) -> None:
+        """Only by single cores, since a GPU's peak speed says little."""
+        flops = outcomes.elapsed * outcomes.peak_speeds
+        is_plain = ~(outcomes.peak_speeds > 1.01 * outcomes.host_speeds)
+        usable = (outcomes.states == State.SUCCEEDED) & (flops > 0) & is_plain
+        if not usable.any():
+            return
+        if not self.is_tested:
+            self._end_job, self._replaced_at = self._model.jobs.next_id, now
+        guessed, _ = self._model.sizer.lengths(*self._model.jobs.settings(outcomes.ids[usable]))
+        self._guessed_flops += float(guessed.sum())
+        self._flops += float(flops[usable].sum())
+        self._seconds += float(outcomes.elapsed[usable].sum())
+
+    def outdated(self, now: float) -> Ints:
+        if now < self._replaced_at + _SECONDS_TO_REACH_HOSTS:
+            return np.empty(0, np.int64)
+        self._replaced_at, ids = math.inf, self._model.jobs.newest_open()
+        is_wrong = not 1 / _WRONG_GUESS < self.correction < _WRONG_GUESS
+        return ids[(ids < self._end_job) & is_wrong]

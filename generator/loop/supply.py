@@ -15,11 +15,11 @@ from generator.loop.pace import LONGEST_WAIT, Pace
 from generator.loop.plan import Plan
 from generator.model.model import Model
 from specs import InputError
-from specs.arrays import Ints
+from specs.arrays import Floats, Ints
 from specs.errors import suggest
 
 _LEAST_UNSENT, _FIRST_UNSENT = 4, 100  # work units
-_FIRST_UNITS = 48  # on BOINC, which learns wrong speeds from units that were sized by a guess
+_FIRST_UNITS = 24  # on BOINC, which learns wrong speeds from units that were sized by a guess
 # Hosts take most of a day's work at once. Sized by a guess, that could be weeks of it, so the jobs
 # out are limited until results have shown how long they are.
 _COLD_JOBS, _RESULTS_PER_STEP = 2000, 10
@@ -46,7 +46,7 @@ class Supply:
             )
         self._model, self._fleet, self._plan = model, fleet, plan
         self._assessor = Assessor(model.spec.reference_speed)
-        self._pace = Pace(model, fleet, plan) if isinstance(fleet, VolunteerFleet) else None
+        self.pace = Pace(model, fleet, plan) if isinstance(fleet, VolunteerFleet) else None
         self._since: float | None = None
         self._may_withdraw_from = -math.inf
         self._left_waiting = 0  # by the last tick
@@ -81,8 +81,8 @@ class Supply:
 
     def wanted(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         """How many jobs to add. Below zero if the queue is so overfull that some should go."""
-        if self._pace:
-            self._pace.update(now, hosts_took_jobs=bool(len(self.records.sent)))
+        if self.pace:
+            self.pace.update(now, hosts_took_jobs=bool(len(self.records.sent)))
         if self._since is None and open_jobs:
             self._may_withdraw_from = now + _WATCHED_BEFORE_WITHDRAWING
         self.lacking = self._lacking(open_jobs, in_flight, capacity, now)
@@ -91,7 +91,11 @@ class Supply:
 
     def _guessed_flops(self) -> float:
         space = self._model.spec.space
-        return float(self._model.lengths(space.from_unit(np.full((1, len(space)), 0.5)))[0][0])
+        return self._mean_flops(space.from_unit(np.full((1, len(space)), 0.5)))
+
+    def _mean_flops(self, params: Floats) -> float:
+        correction = self.pace.correction if self.pace else 1
+        return correction * float(self._model.lengths(params)[0].mean())
 
     def _lacking(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         records = self._fleet.records(now - DEFAULT_WINDOW if self._since is None else self._since)
@@ -104,9 +108,9 @@ class Supply:
         self.records = records
         if waiting is not None:
             return max(waiting - self.queue.jobs, 0)
-        return self._assessed(open_jobs, now)
+        return self._assessed(open_jobs, in_flight, now)
 
-    def _assessed(self, open_jobs: int, now: float) -> int:
+    def _assessed(self, open_jobs: int, in_flight: int, now: float) -> int:
         """How many jobs would fill the queue to CPU_t, within the limits on a flood."""
         queue = self.queue
         taken, self._left_waiting = self._left_waiting - queue.jobs, queue.jobs
@@ -118,13 +122,13 @@ class Supply:
             self.assessment = replace(self.assessment, cpu_t=cpu_t, jobs_t=jobs_t)
         if model.sizer.evidence < _SETTLED_RESULTS and len(self._recent_params):
             # The queue's own estimates may still date from the first guess.
-            self.job_flops = model.spec.quorum * model.lengths(self._recent_params)[0].mean()
+            self.job_flops = model.spec.quorum * self._mean_flops(self._recent_params)
             queued = queue.jobs * self.job_flops
         bundle = self.jobs_per_unit
         # After a restart, the jobs that are out say how large ours are.
         sent_flops = self.assessment.p85_distributed_flops or 0
         self.job_flops = self.job_flops or model.spec.quorum * sent_flops / bundle
-        first = (_FIRST_UNITS if self._pace else _FIRST_UNSENT) * bundle
+        first = (_FIRST_UNITS if self.pace else _FIRST_UNSENT) * bundle
         if not self.job_flops:
             return max(first - queue.jobs, 0)
         # Where the records show too little demand, how fast the queue drains must tell it.
@@ -132,13 +136,11 @@ class Supply:
         least = _LEAST_UNSENT * bundle
         if not self.assessment.cpu_t:
             least = max(least, math.ceil(drained))
-        elif self._pace:
+        elif self.pace:
             sent = len(self.records.sent) * bundle / model.spec.quorum
             least = max(least, math.ceil(min(drained, _GROWTH * sent)))
-        if self._pace and not model.evidence.count:
-            least = max(least, first - open_jobs + queue.jobs)
         cpu_t = self.assessment.cpu_t * model.spec.reference_speed
-        if self._pace:
+        if self.pace:
             cpu_t = min(
                 cpu_t, _MOST_TIMES_JOBS_T * self.assessment.jobs_t * bundle * self.job_flops
             )
@@ -154,26 +156,32 @@ class Supply:
             _MOST_TIMES_JOBS_T * self.assessment.jobs_t,
         )
         room = max(most_queued * bundle, least) - queue.jobs
-        return int(max(min(wanted, _COLD_JOBS * bundle * steps**2 - open_jobs, room), 0))
+        most_open = _COLD_JOBS * bundle * steps**2
+        if self.pace:
+            unit_flops = bundle * self.job_flops / model.spec.quorum
+            most_open = min(
+                most_open, self.pace.most_open(unit_flops, bundle) + open_jobs - in_flight
+            )
+        return int(max(min(wanted, most_open - open_jobs, room), 0))
 
     def _paced_share(self, bundle: int) -> float:
         """The share of CPU_t to queue. No job can be chosen on results newer than its length."""
-        if not self._pace:
+        if not self.pace:
             return 1
-        unit_seconds = bundle * self.job_flops / self._model.sizer.flops_per_second
-        return min(max(self._pace.wait / 2, unit_seconds) / LONGEST_WAIT, 1)
+        unit_seconds = bundle * self.job_flops / self.pace.flops_per_second
+        return min(max(self.pace.wait / 2, unit_seconds) / LONGEST_WAIT, 1)
 
     def finish(self, jobs: Jobs, *, are_checks: bool = False) -> Jobs:
         """Gives new jobs their final deadlines, and notes their size for the next tick."""
+        factor = self.assessment.deadline_factor if self.assessment else 1
+        if self.pace:
+            jobs, factor = self.pace.finish(jobs, factor, are_checks=are_checks), 1
         recent = np.vstack([jobs.params[:_SAMPLE_JOBS], self._recent_params])
         self._recent_params = recent[:_SAMPLE_JOBS]
         self._left_waiting += len(jobs)
         mean = float(jobs.expected_flops @ jobs.quorums) / len(jobs)
         weight = min(len(jobs) / _SAMPLE_JOBS, 1)
         self.job_flops = weight * mean + (1 - weight) * (self.job_flops or mean)
-        factor = self.assessment.deadline_factor if self.assessment else 1
-        if self._pace:
-            jobs, factor = self._pace.with_deadlines(jobs, factor, are_checks=are_checks), 1
         deadlines = np.minimum(factor * jobs.deadlines, self._plan.max_deadline)
         return replace(jobs, deadlines=np.ceil(deadlines))
 
