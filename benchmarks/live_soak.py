@@ -54,7 +54,7 @@ def audit(project: Project, db: str) -> Counter[str]:
         # Another host's result stands for one that was outvoted.
         kept = row["host"] != canonical.hostid or sent == [row[n] for n in spec.metric_names]
         faults["lost"] += not kept or row["state"] not in ("succeeded", "checked", "withdrawn")
-    return faults + audit_model(db)
+    return faults + audit_model(db, None)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 The tables are BOINC's, and this script plays its hosts. Give it BOINC's own create_work: the tests'
 stand-in is much slower.
 
+The daemon runs three studies on two apps, and two of them send bundles.
 One of the 20 hosts lies, and each work unit is purged as soon as it is assimilated. With SQLite the
 crashes are MariaDB's; with PostgreSQL each server has half of them. The audit compares every stored
 job with its work unit and its host's result. It also compares the daemon's own model with a replay:
@@ -15,7 +16,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from generator.store.reader import StudyReader
+from generator.store.reader import StudyReader, study_names
 from generator.views.hosts import read_hosts
 from generator.views.status import read_status
 from tests.support.boinc import FakeProject
@@ -43,10 +44,13 @@ def main() -> None:
         project.use_real_create_work(options.pop("create_work"))
         busy, done = soak(project, db, servers, **options)
         faults = audit(busy, db)
-        with StudyReader.open(db) as stored:
-            status = read_status(stored)
-            doubted = [host.host for host in read_hosts(stored) if host.standing == "doubted"]
-    print(f"{len(busy.units):,} work units, {dict(done)}; {status.checked:,} checks")
+        checks, doubted = 0, {}
+        for name in study_names(db):
+            with StudyReader.open(db, name) as stored:
+                checks += read_status(stored).checked
+                doubted[name] = [h.host for h in read_hosts(stored) if h.standing == "doubted"]
+    units = len(set().union(*busy.units.values()))
+    print(f"{len(busy.units):,} jobs in {units:,} work units, {dict(done)}; {checks:,} checks")
     print(f"doubted hosts: {doubted}; faults: {dict(faults) or 'none'}")
     sys.exit(bool(faults))
 

@@ -57,6 +57,7 @@ class _Row:
     peak_speeds: float = math.nan
     stops: int = 0
     may_be_readable_later: bool = False
+    can_be_opened: bool = True
 
     @classmethod
     def of(cls, job: int, result: Result) -> "_Row":
@@ -129,7 +130,7 @@ class Collector:
             rows += own
             if any(row.may_be_readable_later for row in own):
                 unread.add(unit.id)
-            elif canonical and self._archive:
+            if canonical and self._archive and own[0].can_be_opened:
                 self._archive.keep(own[0].ids, unit.name, self._uploads(canonical))
             if time.monotonic() > deadline:
                 break
@@ -183,7 +184,7 @@ class Collector:
             cause = error.strerror if isinstance(error, OSError) else repr(error)
             for row in rows:
                 row.mark(State.SET_ASIDE, f"cannot read its output: {cause}")
-                row.may_be_readable_later = True
+                row.may_be_readable_later, row.can_be_opened = True, False
         return rows
 
     def _read_bundle(self, rows: list[_Row], path: Path | None, result: Result) -> None:

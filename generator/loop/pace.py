@@ -115,7 +115,7 @@ class Pace:
             # Few units should go to each host on a guess, since the server learns from them.
             is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
             is_paced = np.full(len(units), is_early and self._fleet.bundle == "auto")
-            is_paced &= seconds <= LONGEST_WAIT / 2
+            is_paced &= seconds < LONGEST_WAIT
         is_paced &= seconds >= _SHORTEST_PACED_UNIT
         is_paced &= self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR
         paced = np.minimum(_UNITS_PER_DEADLINE * seconds, LONGEST_WAIT)

@@ -39,6 +39,6 @@ class Plan:
     stop: Stop = field(default_factory=Stop)
     caps: Caps = field(default_factory=Caps)
     ahead_of: str | None = None  # a forecast of CPU use, whose coming rise enlarges CPU_t
-    confirm: bool = False  # at quorum 1, run doubtful results again on other users' hosts
+    confirm: bool = False  # run doubtful results again on other users' hosts
     auto_pause: bool = False  # when jobs abort, fail or vanish in bulk
     give_up: bool = False  # when a few dozen jobs all fail alike, and none has worked

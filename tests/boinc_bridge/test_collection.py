@@ -1,3 +1,4 @@
+import gzip
 import shutil
 import time
 
@@ -222,3 +223,108 @@ def test_every_query_uses_an_index(project, connect, monkeypatch, watch):
     ]
     assert len(plans) >= 7
     assert [plan for plan in plans if not plan[1]["key"] or int(plan[1]["rows"]) > 100] == []
+
+
+def add_copy(project, unit, **values):
+    number = len(project.sql("SELECT id FROM result"))
+    project.insert("result", [project.new_result(unit, number) | {"server_state": 5} | values])
+
+
+@pytest.mark.parametrize("status", [-186, -185, -187, 201, 209])
+def test_a_fault_of_the_host_or_the_server_is_no_evidence_against_parameters(project, sent, status):
+    fleet, _, unit = sent()
+    project.fail(unit, exit_status=200)
+    add_copy(project, unit, outcome=3, exit_status=status, hostid=2)
+    outcomes = fleet.collect()
+    assert (outcomes.states[0], outcomes.hosts[0]) == (State.ABANDONED, -1 if status == 209 else 2)
+
+
+@pytest.mark.parametrize(
+    ("status", "stderr", "state", "reason"),
+    [
+        (0, "<error_code>-131 (file size too big)</error_code>", State.SET_ASIDE, "<max_nbytes>"),
+        (0, "<error_code>-161 (not found)</error_code>", State.FAILED, "is missing"),
+        (0, "<error_code>-224 (permanent HTTP error)</error_code>", State.ABANDONED, "upload"),
+        (
+            195,
+            "<stderr_txt>\n05:01:02 (7): wrapper: running zstd (--nthreads 2)\nIncorrect parameters"
+            "\n05:01:03 (7): zstd exited; CPU time 0.0\n05:01:03 (7): app exit status: 0x1\n"
+            "05:01:03 (7): called boinc_finish(195)\n</stderr_txt>",
+            State.FAILED,
+            "exit status 195: 'Incorrect parameters'",
+        ),
+    ],
+)
+def test_a_failure_is_given_its_real_cause(project, sent, status, stderr, state, reason):
+    fleet, _, unit = sent()
+    project.fail(unit, exit_status=status)
+    project.sql("UPDATE result SET stderr_out = %s", stderr)
+    outcomes = fleet.collect()
+    assert (outcomes.states[0], reason in outcomes.reasons[0]) == (state, True)
+
+
+def test_copies_that_were_stopped_count_though_another_succeeded(project, sent):
+    fleet, _, unit = sent()
+    project.succeed(unit, "error=1", app_version_num=102, app_version_id=7, flops_estimate=5e11)
+    for _ in range(2):
+        add_copy(project, unit, outcome=3, exit_status=197)
+    found = fleet.collect()
+    run = found.stops[0], found.versions[0], found.builds[0], found.peak_speeds[0]
+    assert (found.states[0], run) == (State.SUCCEEDED, (2, 102, 7, 5e11))
+
+
+def test_every_copy_that_returned_is_read(project, sent):
+    fleet, _, unit = sent()
+    project.succeed(unit, "", stderr="error=1")
+    add_copy(project, unit, outcome=1, hostid=2, stderr_out="error=-9", validate_state=2)
+    add_copy(project, unit, outcome=1, hostid=3, stderr_out="nonsense")
+    assert fleet.collect().metrics.tolist() == [[1]]
+    replicas = fleet.replicas()
+    assert (replicas.hosts.tolist(), replicas.rejected.tolist()) == ([1, 2, 3], [0, 1, 0])
+    assert (replicas.metrics[1, 0], replicas.states[2]) == (-9, State.SET_ASIDE)
+
+
+def test_a_size_is_that_of_the_file_before_the_client_packed_it(project, sent):
+    template = project.directory / "templates/sweep_out"
+    template.write_text(template.read_text().replace("<max_", "<gzip_when_done/><max_"))
+    fleet, _, unit = sent("@metric bytes from out size")
+    project.succeed(unit, gzip.compress(b"error=1" + b" " * 993))
+    assert fleet.collect().metrics.tolist() == [[1, 1000]]
+
+
+def test_the_archive_keeps_the_newest_outputs_within_its_size(project, connect):
+    spec, fleet = connect(archive_bytes=1000)
+    jobs = Study(spec).ask(2001)
+    for job in (0, 1, 1000, 2000):
+        fleet.submit(jobs[job : job + 1])
+        project.succeed(project.units()[-1], "error=1".ljust(400))
+        fleet.acknowledge(fleet.collect().ids)
+        fleet.clean_up(for_good=False)
+    kept = project.directory.glob("kotree_archive/*/*/*")
+    assert {path.name for path in kept} == {"sweep_t0_1000.out", "sweep_t0_2000.out"}
+
+
+def test_bounds_follow_what_two_hosts_have_used_and_outlast_a_restart(project, connect):
+    spec, fleet = connect()
+    jobs = Study(spec).ask(4)
+    fleet.submit(jobs[:3])
+    for unit, host, peak in zip(project.units(), (1, 2, 3), (1e9, 9e8, 1e15), strict=True):
+        project.succeed(unit, "error=1", hostid=host, peak_working_set_size=peak)
+    fleet.collect()
+    connect()[1].submit(jobs[3:])
+    assert [unit["rsc_memory_bound"] for unit in project.units()] == [5e8] * 3 + [2e9]
+
+
+def test_a_job_over_a_disk_bound_of_ours_is_blamed_only_once_that_can_rise_no_more(
+    project, connect
+):
+    spec, fleet = connect()
+    jobs, states = Study(spec).ask(5), []
+    for job in range(5):
+        fleet.submit(jobs[job : job + 1])
+        project.fail(project.units()[-1], exit_status=196)
+        outcomes = fleet.collect()
+        states += outcomes.states.tolist()
+        fleet.acknowledge(outcomes.ids)
+    assert [unit["rsc_disk_bound"] for unit in project.units()] == [1e9, 2e9, 4e9, 8e9, 16e9]
+    assert states == [State.ABANDONED] * 4 + [State.FAILED]

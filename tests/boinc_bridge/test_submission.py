@@ -2,14 +2,17 @@
 
 import gzip
 import os
+import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from boinc_bridge.options import Names
-from boinc_bridge.project import hashed_name
+from boinc_bridge.fleet import BoincFleet
+from boinc_bridge.options import Names, Options
+from boinc_bridge.project import Project, hashed_name
 from generator import FleetError, State, Study, parse_job_file
 from specs import InputError
 from tests.support.boinc import OUTPUT_TEMPLATE
@@ -224,3 +227,61 @@ def test_our_files_go_once_no_open_job_needs_them(project, connect):
     project.succeed(project.units()[1], "error=1")
     fleet.clean_up(for_good=True)
     assert (ours(), output_template.exists()) == ({0}, True)
+
+
+def test_a_shared_input_is_sticky_and_staged_once_for_all_studies(project, connect):
+    Path("data").write_text("shared")
+    spec, one = connect("@input data file data\n@command sweep {x} {y}")
+    with closing(
+        BoincFleet(spec, Project(project.directory), Options(), Names("b", "t1"))
+    ) as other:
+        for fleet in (one, other):
+            send(spec, fleet, 1)
+        (staged,) = {project.inputs(unit)["data"] for unit in project.units()}
+        assert project.document(project.units()[0]).find("file_info/sticky") is not None
+        for fleet, unit, stays in zip((one, other), project.units(), (True, False), strict=True):
+            project.succeed(unit, "error=1")
+            fleet.clean_up(for_good=True)
+            assert staged.exists() == stays
+
+
+def test_hosts_are_asked_to_report_at_once(project, connect):
+    send(*connect(), 1)
+    assert (
+        b"<report_immediately/>\n</result>"
+        in project.first_result(project.units()[0])["xml_doc_in"]
+    )
+
+
+def test_estimates_reach_the_server_at_its_own_scale(project, connect):
+    spec, fleet = connect()
+    fleet.scale = 30
+    jobs = send(spec, fleet, 1)
+    assert project.units()[0]["rsc_fpops_bound"] == pytest.approx(30 * jobs.bound_flops[0])
+    assert fleet.records(0).queue.flops == pytest.approx(jobs.expected_flops[0])
+
+
+def test_a_quorum_that_the_scheduler_raised_stops_nothing(project, connect):
+    spec, fleet = connect()
+    jobs = send(spec, fleet, 1)
+    project.sql("UPDATE workunit SET min_quorum = 2")
+    connect()[1].submit(jobs)
+    assert len(project.units()) == 1
+
+
+def test_a_check_is_kept_from_its_users_for_a_while_if_anyone_else_is_there(
+    project, connect, monkeypatch
+):
+    project.configure(one_result_per_user_per_wu=1)
+    project.sql("UPDATE host SET userid = 1 + id % 3, rpc_time = UNIX_TIMESTAMP()")
+    spec, fleet = connect()
+    fleet.conditions()
+    fleet.avoid({0: {1, 2}, 1: {1, 2, 3}})
+    send(spec, fleet, 3)
+    barred = "SELECT workunitid, userid FROM result ORDER BY userid"
+    assert [tuple(row.values()) for row in project.sql(barred)] == [(1, 1), (1, 2)]
+    assert fleet.records(0).queue.jobs == 3
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    fleet.clean_up(for_good=False)
+    assert not project.sql(barred)

@@ -1,9 +1,11 @@
 """Work units of a stand-in project, run through the real runner as the wrapper would."""
 
 import gzip
+import io
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -46,3 +48,25 @@ def run_unit(project, unit, program, *words, shell=("sh",), **more):
             project.update("result", result["id"], stderr_out=stderr, **more)
         else:
             project.succeed(unit, gzip.compress((slot / runner.OUTPUT).read_bytes()), **more)
+
+
+def arguments_in(jobs_file):
+    """Each job's words, if they need no escapes."""
+    with tarfile.open(jobs_file) as archive:
+        listing = archive.extractfile("list").read().decode()
+    parts = (part.splitlines() for part in listing.split("\njob ")[1:])
+    return {int(job): [n[4:] for n in lines if n.startswith("arg ")] for job, *lines in parts}
+
+
+def results_file(printed, seconds=9):
+    """As the runner would leave it, from what each job printed. None stands for a crash."""
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        for job, text in printed.items():
+            clocks = "".join(f"clock {t}.0\n0m0s 0m0s\n0m{t}s 0m0s\n" for t in (0, seconds))
+            log = f"{clocks}limit 900000\nstatus {int(text is None)}\n"
+            for name, data in ((f"{job}.log", log), (f"{job}.stdout", text or "")):
+                entry = tarfile.TarInfo(name)
+                entry.size = len(data)
+                archive.addfile(entry, io.BytesIO(data.encode()))
+    return content.getvalue()

@@ -13,16 +13,24 @@ from contextlib import suppress
 import numpy as np
 import sqlalchemy as sa
 
+from boinc_bridge import runner
+from boinc_bridge.options import jobs_in
 from generator import State
 from generator.engine import StudyEngine
-from generator.store.reader import StudyReader
+from generator.store.reader import StudyReader, study_names
 from generator.store.schema import outcomes
 from generator.views.export import export_columns, export_rows
 from tests.support import create_work
+from tests.support.runner import arguments_in, results_file, use_runner
 from tests.support.servers import wait_until
 from tests.support.studies import BOWL, knowledge
 
-SPEC = BOWL + "@command sweep {x} {y}"
+_SPEC = BOWL.replace("@application sweep", "") + "@command sweep {x} {y}\n"
+SPECS = {
+    "plain": _SPEC + "@application sweep",
+    "fives": _SPEC + "@application other\n@bundle 5\n@share 2",
+    "timed": _SPEC + "@application other\n@initial_length 9 seconds\n@share 5",
+}
 HOSTS, LIAR = 20, 7
 
 
@@ -36,18 +44,20 @@ class BusyProject:
     def __init__(self, project, rng):
         self.project, self.rng = project, rng
         self.units = defaultdict(set)  # the ids that each job's name has had
-        self.reports = {}  # by job: its arguments, state, host and value
+        self.reports = {}  # by study's token and job: its arguments, state, host and value
         self.files = {}
         project.insert("host", [project.fake_host() for _ in range(HOSTS)])
+        project.insert("app_version", [{"appid": 2, "version_num": 100}])
+        use_runner(project, "other")
         project.sql("UPDATE host SET userid = id, rpc_time = UNIX_TIMESTAMP()")
 
     def step(self, most):
         project = self.project
-        done = [unit["id"] for unit in project.units("appid = 1 AND assimilate_state = 2")]
+        done = [unit["id"] for unit in project.units("assimilate_state = 2")]
         for unit in done:
             if path := self.files.pop(unit, None):
                 path.unlink()
-        waiting = project.units("appid = 1 AND assimilate_state = 0")
+        waiting = project.units("assimilate_state = 0")
         results = [self.run(unit) for unit in self.rng.sample(waiting, min(len(waiting), most))]
         project.sql("BEGIN")
         project.insert("result", results)
@@ -62,22 +72,32 @@ class BusyProject:
         project.sql("COMMIT")
 
     def run(self, unit):
-        job, host = int(unit["name"].rpartition("_")[2]), self.rng.randint(1, HOSTS)
-        arguments = tuple(map(float, self.project.arguments(unit)))
-        value = truth(*arguments) * (self.rng.random() if host == LIAR else 1)
-        state, outcome = self.rng.choices(
-            [(State.SUCCEEDED, 1), (State.FAILED, 3), (State.ABANDONED, 4)], [96, 2, 2]
-        )[0]
-        self.units[job].add(unit["id"])
-        self.reports[job] = (arguments, state, host, value)
-        result = self.project.new_result(unit, 0)
-        if state == State.SUCCEEDED:
-            name = re.search(r"<name>(.*?)</name>", result["xml_doc_in"])[1]
-            self.files[unit["id"]] = path = create_work.hashed(
-                self.project.directory / "upload", name
+        token, host = unit["name"].split("_")[-2], self.rng.randint(1, HOSTS)
+        inputs = self.project.inputs(unit)
+        if is_bundle := runner.INPUT in inputs:
+            words = arguments_in(inputs[runner.INPUT])
+        else:
+            words = {jobs_in(unit["name"])[0]: self.project.arguments(unit)}
+        assert list(words) == list(jobs_in(unit["name"]))
+        outcome, printed = 4 if self.rng.random() < 0.02 else 1, {}
+        for job, own in words.items():
+            arguments, crashes = tuple(map(float, own)), self.rng.random() < 0.02
+            value = truth(*arguments) * (self.rng.random() if host == LIAR else 1)
+            state = (
+                State.ABANDONED if outcome == 4 else State.FAILED if crashes else State.SUCCEEDED
             )
+            self.units[token, job].add(unit["id"])
+            self.reports[token, job] = (arguments, state, host, value)
+            printed[job] = None if crashes else f"error={value!r}"
+        if not is_bundle and state == State.FAILED:
+            outcome = 3
+        result = self.project.new_result(unit, 0)
+        if outcome == 1:
+            name = re.search(r"<name>(.*?)</name>", result["xml_doc_in"])[1]
+            path = create_work.hashed(self.project.directory / "upload", name)
             path.parent.mkdir(exist_ok=True)
-            path.write_text(f"error={value!r}")
+            path.write_bytes(results_file(printed) if is_bundle else printed[job].encode())
+            self.files[unit["id"]] = path
         ended = {"server_state": 5, "outcome": outcome, "exit_status": 1, "cpu_time": 9}
         return result | ended | {"hostid": host, "userid": host, "sent_time": 1}
 
@@ -109,15 +129,16 @@ class DaemonProcess:
 def soak(project, db, servers, *, jobs, kills, restarts, seed):
     """Returns the busy project, and how many kills and restarts met a running daemon."""
     rng, directory = random.Random(seed), project.directory
-    (directory / "s.kotree").write_text(SPEC)
+    for name, text in SPECS.items():
+        (directory / f"{name}.kotree").write_text(text)
     per_life = jobs // (kills + 1)
-    arguments = [directory / "s.kotree", "--project", directory, "--db", db, "--jobs", jobs]
-    arguments += ["--unsent", per_life // 2, "--interval", 0.02]
+    arguments = [*directory.glob("*.kotree"), "--project", directory, "--db", db]
+    arguments += ["--jobs", jobs // len(SPECS), "--unsent", per_life // 6, "--interval", 0.02]
     busy, done = BusyProject(project, rng), Counter()
     outages = Counter(rng.sample(range(kills), restarts))
 
     def work_until(condition):
-        wait_until(lambda: busy.step(per_life // 4) or daemon.has_ended() or condition(), 3600)
+        wait_until(lambda: busy.step(per_life // 10) or daemon.has_ended() or condition(), 3600)
 
     for life in range(kills + 1):
         daemon = DaemonProcess(arguments, directory / "log")
@@ -144,17 +165,22 @@ def soak(project, db, servers, *, jobs, kills, restarts, seed):
 
 def audit(busy, db):
     """Counts of everything that should never happen."""
-    with StudyReader.open(db) as stored:
-        columns = export_columns(stored.spec)
-        rows = {row[0]: dict(zip(columns, row, strict=True)) for row in export_rows(stored)}
+    rows, of_models = {}, Counter()
+    for name in study_names(db):
+        with StudyReader.open(db, name) as stored:
+            columns = export_columns(stored.spec)
+            for row in export_rows(stored):
+                rows[stored.token, row[0]] = dict(zip(columns, row, strict=True))
+        of_models += audit_model(db, name)
     faults = Counter(
+        studies_missing=len(SPECS) - len({token for token, _ in rows}),
         created_twice=sum(len(ids) > 1 for ids in busy.units.values()),
         never_created=len(rows.keys() - busy.units.keys()),
         unknown_to_the_store=len(busy.units.keys() - rows.keys()),
         left_with_boinc=len(busy.project.units("assimilate_state < 2")),
         lost=sum(not is_stored(busy.reports[job], rows[job]) for job in rows.keys() & busy.reports),
     )
-    return faults + audit_model(db)
+    return faults + of_models
 
 
 def is_stored(report, row):
@@ -172,9 +198,9 @@ def is_stored(report, row):
     return right and row["state"] == state.name.lower()
 
 
-def audit_model(db):
+def audit_model(db, name):
     """The daemon's own model, which it saved as it stopped, against a replay of the store."""
-    with StudyReader.open(db) as stored:
+    with StudyReader.open(db, name) as stored:
         saved, replayed = stored.load(), StudyEngine(stored.spec)
         from_snapshot = stored.unsaved == 0
         stored.reload(replayed)
