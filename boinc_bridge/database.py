@@ -167,6 +167,10 @@ class BoincDatabase(Connection):
                 *(f"{unit.name}_not{user}", unit.id, app, unit.batch, user),
             )
 
+    def leave_out_of_speeds(self, work_units: Collection[int]) -> None:
+        """Their results earn credit as usual, and enter no average of a host or a version."""
+        self._for_keys("UPDATE result SET runtime_outlier = 1 WHERE workunitid IN %s", work_units)
+
     def lift_bars(self, work_units: Collection[int]) -> None:
         self._for_keys(f"DELETE FROM result WHERE workunitid IN %s AND {_IS_BAR}", work_units)
 

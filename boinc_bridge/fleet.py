@@ -111,6 +111,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         self._checks: Mapping[int, Collection[int]] = {}  # the users to avoid, by job
         self._barred_until: dict[int, float] = {}  # by unit
         self._unexpanded: dict[int, Queue] = {}  # units that may have no results yet
+        self._guessed: set[int] = set()  # those of them that a guess sized
         self._watched: dict[int, range] = {}  # each unit's jobs
         self._awaiting_late_result: set[int] = set()
         self._without_unit: dict[int, tuple[State, str]] = {}  # by job
@@ -152,6 +153,8 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         for unit in created:
             check_arrived(unit, orders[unit.name].settings)
         self._track(units + created)
+        if self.is_guessing and not self._watch:
+            self._guessed.update(unit.id for unit in created)
         if len(created) < len(orders):
             raise FleetError(
                 f"create_work made {len(created)} of {len(orders)} work units; {complaint}"
@@ -210,7 +213,10 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
 
     def records(self, since: float) -> Records:
         """Units that await the transitioner count as queued, or its stall would cause a flood."""
-        for unit in self._database.expanded(self._unexpanded):
+        expanded = self._database.expanded(self._unexpanded)
+        self._database.leave_out_of_speeds(self._guessed & expanded)
+        self._guessed &= self._unexpanded.keys() - expanded
+        for unit in expanded:
             del self._unexpanded[unit]
         records = self._recorder.records(since)
         parts = [records.queue or Queue(0, 0), *self._unexpanded.values()]

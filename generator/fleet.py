@@ -171,6 +171,8 @@ class VolunteerFleet(Fleet):
         overhead_seconds: What a unit takes on a host beyond its jobs' `elapsed`.
         replicates: Whether the server may ask for a second copy of a job whose quorum is 1.
         bundling: How `submit` is to put jobs into units. The loop sets it.
+        is_guessing: Whether estimates rest on no result, so that the server should learn no speeds
+            from the next units. The loop sets it.
         scale: What `submit` multiplies estimates and bounds by. The loop sets it. Everything
             that the fleet reports is without it, apart from `Build.ratio`.
     """
@@ -180,6 +182,7 @@ class VolunteerFleet(Fleet):
     overhead_seconds = 0.0
     replicates = False
     bundling = Bundling()
+    is_guessing = False
     scale = 1.0
 
     def builds(self) -> Sequence[Build]:

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from generator.batches import Jobs, Outcomes, State
-from generator.bundles import Bundling, work_units
+from generator.bundles import Bundling, WorkUnits, work_units
 from generator.fleet import VolunteerFleet
 from generator.loop.plan import Plan
 from generator.model.model import Model
-from specs.arrays import Ints
+from specs.arrays import Floats, Ints
 
 _WAIT_SHARE = 1 / 8  # of the time that the results so far would take at today's rate
 _MARK_GROWTH = 1.05
@@ -24,7 +24,7 @@ _MARK_GROWTH = 1.05
 LONGEST_WAIT = 2 * 3600
 # The server fills a host up to the deadline, going by estimates, and the client drops what it has
 # not started by then. So only a deadline of a few units' lengths leaves room for error.
-_UNITS_PER_DEADLINE = 2.5
+_UNITS_PER_DEADLINE, _UNITS_PER_GUESS = 2.5, 1.9
 _SHORTEST_PACED_UNIT = 12  # seconds; fetching one takes nearly as long
 _MOST_SPREAD = 2.5  # of a unit's upper length over its expected one
 _MOST_DEADLINE_FACTOR = 1.5
@@ -69,6 +69,7 @@ class Pace:
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
         self.wait = _WAIT_SHARE * self._age(now)
         fleet, speed = self._fleet, self.flops_per_second
+        fleet.is_guessing = not self._model.sizer.evidence
         most, seconds = fleet.largest_bundle, math.inf
         if fleet.bundle != "auto":
             most = min(most, fleet.bundle)
@@ -98,30 +99,36 @@ class Pace:
         overhead = self._fleet.bundling.overhead_flops
         bundling = Bundling(overhead_flops=overhead) if are_checks else self._fleet.bundling
         units = work_units(jobs, bundling)
-        seconds = units.expected_flops / self.flops_per_second
         # The jobs of a bundle do not all run long.
-        spread = 1 + (units.upper_flops / units.expected_flops - 1) / np.sqrt(units.counts)
-        upper_seconds = spread * units.expected_flops / self._model.spec.reference_speed
+        excess = (units.upper_flops - units.expected_flops) / np.sqrt(units.counts)
+        upper_seconds = (units.expected_flops + excess) / self._model.spec.reference_speed
         usual = units.deadlines + _BUNDLE_DEADLINE_FACTOR * upper_seconds * (units.counts > 1)
         if are_checks:
             usual = np.minimum(usual, np.fmax(_CHECK_DEADLINE_FACTOR * upper_seconds, LONGEST_WAIT))
-        if self._model.sizer.evidence or self._guess.is_tested:
-            is_paced = (seconds <= 2 * _LONGEST_UNIT) & (spread <= _MOST_SPREAD)
-            if bundling.flops < math.inf or (are_checks and self._fleet.bundle == "auto"):
-                # One deadline for all, or a host full of long units would refuse short ones.
-                seconds = np.fmax(seconds, self._fleet.bundling.flops / self.flops_per_second)
-                is_paced |= seconds <= 2 * _LONGEST_UNIT
-        else:
-            # Few units should go to each host on a guess, since the server learns from them.
-            is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
-            is_paced = np.full(len(units), is_early and self._fleet.bundle == "auto")
-            is_paced &= seconds < LONGEST_WAIT
-        is_paced &= seconds >= _SHORTEST_PACED_UNIT
-        is_paced &= self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR
-        paced = np.minimum(_UNITS_PER_DEADLINE * seconds, LONGEST_WAIT)
+        deadlines = factor * usual
+        if self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR:
+            deadlines = np.fmin(self._short_deadlines(units), deadlines)
         self._units_made += len(units)
-        deadlines = np.where(is_paced, paced, factor * usual)
         return replace(jobs, deadlines=np.repeat(deadlines, units.counts))
+
+    def _short_deadlines(self, units: WorkUnits) -> Floats:
+        """Those that keep hosts' buffers short, or NaN for a unit that cannot have one."""
+        fleet, speed = self._fleet, self.flops_per_second
+        seconds = units.expected_flops / speed
+        if not (self._model.sizer.evidence or self._guess.is_tested):
+            # If the guess is far too low these are all sent again, so there are few of them.
+            is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
+            fits = (seconds < LONGEST_WAIT) & (is_early and fleet.bundle == "auto")
+            return np.where(fits, _UNITS_PER_GUESS * np.fmax(seconds, _SHORTEST_UNIT), np.nan)
+        is_steady = units.upper_flops <= _MOST_SPREAD * units.expected_flops
+        if fleet.bundle == "auto":
+            # One deadline for all, or a host that is full of bundles would refuse a check.
+            is_steady |= seconds < _UNITS_PER_DEADLINE * fleet.bundling.flops / speed
+            seconds = np.fmax(seconds, fleet.bundling.flops / speed)
+        fits = (seconds >= _SHORTEST_PACED_UNIT) & (seconds <= 2 * _LONGEST_UNIT)
+        return np.where(
+            fits & (is_steady | (units.counts > 1)), _UNITS_PER_DEADLINE * seconds, np.nan
+        )
 
     def _age(self, now: float) -> float:
         """How long the results so far would take, at the rate of the latest half of them."""

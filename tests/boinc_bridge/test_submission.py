@@ -285,3 +285,14 @@ def test_a_check_is_kept_from_its_users_for_a_while_if_anyone_else_is_there(
     monkeypatch.setattr(time, "time", lambda: later)
     fleet.clean_up(for_good=False)
     assert not project.sql(barred)
+
+
+def test_the_server_learns_no_speeds_from_units_that_a_guess_sized(project, connect):
+    spec, fleet = connect()
+    jobs = Study(spec).ask(2)
+    for job in (0, 1):
+        fleet.is_guessing = not job
+        fleet.submit(jobs[job : job + 1])
+    project.transition()
+    fleet.records(0)
+    assert [row["runtime_outlier"] for row in project.sql("SELECT * FROM result")] == [1, 0]

@@ -205,7 +205,9 @@ def audit_model(db, name):
         from_snapshot = stored.unsaved == 0
         stored.reload(replayed)
         learned = sa.select(sa.func.count(sa.distinct(outcomes.c.job_id))).where(
-            outcomes.c.state.in_([State.FAILED, State.SUCCEEDED]), ~stored.is_withdrawn()
+            outcomes.c.study_id == stored.id,
+            outcomes.c.state.in_([State.FAILED, State.SUCCEEDED]),
+            ~stored.is_withdrawn(),
         )
         with stored.database.transaction() as connection:
             jobs_with_results = connection.scalar(learned)
