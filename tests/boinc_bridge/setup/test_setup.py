@@ -93,6 +93,8 @@ def test_a_plan_changes_nothing_and_neither_does_a_second_run(project, setup):
     assert (backup / "project.xml").read_text() == PROJECT_XML
     assert not backup.stat().st_mode & 0o077
 
+    template = project.directory / "templates/sweep_out"
+    template.write_text(template.read_text().replace("256000000", "9000000"))
     after = state(project)
     assert "nothing needs to change" in setup(wrapper=()).out
     assert state(project) == after
@@ -171,6 +173,9 @@ def test_an_offline_key_takes_two_runs_and_a_wrong_signature_is_caught(project, 
     assert (setup(wrapper=()).code, versions(project)) == (0, [(100, LINUX, "")])
     script("solve", "echo error=0")
     assert re.findall(r"  kotree_\w+ \((.*)\)", setup().err) == ["solve"]
+    with open("solve.sig", "w") as beside:
+        subprocess.run([project.directory / "bin/sign_executable", "solve", "key"], stdout=beside)
+    assert (setup().code, versions(project)[-1]) == (0, (101, LINUX, ""))
 
 
 def test_a_quiet_failure_is_found_and_the_next_run_finishes(project, setup, monkeypatch):
