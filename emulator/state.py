@@ -82,12 +82,12 @@ OWNER = _record(
 UNIT = _record(
     # `flops` is the estimate as its owner made it, and `estimate` what the server was given.
     # `ready` is when its copies exist. `elapsed`, `host` and `build` describe its first
-    # accepted result, or else the stopped copy that used the most.
+    # accepted result, or else the stopped copy that used the most. An `outlier` enters no average.
     f8="true_flops flops estimate bound delay ready unchecked_cpu elapsed stopped_flops",
     i8="job serial first_part",
     i4="jobs owner next quorum target unsent queued in_progress honest lies errors total stops "
     "references shunned host build",
-    b1="urgent crashes had_crash closed validated",
+    b1="urgent outlier crashes had_crash closed validated",
 )
 # One job of a unit that goes through the runner. `true_flops` ends where it crashes, if it does.
 PART = _record(f8="true_flops bound", b1="crashes")

@@ -122,6 +122,8 @@ def _credit(w: World, index: int, copy: Record) -> None:
     """A valid result raises the quota, and teaches the server the speeds of host and build."""
     install, build = w.installs[index, copy.build], w.builds[copy.build]
     install.quota += 1
+    if w.units[copy.unit].outlier:
+        return
     install.samples += 1
     sample = copy.elapsed / copy.estimate
     install.elapsed_per_flop = _averaged(

@@ -100,6 +100,16 @@ def test_a_builds_ratio_follows_a_change_ten_times_more_slowly_than_a_hosts():
     assert per_flop * SPEED == pytest.approx(1 - 0.99**100 / 2)
 
 
+def test_units_that_were_sized_by_a_guess_teach_the_server_nothing():
+    fleet, jobs = fleet_of(SPEC, volunteers([ALWAYS])), jobs_of(SPEC, 5)
+    fleet.submit(jobs[:2])
+    fleet.is_guessing = True
+    fleet.submit(jobs[2:])
+    fleet.advance(DAY)
+    assert len(fleet.collect()) == 5
+    assert fleet.builds()[0].results == fleet.project.world.installs["samples"][0, 0] == 2
+
+
 def test_hosts_get_a_new_version_but_not_a_build_for_another_platform():
     fleet, jobs = fleet_of(SPEC, volunteers([ALWAYS])), jobs_of(SPEC, 60)
     fleet.submit(jobs)
