@@ -43,8 +43,9 @@ def best_of_local_jobs(count):
     return true_goal(SPEC, PROGRAM, study.best().params)
 
 
-def test_fifteen_minutes_reach_what_300_local_jobs_do():
+def test_fifteen_minutes_reach_what_300_local_jobs_do_and_hosts_mostly_run_the_program():
     fleet, study = fleet_of(SPEC, volunteers([ALWAYS] * 3), **STOCK), StudyEngine(SPEC)
     totals = emulate(study, fleet, 900, Plan(confirm=True, auto_pause=True), tick=10).totals
     assert true_goal(SPEC, PROGRAM, study.best().params) <= 1.001 * best_of_local_jobs(300)
     assert totals.copies_stopped_at_limit == 0
+    assert fleet.program_share() >= 0.8
