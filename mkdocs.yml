@@ -69,6 +69,9 @@ nav:
       - Characterizing telemetry: characterize.md
   - Operation:
       - Running unattended: operation.md
+      - The doctor: doctor.md
+      - Several studies and other apps: neighbours.md
+      - Work units: work-units.md
       - How much work to queue: sizing.md
       - Trusting volunteers: trust.md
       - The validator: validator.md
