@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from generator.batches import Jobs, Outcomes, State
+from generator.batches import Jobs
 from generator.bundles import Bundling, WorkUnits, work_units
 from generator.fleet import VolunteerFleet
+from generator.loop.first_lengths import FirstLengths
 from generator.loop.plan import Plan
 from generator.model.model import Model
-from specs.arrays import Floats, Ints
+from specs.arrays import Floats
 
 _WAIT_SHARE = 1 / 8  # of the time that the results so far would take at today's rate
 _MARK_GROWTH = 1.05
@@ -32,8 +33,7 @@ _SHORTEST_UNIT, _LONGEST_UNIT, _UNITS_PER_WAIT = 25, 600, 4
 _UNITS_PER_PLAN = 30
 _FIRST_UNITS_OUT, _OUT_PER_RESULT = 100, 0.5
 _BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
-_SECONDS_TO_BEAR_OUT_A_GUESS, _WRONG_GUESS = 600, 3
-_SECONDS_TO_REACH_HOSTS = 15  # for new units to pass the transitioner and the feeder
+_SECONDS_TO_BEAR_OUT_A_GUESS = 600
 
 
 class Pace:
@@ -43,30 +43,20 @@ class Pace:
         self._model, self._fleet, self._plan = model, fleet, plan
         self._marks: deque[tuple[float, int]] = deque()  # times, and the results by then
         self._at_start = model.evidence.count
-        self._guess = _Guess(model)
+        self.first_lengths = FirstLengths(model)
         self._units_made = 0
         self._first_taken, self._guess_stands = math.inf, True
         self.wait = 0.0  # seconds
 
     @property
-    def correction(self) -> float:
-        """What the model's lengths are to be multiplied by."""
-        return 1 if self._model.sizer.evidence else self._guess.correction
-
-    @property
     def flops_per_second(self) -> float:
-        sizer = self._model.sizer
-        return sizer.flops_per_second if sizer.evidence else self._guess.speed
-
-    def watch(self, outcomes: Outcomes, now: float) -> None:
-        """Sees outcomes as they come, whether or not they are then held for a check."""
-        if not self._model.sizer.evidence:
-            self._guess.test(outcomes, now)
+        return self.first_lengths.flops_per_second
 
     def update(self, now: float, *, hosts_took_jobs: bool) -> None:
         """Sets the fleet's bundling for this tick."""
         self._first_taken = min(self._first_taken, now if hosts_took_jobs else math.inf)
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
+        self.first_lengths.update()
         self.wait = _WAIT_SHARE * self._age(now)
         fleet, speed = self._fleet, self.flops_per_second
         fleet.is_guessing = not self._model.sizer.evidence
@@ -82,17 +72,17 @@ class Pace:
 
     def most_open(self, unit_flops: float, jobs_per_unit: int) -> float:
         """The most jobs to have out. Long ones would take too many rounds to fill a fleet."""
-        if self.wait >= LONGEST_WAIT or unit_flops > 2 * _LONGEST_UNIT * self.flops_per_second:
+        is_long = unit_flops > 2 * _LONGEST_UNIT * self.flops_per_second
+        may_be_short = self.first_lengths.is_guess and self._guess_stands
+        if self.wait >= LONGEST_WAIT or (is_long and not may_be_short):
             return math.inf
         return _FIRST_UNITS_OUT * jobs_per_unit + _OUT_PER_RESULT * self._model.evidence.count
 
-    def outdated(self, now: float) -> Ints:
-        """Once, the jobs that a wrong guess sized, when others are there to take their place."""
-        return self._guess.outdated(now)
-
     def finish(self, jobs: Jobs, factor: float, *, are_checks: bool) -> Jobs:
         """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late."""
-        if (correction := self.correction) != 1:
+        if self.first_lengths.is_guess:
+            self.first_lengths.note_guess(float(jobs.expected_flops.mean()))
+        if (correction := self.first_lengths.correction) != 1 and not are_checks:
             expected, upper = correction * jobs.expected_flops, correction * jobs.upper_flops
             bounds = jobs.bound_flops * (1 if self._model.spec.time_limit else max(correction, 1))
             jobs = replace(jobs, expected_flops=expected, upper_flops=upper, bound_flops=bounds)
@@ -115,7 +105,7 @@ class Pace:
         """Those that keep hosts' buffers short, or NaN for a unit that cannot have one."""
         fleet, speed = self._fleet, self.flops_per_second
         seconds = units.expected_flops / speed
-        if not (self._model.sizer.evidence or self._guess.is_tested):
+        if self.first_lengths.is_guess:
             # If the guess is far too low these are all sent again, so there are few of them.
             is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
             fits = (seconds < LONGEST_WAIT) & (is_early and fleet.bundle == "auto")
@@ -144,45 +134,3 @@ class Pace:
             return since_first_job if self._at_start else now - marks[0][0] if marks else 0
         then, before = marks[0]
         return min(results * (now - then) / (results - before), since_first_job)
-
-
-class _Guess:
-    """How far off the first guess at lengths is, going by results that are not yet learned."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._flops = self._guessed_flops = self._seconds = 0.0
-        self._end_job, self._replaced_at = 0, math.inf
-
-    @property
-    def is_tested(self) -> bool:
-        return self._seconds > 0
-
-    @property
-    def correction(self) -> float:
-        return self._flops / self._guessed_flops if self.is_tested else 1
-
-    @property
-    def speed(self) -> float:
-        return self._flops / self._seconds if self.is_tested else self._model.spec.reference_speed
-
-    def test(self, outcomes: Outcomes, now: float) -> None:
-        """Only by single cores, since a GPU's peak speed says little."""
-        flops = outcomes.elapsed * outcomes.peak_speeds
-        is_plain = ~(outcomes.peak_speeds > 1.01 * outcomes.host_speeds)
-        usable = (outcomes.states == State.SUCCEEDED) & (flops > 0) & is_plain
-        if not usable.any():
-            return
-        if not self.is_tested:
-            self._end_job, self._replaced_at = self._model.jobs.next_id, now
-        guessed, _ = self._model.sizer.lengths(*self._model.jobs.settings(outcomes.ids[usable]))
-        self._guessed_flops += float(guessed.sum())
-        self._flops += float(flops[usable].sum())
-        self._seconds += float(outcomes.elapsed[usable].sum())
-
-    def outdated(self, now: float) -> Ints:
-        if now < self._replaced_at + _SECONDS_TO_REACH_HOSTS:
-            return np.empty(0, np.int64)
-        self._replaced_at, ids = math.inf, self._model.jobs.newest_open()
-        is_wrong = not 1 / _WRONG_GUESS < self.correction < _WRONG_GUESS
-        return ids[(ids < self._end_job) & is_wrong]

@@ -94,7 +94,7 @@ class Supply:
         return self._mean_flops(space.from_unit(np.full((1, len(space)), 0.5)))
 
     def _mean_flops(self, params: Floats) -> float:
-        correction = self.pace.correction if self.pace else 1
+        correction = self.pace.first_lengths.correction if self.pace else 1
         return correction * float(self._model.lengths(params)[0].mean())
 
     def _lacking(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:

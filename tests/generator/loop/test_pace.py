@@ -1,0 +1,113 @@
+"""What a young study lets wait, with a fleet whose hosts work only when told to."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from assessment import Distributed
+from generator import Conditions
+from generator.bundles import work_units
+from generator.engine import StudyEngine
+from generator.fleet import VolunteerFleet
+from generator.loop.loop import Loop
+from generator.loop.plan import Plan
+from generator.store.writer import StudyWriter
+from tests.support.fleets import ScriptedFleet
+from tests.support.studies import bowl_spec
+
+SPEED, DAY = 4e9, 86400
+
+
+class Volunteers(ScriptedFleet, VolunteerFleet):
+    overhead_seconds = 2
+
+    def __init__(self, bundle):
+        super().__init__()
+        self.bundle, self.units = bundle, []
+
+    def submit(self, jobs):
+        self.units.append(work_units(jobs, self.bundling))
+        super().submit(jobs)
+
+    def run(self, seconds, most=None):
+        users = {"hosts": 1, "users": 1, "builds": 1, "peak_speeds": SPEED, "host_speeds": SPEED}
+        self.work(most=most, elapsed=seconds, **users)
+
+    def records(self, since):
+        records = super().records(since)
+        flops = sum(float(jobs.expected_flops[0]) for jobs in self.queue.values())
+        return replace(records, queue=records.queue._replace(flops=flops))
+
+    def conditions(self):
+        return Conditions(several_users=True)
+
+
+def started(extra="", bundle="auto", **plan):
+    fleet = Volunteers(bundle)
+    loop = Loop(StudyEngine(bowl_spec(extra), "rnd"), fleet, Plan(**plan))
+    loop.tick()
+    return loop, fleet
+
+
+def test_held_results_correct_the_first_guess_and_its_units_are_withdrawn():
+    loop, fleet = started(confirm=True)
+    assert (fleet.is_guessing, set(fleet.units[0].counts)) == (True, {1})
+    fleet.run(0.5, most=4)
+    loop.tick()
+    assert loop.engine.model.evidence.count == 0
+    bundles = fleet.units[-1][~fleet.units[-1].urgent]
+    assert bundles.expected_flops / SPEED == pytest.approx(27, rel=0.1)
+    assert bundles.deadlines == pytest.approx(2.5 * 27, rel=0.1)
+    assert 23 in fleet.queue
+    fleet.time += 20
+    loop.tick()
+    assert min(fleet.queue) == 24
+
+
+def test_a_guess_shortens_deadlines_only_where_jobs_may_be_short_enough_to_bundle():
+    _, fleet = started("@initial_length 600 seconds")
+    assert fleet.units[0].deadlines.max() < 1200
+    _, fleet = started("@initial_length 600 seconds", bundle=1)
+    assert fleet.units[0].deadlines.min() > 2 * DAY
+
+
+def test_bundles_grow_and_deadlines_relax_as_the_study_ages():
+    loop, fleet = started("@initial_length 10 seconds")
+    lengths = {}
+    for fleet.time in np.geomspace(30, 2 * DAY, 14):
+        fleet.run(10)
+        loop.tick()
+        units = fleet.units[-1]
+        lengths[fleet.time] = units.counts.mean() * 10, units.deadlines.max()
+    (first, first_deadline), *_, (last, last_deadline) = lengths.values()
+    assert (first < 40, first_deadline < 100) == (True, True)
+    assert (last == pytest.approx(600, rel=0.1), last_deadline > 2 * DAY) == (True, True)
+
+
+def test_what_is_out_is_tied_to_what_is_learned():
+    loop, fleet = started("@initial_length 2 seconds", bundle=1)
+    fleet.run(2)
+    for _ in range(30):
+        loop.tick()
+        fleet.queue.clear()  # hosts take them all, and sit on them
+        fleet.time += 10
+    assert loop.in_flight == 100 + 24 // 2
+
+
+def test_a_short_search_gets_small_bundles():
+    _, fleet = started("@initial_length 0.01 seconds", jobs=300)
+    assert fleet.units[0].counts.max() == 10
+
+
+def test_a_restart_cancels_nothing_for_want_of_records(tmp_path):
+    fleet, spec = Volunteers(1), bowl_spec("@predict 3600 seconds")
+    with StudyWriter.claim(f"{tmp_path}/k.db", spec, policy="rnd") as store:
+        Loop(store.load(), fleet, Plan(unsent=500), store).tick()
+        loop, fleet.time = Loop(store.load(), fleet, Plan(), store), 1000
+        for hours, left in ((0, 500), (7, 4)):
+            fleet.time += 3600 * hours
+            only = Distributed.of([(1, 9e12, 3600, fleet.time - 9, fleet.time - 1)])
+            fleet.traffic = {"sent": only, "returned": only}
+            loop.tick()
+            assert len(fleet.queue) == pytest.approx(left, abs=6)
