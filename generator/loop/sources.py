@@ -25,7 +25,7 @@ from specs.arrays import Bools, Floats, Ints
 _REQUESTS_AT_ONCE = 100
 _JOBS_PER_DEFAULT = 4  # the default setting gets at most one in so many of a plan's jobs
 # Where jobs are bundled, confirmations' own units may cost this share, beyond the first few.
-_CONFIRMING_OVERHEAD, _FIRST_CONFIRMING_UNITS = 0.03, 6
+_CONFIRMING_OVERHEAD, _FIRST_CONFIRMING_UNITS = 0.02, 6
 _log = logging.getLogger(__name__)
 
 

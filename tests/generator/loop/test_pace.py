@@ -57,8 +57,8 @@ def test_held_results_correct_the_first_guess_and_its_units_are_withdrawn():
     loop.tick()
     assert loop.engine.model.evidence.count == 0
     bundles = fleet.units[-1][~fleet.units[-1].urgent]
-    assert bundles.expected_flops / SPEED == pytest.approx(27, rel=0.1)
-    assert bundles.deadlines == pytest.approx(2.5 * 27, rel=0.1)
+    assert bundles.expected_flops / SPEED == pytest.approx(32, rel=0.1)
+    assert bundles.deadlines == pytest.approx(2.5 * 32, rel=0.1)
     assert 23 in fleet.queue
     fleet.time += 20
     loop.tick()
@@ -81,7 +81,7 @@ def test_bundles_grow_and_deadlines_relax_as_the_study_ages():
         units = fleet.units[-1]
         lengths[fleet.time] = units.counts.mean() * 10, units.deadlines.max()
     (first, first_deadline), *_, (last, last_deadline) = lengths.values()
-    assert (first < 40, first_deadline < 100) == (True, True)
+    assert (first < 45, first_deadline < 110) == (True, True)
     assert (last == pytest.approx(600, rel=0.1), last_deadline > 2 * DAY) == (True, True)
 
 
