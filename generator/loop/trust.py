@@ -81,6 +81,8 @@ class Trust:
         runs = Outcomes.join([outcomes[~np.isin(outcomes.ids, copies.ids)], copies])
         broken = runs.hosts[self._faults.find(runs)]
         copies.states[np.isin(copies.hosts, broken) & _is_bad(copies)] = State.ABANDONED
+        if self._store:  # such as those of a retired version
+            copies.states[self._store.forgets(copies)] = State.ABANDONED
         self._copies = copies
         good = copies[replicas.counted(copies, self.scores) & (copies.states == State.SUCCEEDED)]
         lacking = outcomes.ids[outcomes.states != State.SUCCEEDED]

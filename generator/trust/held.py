@@ -202,10 +202,9 @@ class HeldResults:
             return fresh[:0], fresh
         confirmed, single, disputed = disputes.compare(copies, comparable, keep=can_confirm)
         if self.is_idle and not self._checks and not self.budget.allows_others:
-            is_cleared = ~np.isin(
-                disputed.ids, disputed.ids[among(disputed.hosts, self._scores.suspects)]
-            )
-            single = Outcomes.join([single, disputes.give_up(disputed.ids[is_cleared])])
+            of_suspects = disputed.ids[among(disputed.hosts, self._scores.suspects)]
+            given_up = disputes.give_up(np.setdiff1d(disputed.ids, of_suspects))
+            single = Outcomes.join([single, given_up])
         review.released += np.setdiff1d(waited, disputes.copies.ids).tolist()
         new = disputes.copies[~np.isin(disputes.copies.ids, waited)]
         review.ballots.append(Ballots.of_held(new, Cause.DISPUTE))

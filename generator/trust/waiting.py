@@ -44,6 +44,7 @@ class WaitingRoom:
         none = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
         self.held = Held(**vars(none), causes=np.empty(0, np.int64), losses=np.empty(0))
         self._leading: dict[int, Floats] = {}  # for each version, the least losses that were let go
+        self._spot_checks: Counter[int] = Counter()  # of hosts while they were not proven
         self._rng = np.random.default_rng([self._model.seed, self._model.jobs.next_id, 2])
 
     def triage(self, outcomes: Outcomes, is_requested: Bools, checks: Collection[Check]) -> Held:
@@ -162,6 +163,9 @@ class WaitingRoom:
         order = np.argsort(held.losses, kind="stable")
         bests = held.losses[order[np.unique(held.hosts[order], return_index=True)[1]]]
         bars = np.minimum(bars, _last_place(np.sort(bests)))
+        # Where a first spot check has settled nothing, proof may never come.
+        retried = among(held.hosts, [host for host, n in self._spot_checks.items() if n > 1])
+        bars[retried] = np.minimum(bars[retried], _last_place(held.losses[order]))
         is_exact = count and self._engine.policy.takes_leaders_as_exact
         return np.asarray(np.maximum(bars, record.bar(count) if is_exact else -np.inf))
 
@@ -188,7 +192,14 @@ class WaitingRoom:
         return np.asarray((params == record.params).all(axis=1) & (losses != record.loss))
 
     def _on_probation(self, checks: Collection[Check]) -> set[int]:
-        """The hosts whose first spot check is under way. All their results wait for it."""
+        """The hosts whose first spot check is under way. All their results wait for it.
+
+        A later one holds nothing else, or a host that can never be proven would never be heard.
+        """
+        return {host for host in self._asked(checks) if self._spot_checks[host] <= 1}
+
+    def _asked(self, checks: Collection[Check]) -> set[int]:
+        """The hosts that are not proven, and have a spot check under way."""
         hosts = {check.votes[0].host for check in checks if check.cause == Cause.SPOT_CHECK}
         hosts.update(self.held.hosts[self.held.causes == Cause.SPOT_CHECK].tolist())
         return hosts - self._scores.proven
@@ -217,7 +228,7 @@ class WaitingRoom:
     def _spot_check(self, hosts: Ints, eligible: Bools, checks: Collection[Check]) -> Bools:
         """Blind to the results' values. New hosts come first, the busiest of them most likely."""
         chosen = eligible & (self._rng.random(len(hosts)) < self._budget.spot_check_chance)
-        savings, asked = self._budget.for_new_hosts, self._on_probation(checks)
+        savings, asked = self._budget.for_new_hosts, self._asked(checks)
         new = eligible & ~among(hosts, self._scores.proven)
         for row in self._rng.permutation(np.flatnonzero(new)).tolist():
             if savings.checks < 1:
@@ -226,6 +237,7 @@ class WaitingRoom:
                 asked.add(host)
                 chosen[row] = True
                 self._budget.spend_on_new_host()
+        self._spot_checks.update(set(hosts[chosen & new].tolist()))
         return chosen
 
     def _take(self, rows: Ints) -> Held:

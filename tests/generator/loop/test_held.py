@@ -116,6 +116,13 @@ def test_a_result_that_no_other_user_ever_checks_does_not_stand(open_loop):
     assert exported(store)[0]["reason"] == "no other user could confirm its result"
 
 
+def test_two_users_who_never_agree_do_not_hold_up_the_study():
+    fleet = Volunteers(2, {0: lambda t: t * 1.001})
+    loop = Loop(StudyEngine(bowl_spec(), "rnd"), fleet, Plan(unsent=100, confirm=True))
+    run(loop, fleet, ticks=16)
+    assert loop.engine.model.evidence.count > 1000
+
+
 def test_best_names_a_host_that_nobody_has_confirmed(open_loop):
     loop, _ = open_loop(fleet := Volunteers(1), PLAN)
     run(loop, fleet, ticks=2)

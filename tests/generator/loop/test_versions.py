@@ -85,3 +85,16 @@ def test_forgetting_a_version_uncovers_no_lie(open_loop, monkeypatch):
     run(loop, fleet, ticks=4)
     kotree("forget", "--version", "1.01")
     assert kotree_json("best")["observed_goal"] > 1000
+
+
+def test_a_retired_versions_copy_does_not_dispute_a_result(open_loop):
+    fleet = Volunteers(2)
+    fleet.release, fleet.changes = lambda hosts: 101, {102: lambda truth: truth + 1}
+    loop, _ = open_loop(fleet, PLAN, "@quorum 2")
+    run(loop, fleet, ticks=1)
+    loop.tick()
+    kotree("forget", "--version", "1.01")
+    fleet.release = lambda hosts: 101 + hosts
+    fleet.work()
+    loop.tick()
+    assert loop.engine.provisional.versions.tolist() == [102] * 20
