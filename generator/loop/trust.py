@@ -119,11 +119,6 @@ class Trust:
             return None
         # One more vote is all that a check needs, whatever the quorum.
         jobs = replace(self._engine.repeat(originals), quorums=np.ones_like(originals))
-        if not (sizer := self._model.sizer).evidence:
-            # No length is learned before the first check is back. Sized by the first guess, it
-            # would get a long deadline, and wait behind all that its host holds.
-            seen = self._held.longest_elapsed(originals) * sizer.flops_per_second
-            jobs = replace(jobs, expected_flops=np.fmin(jobs.expected_flops, seen))
         if self._store:
             # The study may have had another seed when they were made.
             jobs = replace(jobs, seeds=self._store.seeds(originals))

@@ -171,14 +171,6 @@ class HeldResults:
             due += self._begin(Ballots.of_held(held, held.causes))
         return np.array(due, dtype=np.int64)
 
-    def longest_elapsed(self, originals: Ints) -> Floats:
-        """For each of these jobs under check, its longest successful run so far, or NaN."""
-        runs = (Outcomes.join([v.outcome for v in self._checks[job].votes]) for job in originals)
-        times = (
-            each.elapsed[(each.states == State.SUCCEEDED) & (each.elapsed > 0)] for each in runs
-        )
-        return np.array([each.max() if len(each) else np.nan for each in times])
-
     def sent(self, repeats: dict[int, int]) -> None:
         self.repeats |= repeats
         for job, original in repeats.items():

@@ -58,15 +58,6 @@ def test_a_true_record_is_confirmed_within_two_turnarounds(fleet):
         assert 1 <= loop.engine.model.record.loss <= reported.metrics[reported.hosts != 0].min()
 
 
-def test_the_first_checks_are_sized_by_the_results_that_they_check():
-    loop = Loop(StudyEngine(bowl_spec()), fleet := Volunteers(3), PLAN)
-    run(loop, fleet, ticks=1)
-    fleet.done.elapsed[:] = 10
-    loop.tick()
-    jobs = fleet.sent[-1]
-    assert jobs.deadlines[jobs.urgent].max() < 120 < jobs.deadlines[~jobs.urgent].min()
-
-
 @pytest.mark.parametrize("lie", [1.001, 3, np.nan], ids=["a little", "far off", "a crash"])
 def test_a_new_host_gets_no_lie_into_the_figures_of_best(open_loop, monkeypatch, lie):
     """Each repeat, default and request goes to a new liar, and spot checks are used up."""
