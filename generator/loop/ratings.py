@@ -78,6 +78,9 @@ class Ratings:
         if old and lowest:
             halvings = max(build.results - old.results, 0) / _RESULTS_TO_FORGET_HALF
             lowest *= 2 ** min(halvings, 100)
+        if speed and (old or build).results <= _BUILD_RESULTS:
+            # The scheduler's copy of the ratios is up to ten minutes old, so its guess lingers.
+            lowest = min(lowest or math.inf, speed.guessed_factor)
         if build.results > _HOST_RESULTS and 0 < build.ratio < math.inf:
             lowest = min(lowest or math.inf, build.ratio)
             if aim is None and build.results > _BUILD_RESULTS:
@@ -138,10 +141,8 @@ class Ratings:
         # Until it reports, a build is taken to be as fast as one core, or as its aim says.
         ratio = speed.factor / self.scale if speed else rating.aim or 1 / self.scale
         shortfall = ratio / rating.lowest if rating.lowest else 1
-        if build.results > _BUILD_RESULTS:
+        if speed or build.results > _BUILD_RESULTS:
             return shortfall
-        if speed:
-            return max(shortfall, ratio / speed.guessed_factor)
         # Bounds that rest on a guess are wide enough for any GPU.
         may_be_short = not build.is_plain and self._model.sizer.evidence
         return max(shortfall, ratio * (GPU_GUESS if may_be_short else 1))

@@ -189,3 +189,14 @@ def test_results_that_wait_for_a_second_copy_raise_no_alarm(replicates):
         loop.tick()
         fleet.time += 3601
     assert bool(loop.guards.alarm) != replicates
+
+
+def test_bounds_allow_for_a_gpu_that_is_slower_than_the_server_guesses():
+    weak = GPU._replace(speed=CPU.speed / 4)
+    fleet = fleet_with(CPU, too_high=1)
+    work(loop := in_memory(fleet), fleet, CPU, 3)
+    fleet.add(weak)
+    # Hosts go by the guess for a while after the hundredth result too.
+    for _ in range(2):
+        work(loop, fleet, weak, 1)
+        assert fleet.latest[1] / (10 * CPU.speed) / (FLOPS / weak.speed) > 15 / 2
