@@ -41,13 +41,14 @@ class Runs(Batch):
         peaks = np.where((peaks > low) & (peaks < high), peaks, np.nan)
         cores = np.where((cores > low) & (cores < high), cores, reference_speed)
         elapsed = np.where(outcomes.elapsed > 0, outcomes.elapsed, np.nan)
-        is_plain = unnamed | (np.abs(np.log(peaks / cores)) < _ONE_CORE)
-        is_cpu = is_plain | (outcomes.cpu_time > _SEVERAL_CORES * elapsed)
+        # The server caps a core's speed in plan classes, so several can add up to a fast one's.
+        is_threaded = outcomes.cpu_time > _SEVERAL_CORES * elapsed
+        is_plain = unnamed | ((np.abs(np.log(peaks / cores)) < _ONE_CORE) & ~is_threaded)
         flops = np.where(unnamed, otherwise, elapsed * peaks)
         with np.errstate(over="ignore"):
             rates = np.where(np.isnan(elapsed), cores, otherwise / elapsed)
         peaks = np.where(unnamed, rates.clip(1, high), peaks)
-        guesses = np.where(is_cpu, peaks, GPU_GUESS * cores)
+        guesses = np.where(is_plain | is_threaded, peaks, GPU_GUESS * cores)
         return cls(outcomes.builds, outcomes.hosts, flops, peaks, guesses, is_plain)
 
 

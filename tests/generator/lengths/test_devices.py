@@ -67,6 +67,13 @@ def test_results_that_name_no_device_count_as_a_plain_cores():
     assert errors(engine) == pytest.approx(1, abs=0.07)
 
 
+def test_several_cores_whose_speed_the_server_has_capped_are_not_taken_for_one():
+    engine = engine_of()
+    teach(engine, CPU, 50)
+    teach(engine, MT._replace(peak=CORE), 200)
+    assert errors(engine) == pytest.approx(1, abs=0.07)
+
+
 def test_a_host_without_a_benchmark_counts_as_the_reference_core():
     engine = engine_of()
     teach(engine, CPU._replace(peak=1e9, speed=engine.spec.reference_speed), 50, host_speeds=None)
