@@ -41,6 +41,8 @@ def _replicas(deployment: Deployment) -> Iterator[Finding]:
     project, tables, quorum = deployment.project, deployment.tables, deployment.spec.quorum
     hosts = tables.hosts if tables else []
     fix = "set <one_result_per_user_per_wu>1</one_result_per_user_per_wu> in config.xml"
+    # That takes a row in the table of results, and under `watch` we write none.
+    can_keep_checks_apart = deployment.confirm and not deployment.options.watch
     if quorum == 1 and deployment.app:
         quorum = max(deployment.app.target_nresults, 1)
     if project.flag("one_result_per_user_per_wu"):
@@ -54,7 +56,7 @@ def _replicas(deployment: Deployment) -> Iterator[Finding]:
     elif quorum > 1 and not project.flag("one_result_per_host_per_wu"):
         problem = "one host can get every replica of a job, and then agrees with itself"
         yield Finding(Severity.WARNING, problem, fix)
-    elif deployment.confirm and tables and len({host.user for host in hosts}) != 1:
+    elif can_keep_checks_apart and tables and len({host.user for host in hosts}) != 1:
         problem = "a check can go to the user whose result it checks, and must then be sent again"
         yield Finding(Severity.WARNING, problem, fix)
 

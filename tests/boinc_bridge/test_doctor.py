@@ -319,6 +319,7 @@ def test_who_gets_a_check_or_a_replica(project):
     project.configure(one_result_per_user_per_wu=0)
     project.sql("UPDATE host SET userid = 1 + id MOD 2")
     assert_only(findings(project), WARNING, "the user whose result it checks")
+    assert not any("it checks" in each.problem for each in findings(project, watch=True))
     assert findings(project, confirm=False) == []
     project.update("app", 1, target_nresults=2)
     adaptive, together = findings(project, confirm=False)
