@@ -22,13 +22,15 @@ class Copy(NamedTuple):
     cpu_time: float
     rsc_fpops_est: float
     elapsed_time: float = 0
+    exit_status: int = 0
     create_time: int = 0
     unit_name: str = ""
 
 
 _COPIES = (
     "SELECT r.id, r.workunitid, r.server_state, r.outcome, r.sent_time, r.received_time,"
-    " r.report_deadline, r.cpu_time, w.rsc_fpops_est, r.elapsed_time, r.create_time, w.name"
+    " r.report_deadline, r.cpu_time, w.rsc_fpops_est, r.elapsed_time, r.exit_status,"
+    " r.create_time, w.name"
     " FROM result r STRAIGHT_JOIN workunit w ON w.id = r.workunitid WHERE LOCATE(%s, r.name)"
 )
 

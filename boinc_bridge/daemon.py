@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from boinc_bridge.doctor import preflight
 from boinc_bridge.fleet import BoincFleet
 from boinc_bridge.options import Names, Options
 from boinc_bridge.project import Project
+from boinc_bridge.traffic import Traffic
 from boinc_bridge.workspace import has_run_in
 from generator import FleetError, Jobs, State
 from generator.loop.group import Group
@@ -37,23 +39,29 @@ def run_daemon(
 
     Without an `interval`, it does one tick's work.
     """
-    is_new = not has_run_in(project)
+    is_new, traffic = not has_run_in(project), Traffic(project)
 
     def open_fleet(store: StudyWriter) -> BoincFleet:
         def find_jobs(ids: Ints) -> Jobs:
             return store.jobs(schema.jobs.c.id.in_(ids.tolist()))
 
         names = _names(store, options)
-        return BoincFleet(store.spec, project, options, names, store.revisions, find_jobs)
+        return BoincFleet(store.spec, project, options, names, store.revisions, find_jobs, traffic)
 
     def start(path: Path) -> Service:
-        spec, health = files.load(path), Health(interval)
+        spec = files.load(path)
 
         def open_store(*, create: bool) -> StudyWriter:
             if create:
-                preflight(spec, project, options)
+                preflight(spec, project, options, confirm=plan.confirm)
             return files.claim(path, create=create)
 
+        def why_unsent(waiting: int) -> str | None:
+            assert service.store
+            mark = _names(service.store, options).mark
+            return traffic.why_unsent[mark](waiting, time.time())
+
+        health = Health(interval, why_unsent)
         service = Service(open_store, open_fleet, plan, health=health)
         try:
             service.open()
@@ -64,7 +72,7 @@ def run_daemon(
             health.fail(str(error), NO_STORE)
         return service
 
-    with closing(Group(files, start)) as group:
+    with closing(traffic), closing(Group(files, start)) as group:
         timer = Timer(group, lambda: stop.is_set() or project.stopped)
         if interval is None:
             timer.run_once()

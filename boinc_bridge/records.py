@@ -33,6 +33,7 @@ from specs.files import read_bytes
 from specs.text import decode
 
 _SUCCESS, _NO_REPLY = 1, 4
+_NOT_STARTED_BY_DEADLINE = 200
 _RECORDED_COLUMNS = Copy._fields[: Copy._fields.index("rsc_fpops_est")]
 # No index leads to recent results, so a start looks through this many of the newest.
 _RESULTS_LOOKED_BACK = 200_000
@@ -57,16 +58,31 @@ def _records(
         )
 
     over = [copy for copy in over if copy.sent_time]
-    # A late report overwrites the outcome "no reply".
-    late = {c for c in over if c.outcome == _NO_REPLY or c.received_time > c.report_deadline}
+    late = set(filter(_is_late, over))
     return Records(
         requests,
         distributed(sent),
         distributed(c for c in over if c.outcome == _SUCCESS and c not in late),
         TimeOuts.of(
-            (c.id, c.rsc_fpops_est, c.sent_time, c.report_deadline) for c in over if c in late
+            (
+                c.id,
+                c.rsc_fpops_est,
+                c.sent_time,
+                min(c.report_deadline, c.received_time or math.inf),
+            )
+            for c in over
+            if c in late
         ),
         queue,
+    )
+
+
+def _is_late(copy: Copy) -> bool:
+    """A late report overwrites "no reply", and a client drops a copy before any grace is over."""
+    return (
+        copy.outcome == _NO_REPLY
+        or copy.received_time > copy.report_deadline
+        or copy.exit_status == _NOT_STARTED_BY_DEADLINE
     )
 
 

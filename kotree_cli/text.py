@@ -155,6 +155,7 @@ def status_text(status: "Status") -> str:
         "checks run": status.checked,
         "held": status.held,
         "from bad hosts": status.withdrawn,
+        "copies stopped": status.stops,
         "app version": status.version,
     }
     rows += [(label, value) for label, value in if_any.items() if value]
@@ -175,7 +176,9 @@ def status_text(status: "Status") -> str:
         lines.append(f"{status.past_deadline:.1%} of recent copies missed their deadline.")
     if status.spec_changes:
         lines += ["The spec's latest edit:", *(f"  {change}" for change in status.spec_changes)]
-    if status.paused:
+    if status.closed:
+        lines.append("It is closed, and makes no more jobs.")
+    elif status.paused:
         lines.append("It is paused, until: kotree resume")
     lines += [f"It needs a person: {problem}" for problem in status.problems]
     return "\n".join(lines)

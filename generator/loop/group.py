@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from generator.batches import State
 from generator.loop.loop import Loop, Tick
 from generator.loop.service import Service
+from generator.loop.sharing import Sharing
 from generator.store.spec_files import SpecFiles
 from specs import KotreeError
 
@@ -42,6 +44,7 @@ class Group:
     def __init__(self, files: SpecFiles, start: Callable[[Path], Service]) -> None:
         self._files, self._start = files, start
         self._members = [_Member(path) for path in files.paths]
+        self._sharing = Sharing()
         self.has_backlog = False
 
     @property
@@ -76,7 +79,7 @@ class Group:
 
     def _step(self, member: _Member) -> None:
         service = member.service = member.service or self._start(member.path)
-        service.step(self._on_tick)
+        service.step(partial(self._tick, member.path))
         member.error = None
         if service.is_done:
             service.finish()
@@ -104,8 +107,13 @@ class Group:
                 member.service, member.error = None, error
                 member.start_at = time.monotonic() + _RESTART_SECONDS
 
-    def _on_tick(self, tick: Tick, loop: Loop) -> None:
-        self.has_backlog |= max(len(tick.outcomes), tick.submitted) >= _BACKLOG
+    def _tick(self, path: Path, loop: Loop) -> None:
+        is_alone = len(self._files.paths) == 1
+        # Among others, a loop's first tick does little more than find out what it wants.
+        is_first = not is_alone and loop not in self._sharing
+        share = 1 if is_alone else self._files.share(path)
+        tick = self._sharing.tick(loop, share, time.time(), is_alone=is_alone)
+        self.has_backlog |= is_first or max(len(tick.outcomes), tick.submitted) >= _BACKLOG
         if len(tick.outcomes) or tick.submitted:
             _log_tick(tick, loop)
 

@@ -15,7 +15,7 @@ from generator.loop.loop import Loop, Tick
 from generator.loop.plan import Plan
 from generator.store import controls
 from generator.store.database import StoreError
-from generator.store.writer import NO_STORE, Store
+from generator.store.writer import NO_STORE, Store, StudyWriter
 from specs import InputError
 
 _MOST_INTERVALS, _LONGEST_WAIT = 30, 300
@@ -83,21 +83,21 @@ class Service:
     ) -> None:
         """Ticks and waits in turn, until the plan is done or it should stop."""
         while not should_stop():
-            self.step(on_tick)
+            self.step(lambda loop: on_tick(loop.tick(), loop))
             if self.is_done:
                 break
             wait()
         self.finish()
 
-    def step(self, on_tick: Callable[[Tick, Loop], None]) -> None:
-        """One tick, unless it is waiting out an outage. It raises what a retry cannot mend."""
+    def step(self, tick: Callable[[Loop], None]) -> None:
+        """Calls `tick`, unless it is waiting out an outage. Raises what a retry cannot mend."""
         health = self._health
         if health and health.is_backing_off:
             return
         try:
             loop = self.open()
             self._end_if_closed(loop)
-            on_tick(loop.tick(), loop)
+            tick(loop)
             self._fleet.clean_up(for_good=loop.remaining == 0)
             if health:
                 health.report(loop, self.store)
@@ -149,10 +149,17 @@ class Health:
     """How an unattended loop is doing: said once in the log, and stored for `status --check`.
 
     `interval` is the time between ticks in seconds. With None there is one go, and no second try.
+    `why_unsent(waiting)` says why the jobs that wait do not leave, if they do not.
     """
 
-    def __init__(self, interval: float | None) -> None:
-        self.interval = interval
+    def __init__(
+        self,
+        interval: float | None,
+        why_unsent: Callable[[int], str | None] = lambda waiting: None,
+    ) -> None:
+        self.interval, self._why_unsent = interval, why_unsent
+        self._unsent: str | None = None
+        self._looked_at = -math.inf
         self._said: set[str] = set()
         self._wait, self._retry_at = 0.0, -math.inf
         self._beaten_at = -math.inf
@@ -170,6 +177,10 @@ class Health:
     def report(self, loop: Loop, store: Store) -> None:
         """Called after a tick that went through."""
         is_done = loop.remaining == 0
+        if store and (
+            is_done or self._unsent or time.monotonic() >= self._looked_at + _BEAT_SECONDS
+        ):
+            self._watch_queue(0 if is_done else loop.supply.queue.jobs, store)
         if loop.canaries_died:
             self._complain("no canary gave a readable result; fix the cause and restart", store)
         else:
@@ -181,7 +192,7 @@ class Health:
                 store.set_controls(heartbeat_due=None, trouble=None, assessment=self._assessment)
             else:
                 self._beat(store, None)
-        if is_done:
+        if is_done and not loop.schedule.has_ended:
             _log.info("every job is done")
 
     def fail(self, trouble: str, store: Store) -> None:
@@ -194,6 +205,18 @@ class Health:
     def die(self, cause: str, store: Store) -> None:
         with suppress(StoreError):
             self._beat(store, f"it stopped, since {cause}")
+
+    def _watch_queue(self, waiting: int, store: StudyWriter) -> None:
+        problem, now = self._why_unsent(waiting), time.monotonic()
+        if bool(problem) == bool(self._unsent) and now < self._looked_at + _BEAT_SECONDS:
+            return
+        if problem != controls.why_unsent(store):
+            controls.set_why_unsent(store, problem)
+        if problem and not self._unsent:
+            _log.warning("jobs stay unsent: %s", problem)
+        elif self._unsent and not problem:
+            _log.info("jobs are no longer stuck in the queue")
+        self._unsent, self._looked_at = problem, now
 
     def _complain(self, trouble: str, store: Store, advice: str = "") -> None:
         # Counts and ids vary from one try to the next.

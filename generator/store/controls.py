@@ -72,3 +72,13 @@ def refuse_if_closed(stored: StudyReader) -> None:
         raise InputError(
             f"the study '{stored.name}' is closed for good; start another with --study NAME"
         )
+
+
+def why_unsent(stored: StudyReader) -> str | None:
+    with stored.database.transaction() as connection:
+        return next(iter(notes.read(connection, stored.id, Note.UNSENT)), None)
+
+
+def set_why_unsent(stored: StudyReader, problem: str | None) -> None:
+    with stored.database.transaction(write=True) as connection:
+        notes.write(connection, stored.id, Note.UNSENT, [printable(problem)] if problem else [])

@@ -1,5 +1,7 @@
 """Which stored study each spec file stands for."""
 
+import logging
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -17,6 +19,9 @@ from generator.store.schema import studies
 from generator.store.spec_changes import is_same_study
 from generator.store.writer import StudyWriter
 from specs import InputError, KotreeError, Spec
+
+_SETTLING_SECONDS = 1
+_log = logging.getLogger(__name__)
 
 
 class _Stored(NamedTuple):
@@ -49,6 +54,7 @@ class SpecFiles:
         self._names = dict(self._given)
         _check_distinct(self._names)
         self._specs: dict[Path, Spec] = {}
+        self._shares: dict[Path, tuple[object, float]] = {}  # with the file's version
         errors = []
         for path in paths:
             try:
@@ -64,6 +70,30 @@ class SpecFiles:
         """Reads the file as it is now."""
         self._specs[path] = spec_to_continue(path, self._address, self._names.get(path))
         return self._specs[path]
+
+    def share(self, path: Path) -> float:
+        """The file's `@share` as it is now, or as it was when the file could last be read."""
+        seen, share = self._shares.get(path, (None, self._specs[path].share))
+        try:
+            status = path.stat()
+        except OSError:
+            return share
+        version = status.st_mtime_ns, status.st_size, status.st_ino
+        # A file that was written this moment may be only half there.
+        if version == seen or abs(time.time() - status.st_mtime) < _SETTLING_SECONDS:
+            return share
+        try:
+            spec = spec_to_continue(path, self._address, self._names.get(path))
+        except InputError as error:
+            _log.warning("its share stays %g: %s", share, str(error).partition("\n")[0])
+        else:
+            if spec.share != share:
+                _log.info("its share is now %g, and was %g", spec.share, share)
+            if not is_same_study(self._specs[path].text, spec.text):
+                _log.info("edits of %s, apart from @share, take effect at the next start", path)
+            share = spec.share
+        self._shares[path] = version, share
+        return share
 
     def label(self, path: Path) -> str:
         """The study's name, or the file's until that is known."""

@@ -6,37 +6,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 
-from generator.batches import Purpose, State
+from generator.batches import State
 from generator.store import controls, requests, spec_history, ticks, trust
 from generator.store.controls import Controls
 from generator.store.reader import LATEST_OUTCOME, StudyReader
-from generator.store.schema import jobs, outcomes, votes
+from generator.store.schema import jobs, outcomes
 from generator.store.summaries import StudySummary
 from generator.store.ticks import TickSample
-from generator.trust.checks import Verdict
-from specs.arrays import Floats
+from generator.views.lengths import (
+    LengthAccuracy,
+    count_stops,
+    length_accuracy,
+    read_recent_lengths,
+)
 
 _RECENT_OUTCOMES = 10_000
 _REASONS_SHOWN = 5
 _LATEST_OUTCOMES, _FEW = 500, 5
 _TOLERATED_SET_ASIDE = 0.2
-_FEWEST_LENGTHS = 10
 # Up to this many outcomes, a replay is quick.
 _SMALL_STUDY = 5000
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class LengthAccuracy:
-    """An error is the median factor between an estimate and the CPU time: 1 is exact."""
-
-    jobs: int
-    error: float
-    error_of_a_constant: float  # the best one in hindsight
-    over_upper_length: float  # a share, which deadlines assume to be 0.05
 
 
 @dataclass(frozen=True)
@@ -59,20 +51,12 @@ class Status:
     last_outcome: float | None  # Unix time, or seconds into an emulation
     reasons: dict[str, int]  # the commonest among recent outcomes that did not succeed
     lengths: LengthAccuracy | None
+    stops: int  # copies that hosts stopped at their time limit, also of jobs that then succeeded
     past_deadline: float | None  # the share of copies, in the daemon's latest assessment
     paused: bool  # by a person
+    closed: bool
     spec_changes: list[str]  # in its latest edit
     problems: list[str]  # that need a person
-
-
-def count_held(stored: StudyReader) -> int:
-    query = sa.select(sa.func.count()).where(
-        votes.c.study_id == stored.id,
-        votes.c.verdict == Verdict.PENDING.value,
-        votes.c.job_id == votes.c.original,
-    )
-    with stored.database.transaction() as connection:
-        return connection.execute(query).scalar_one()
 
 
 def read_status(stored: StudyReader) -> Status:
@@ -89,8 +73,10 @@ def read_status(stored: StudyReader) -> Status:
         sa.func.max(outcomes.c.received),
         count.filter(stored.is_from_bad_host()),
     )
-    orders, problems, held = controls.read(stored), read_problems(stored), count_held(stored)
-    lengths, fleet = read_length_accuracy(stored), orders.assessment
+    orders, problems, held = controls.read(stored), read_problems(stored), trust.count_held(stored)
+    closed = controls.is_closed(stored)
+    lengths, fleet = length_accuracy(read_recent_lengths(stored)), orders.assessment
+    stops = count_stops(stored)
     ended = fleet["timed_out"] + fleet["returned"] if fleet else 0
     with stored.database.transaction() as connection:
         states = dict(connection.execute(by_state.group_by(jobs.c.state)).all())
@@ -117,15 +103,25 @@ def read_status(stored: StudyReader) -> Status:
             requested=requested,
             version=orders.app_version,
             lengths=lengths,
+            stops=stops,
             past_deadline=fleet["timed_out"] / ended if fleet and ended else None,
             paused=orders.paused,
+            closed=closed,
             spec_changes=spec_history.latest_changes(connection, stored.id),
             problems=problems,
         )
 
 
 def read_problems(stored: StudyReader) -> list[str]:
-    return [*_of_daemon(controls.read(stored)), *_of_results(stored)]
+    """A closed study has none."""
+    if controls.is_closed(stored):
+        return []
+    orders, unsent = controls.read(stored), controls.why_unsent(stored)
+    problems = [*_of_daemon(orders), *_of_results(stored)]
+    # A daemon that is stopped or in trouble has not looked lately.
+    if unsent and not (orders.paused or orders.trouble or orders.seconds_overdue()):
+        problems.append(f"its jobs stay unsent: {unsent}")
+    return problems
 
 
 def _of_daemon(orders: controls.Controls) -> Iterator[str]:
@@ -155,37 +151,6 @@ def _of_results(stored: StudyReader) -> Iterator[str]:
         yield f"{len(aside)} of the last {len(back)} results were set aside: {aside[0].reason}"
     elif len(back) > _FEW and all(row.state < State.SUCCEEDED for row in back):
         yield f"none of the last {len(back)} jobs succeeded: {back[0].reason}"
-
-
-def read_length_accuracy(stored: StudyReader) -> LengthAccuracy | None:
-    return length_accuracy(read_recent_lengths(stored))
-
-
-def read_recent_lengths(stored: StudyReader) -> Floats:
-    """A row for each recent success that counts: its actual, expected and upper flops."""
-    reference = stored.spec.reference_speed
-    flops = outcomes.c.cpu_time * sa.func.coalesce(outcomes.c.host_speed, reference)
-    its_job = sa.and_(jobs.c.study_id == outcomes.c.study_id, jobs.c.id == outcomes.c.job_id)
-    query = (
-        sa.select(flops, jobs.c.expected_flops, jobs.c.upper_flops)
-        .join(jobs, its_job)
-        .where(outcomes.c.study_id == stored.id, outcomes.c.state == State.SUCCEEDED)
-        .where(flops > 0, jobs.c.purpose != Purpose.IMPORT, ~stored.is_withdrawn())
-        .where(outcomes.c.number >= stored.outcome_count() - _RECENT_OUTCOMES)
-        .order_by(outcomes.c.number)
-    )
-    with stored.database.transaction() as connection:
-        return np.array([tuple(row) for row in connection.execute(query)]).reshape(-1, 3)
-
-
-def length_accuracy(rows: Floats) -> LengthAccuracy | None:
-    if len(rows) < _FEWEST_LENGTHS:
-        return None
-    actual, expected, upper = np.log(rows).T
-    error, constant = (
-        float(np.exp(np.median(np.abs(actual - guess)))) for guess in (expected, np.median(actual))
-    )
-    return LengthAccuracy(len(rows), error, constant, float(np.mean(actual > upper)))
 
 
 @dataclass(frozen=True)
@@ -248,7 +213,7 @@ def read_state(stored: StudyReader) -> StudyState:
     rulings = trust.read_rulings(stored)
     return StudyState(
         outcomes=stored.outcome_count(),
-        held=count_held(stored),
+        held=trust.count_held(stored),
         saved_summary=summary,
         orders=orders,
         latest=ticks.latest(stored),
@@ -267,9 +232,6 @@ def read_ruled_hosts(stored: StudyReader) -> list[RuledHost]:
     ruled = trust.read_rulings(stored)
     if not ruled:
         return []
-    lost = votes.c.study_id == stored.id, votes.c.verdict == Verdict.OUTVOTED.value
-    query = sa.select(votes.c.host, sa.func.count()).where(*lost).group_by(votes.c.host)
-    with stored.database.transaction() as connection:
-        outvoted = dict(connection.execute(query).all())
+    outvoted = {tally.host: tally.outvoted for tally in trust.tallies(stored)}
     hosts = (RuledHost(host, str(ruling), outvoted.get(host, 0)) for host, ruling in ruled.items())
     return sorted(hosts, key=lambda each: (-each.outvoted, each.host))

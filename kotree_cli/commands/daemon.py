@@ -90,7 +90,7 @@ def daemon(
         if dry_run:
             count = min(limit for limit in (unsent or _DRY_RUN_JOBS, jobs, canary) if limit)
             for spec in map(files.load, files.paths):
-                preflight(spec, project, options)
+                preflight(spec, project, options, confirm=confirm)
                 first_jobs = Study(
                     spec, policy or DEFAULT_POLICY, 1 if seed is None else seed, sampler=sampler
                 ).ask(count)

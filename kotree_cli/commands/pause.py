@@ -9,5 +9,6 @@ def pause(db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None) -> No
     from generator.store.reader import StudyReader
 
     with StudyReader.open(db, study) as stored:
+        controls.refuse_if_closed(stored)
         controls.pause(stored)
     print(f"The study {stored.name} is paused from its next tick, until: kotree resume")

@@ -9,6 +9,7 @@ def resume(db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None) -> N
     from generator.store.reader import StudyReader
 
     with StudyReader.open(db, study) as stored:
+        controls.refuse_if_closed(stored)
         before = controls.read(stored)
         controls.resume(stored)
     paused = before.paused or before.alarm

@@ -56,11 +56,13 @@ def run(
         from generator.loop.plan import Plan
         from generator.loop.service import Service
         from generator.store.continuing import spec_to_continue
+        from generator.store.spec_files import default_name
         from generator.store.writer import StudyWriter
         from specs.inputs import InputFiles
         from specs.warnings import spec_warnings
 
         spec = spec_to_continue(spec_file, db, study)
+        study = study or default_name(spec_file, db, spec)
         for warning in spec_warnings(spec, InputFiles(spec)):
             _log.warning("%s", warning)
         workers = workers or flags.core_count()
@@ -74,7 +76,8 @@ def run(
         plan = Plan(jobs=jobs, each_case=each_case, stop=ending, give_up=True)
         with closing(Service(claim, lambda _: fleet, plan)) as service:
             loop = service.open()
-            if loop.remaining == 0 and not loop.schedule.stopped_because:
+            is_over = loop.schedule.stopped_because or loop.schedule.has_ended
+            if loop.remaining == 0 and not is_over:
                 _log.info("these jobs have already run; raise --jobs to search on")
             run_locally(service, fleet, stop)
             if loop.schedule.search.used_up:

@@ -6,8 +6,9 @@ from generator.store.reader import StudyReader
 from generator.store.summaries import StudySummary, Use
 from generator.store.ticks import read_ticks
 from generator.views.effects import fit_effects
+from generator.views.lengths import read_recent_lengths
 from generator.views.sample import read_sample
-from generator.views.status import StudyState, read_recent_lengths, read_ruled_hosts
+from generator.views.status import StudyState, read_ruled_hosts
 from kotree_cli import text
 from kotree_cli.pages import Block, Facts, Notice, Page, Text
 from kotree_cli.reports.axes import goal_title

@@ -1,12 +1,17 @@
 """One daemon with several specs."""
 
+import os
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from generator.store.reader import study_names
+from generator.store.spec_files import SpecFiles
 from tests.support.command import kotree, kotree_json
+from tests.support.fleets import run_on_hosts
+from tests.support.scheduler import log_requests, request
 from tests.support.studies import BOWL
 
 SPEC = BOWL + "@command sweep {x} {y}\n"
@@ -79,3 +84,60 @@ def test_a_spec_that_breaks_stops_only_its_own_study_and_is_reported(project, ti
     assert (tick("ab", "--unsent", 5).code, units_by_study(project)) == (2, [3, 5])
     check = kotree("status", "--check").out
     assert (check.startswith("a: "), "@goal" in check, "b: " in check) == (True, True, False)
+
+
+def test_jobs_are_made_by_share_and_an_edit_of_it_is_no_revision(project, tick, caplog):
+    edit("b", "@share 4\n")
+    assert (tick("ab", "--unsent", 40).code, units_by_study(project)) == (0, [10, 40])
+    edit("a", "\n@share 2\n@bundle 1\n")
+    assert (tick("a", "--unsent", 10).code, "learned again" in caplog.text) == (0, False)
+
+
+def test_a_share_is_read_again_but_not_from_a_half_saved_file():
+    path = Path("a.kotree")
+
+    def share_after(text, age):
+        path.write_text(text)
+        os.utime(path, (time.time() - age,) * 2)
+        return files.share(path)
+
+    path.write_text(SPEC + "@share 3")
+    files = SpecFiles([path], "kotree.db", None)
+    assert share_after(SPEC + "@share 2", age=0) == 3  # of "@share 25", perhaps
+    assert share_after(SPEC + "@share 25", age=5) == 25
+    assert [share_after(text, age=5) for text in ("", SPEC[:20], SPEC + "@share 0")] == [25] * 3
+    path.unlink()
+    assert (files.share(path), share_after(SPEC, age=5)) == (25, 1)
+
+
+def test_a_closed_study_takes_in_what_hosts_have_and_makes_no_more(project, tick, caplog):
+    tick("a")
+    project.transition()
+    project.send(project.units()[0])
+    assert (kotree("pause").code, kotree("close").code, tick("ab").code) == (0, 0, 0)
+    assert (len(project.units("error_mask = 16")), units_by_study(project)) == (2, [3, 3])
+    project.transition()
+    run_on_hosts(project)
+    for _ in range(2):
+        assert (tick("ab").code, units_by_study(project)) == (0, [3, 6])
+    status = kotree_json("status", "--study", "sweep")
+    assert (status["closed"], status["open"], status["abandoned"]) == (True, 0, 2)
+    assert "sweep: the study 'sweep' is closed, so it makes no more jobs" in caplog.text
+    assert "is closed for good" in kotree("resume", "--study", "sweep").err
+    assert len(list((project.directory / "templates").glob("kotree_*_out"))) == 1
+
+
+def test_a_check_reports_jobs_that_stay_unsent_until_one_leaves_or_it_is_closed(project, tick):
+    tick("a")
+    project.transition()
+    project.sql("UPDATE workunit SET transition_time = UNIX_TIMESTAMP() + 3600")
+    project.sql("UPDATE result SET create_time = UNIX_TIMESTAMP() - 1200")
+    log_requests(project, *[request(sent=["theirs_1"])] * 3)
+    tick("a")
+    check = kotree("status", "--check")
+    assert (check.code, "for 20 minutes" in check.out, "--allapps" in check.out) == (1, True, True)
+    project.sql("UPDATE result SET server_state = 4, sent_time = UNIX_TIMESTAMP() LIMIT 1")
+    assert (tick("a").code, kotree("status", "--check").code) == (0, 0)
+    project.sql("UPDATE workunit SET transition_time = UNIX_TIMESTAMP() - 1200")
+    assert (tick("a").code, "transitioner" in kotree("status", "--check").out) == (0, True)
+    assert (kotree("close").code, kotree("status", "--check").code) == (0, 0)

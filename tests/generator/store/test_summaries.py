@@ -14,7 +14,8 @@ from generator.store.summaries import Progress, Use
 from generator.store.ticks import Copies, TickSample
 from generator.store.trust import distrust
 from generator.store.writer import StudyWriter
-from generator.views.status import read_recent_lengths, read_state
+from generator.views.lengths import read_recent_lengths
+from generator.views.status import read_state
 from specs import parse_spec
 from tests.support.crowd import Crowd, run
 from tests.support.fleets import ScriptedFleet
