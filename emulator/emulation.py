@@ -1,7 +1,7 @@
-"""One study on one emulated project, under the loop that the daemon runs."""
+"""Studies on one emulated project, under the loop that the daemon runs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from emulator.fleet import EmulatedFleet, SupplyLog, Totals
 from generator import State
 from generator.engine import StudyEngine
-from generator.loop.loop import Loop
+from generator.loop.loop import Loop, Tick
 from generator.loop.plan import Plan
+from generator.loop.sharing import Sharing
 from generator.store.writer import NO_STORE, Store
 from specs.arrays import Floats
 
@@ -73,6 +74,37 @@ class Emulation:
         return self.supply[times >= min(WARM_UP, times[-1] / 2)]
 
 
+class Run:
+    """A study's loop on its fleet, and what the ticks have shown."""
+
+    def __init__(
+        self, study: StudyEngine, fleet: EmulatedFleet, plan: Plan, store: Store = NO_STORE
+    ) -> None:
+        self.fleet, self.loop = fleet, Loop(study, fleet, plan, store)
+        self._losses: list[Floats] = []
+        self._checks: list[Floats] = []
+        self._supply: list[SupplyLog] = []
+
+    def note(self, tick: Tick) -> None:
+        outcomes = tick.outcomes
+        scored = (outcomes.states == State.SUCCEEDED) | (outcomes.at_least_flops > 0)
+        self._losses.append(tick.losses[scored & ~np.isnan(tick.losses)])
+        self._checks.append(outcomes.cpu_time[outcomes.states == State.CHECKED])
+        self._supply.append(self.fleet.supply())
+
+    def result(self) -> Emulation:
+        return Emulation(
+            self.fleet.totals(),
+            _trust(
+                np.concatenate(self._checks), self.fleet.liars(), self.loop.trust.scores.ignored
+            ),
+            np.concatenate(self._losses),
+            self.loop.schedule.held_back,
+            self.fleet.median_limit_ratio(),
+            SupplyLog.join(self._supply),
+        )
+
+
 def emulate(
     study: StudyEngine,
     fleet: EmulatedFleet,
@@ -84,28 +116,30 @@ def emulate(
     on_tick: Callable[[float], None] | None = None,
 ) -> Emulation:
     """Runs for `seconds`, or until the plan is done."""
-    loop = Loop(study, fleet, replace(plan, seconds=seconds), store)
-    losses, supply, checks = [], [], []
+    run = Run(study, fleet, replace(plan, seconds=seconds), store)
+    return emulate_together([run], seconds, tick=tick, on_tick=on_tick)[0]
+
+
+def emulate_together(
+    runs: Sequence[Run],
+    seconds: float,
+    *,
+    tick: float = TICK,
+    on_tick: Callable[[float], None] | None = None,
+) -> list[Emulation]:
+    """The studies are on one project, and divide it by their shares as under one daemon."""
+    project, sharing, going = runs[0].fleet.project, Sharing(), list(runs)
     while True:
-        result = loop.tick()
-        outcomes = result.outcomes
-        scored = (outcomes.states == State.SUCCEEDED) | (outcomes.at_least_flops > 0)
-        losses.append(result.losses[scored & ~np.isnan(result.losses)])
-        checks.append(outcomes.cpu_time[outcomes.states == State.CHECKED])
-        supply.append(fleet.supply())
+        now = project.now()
+        for run in going:
+            loop, share = run.loop, run.loop.engine.spec.share
+            run.note(loop.tick() if len(runs) == 1 else sharing.tick(loop, share, now))
         if on_tick:
-            on_tick(fleet.now())
-        if fleet.now() >= seconds or loop.remaining == 0:
-            break
-        fleet.advance(min(tick, seconds - fleet.now()))
-    return Emulation(
-        fleet.totals(),
-        _trust(np.concatenate(checks), fleet.liars(), loop.trust.scores.ignored),
-        np.concatenate(losses),
-        loop.schedule.held_back,
-        fleet.median_limit_ratio(),
-        SupplyLog.join(supply),
-    )
+            on_tick(now)
+        going = [run for run in going if run.loop.remaining != 0]
+        if now >= seconds or not going:
+            return [run.result() for run in runs]
+        project.advance(min(tick, seconds - now))
 
 
 def _trust(check_seconds: Floats, liars: set[int], doubted: set[int]) -> TrustTotals:

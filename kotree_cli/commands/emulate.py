@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -12,10 +12,13 @@ from kotree_cli import flags, text
 from kotree_cli.answers import Remarks
 
 if TYPE_CHECKING:
+    from emulator.application import Application
     from emulator.emulation import Emulation
     from emulator.hosts import HostKinds
     from emulator.state import Settings
+    from generator.engine import StudyEngine
     from generator.forecasts.loading import ForecastFunction
+    from generator.store.writer import Store
     from specs import Spec
 
 _DEFAULT_HOSTS, _SAMPLE_JOBS = 1000, 200
@@ -23,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 def emulate(
-    spec_file: flags.SpecFile,
+    spec_files: flags.SpecFiles,
     model: Annotated[
         list[Path] | None,
         Option(
@@ -33,7 +36,7 @@ def emulate(
     hosts: flags.Hosts = None,
     project_dir: Annotated[
         Path | None,
-        Option("--project", metavar="DIR", help="Take the hosts and quotas of this project."),
+        Option("--project", metavar="DIR", help="Take the hosts and settings of this project."),
     ] = None,
     host_count: Annotated[
         int | None, Option(min=1, help="By default as many as were read, or 1000.")
@@ -56,6 +59,20 @@ def emulate(
     ] = 0,
     stay: Annotated[
         float | None, Option(metavar="DAYS", min=0.001, help="Mean time until a host leaves.")
+    ] = None,
+    gpus: Annotated[
+        float,
+        Option(metavar="SHARE", min=0, max=1, help="Hosts with a GPU, 50 times as fast as a core."),
+    ] = 0,
+    history: Annotated[
+        float | None,
+        Option(
+            metavar="TIMES",
+            min=0.001,
+            max=1000,
+            callback=flags.finite,
+            help="The app's earlier estimates were this many times too high.",
+        ),
     ] = None,
     constant_limit: Annotated[
         float | None,
@@ -91,23 +108,27 @@ def emulate(
     db: Annotated[
         str | None, Option(metavar="URL", help="Store the study, as <application>-emulated.")
     ] = None,
-    study: flags.NewStudy = None,
+    study: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another name for it, once for each spec.")
+    ] = None,
     policy: flags.Policy = None,
     sampler: flags.Sampler = None,
     seed: Annotated[int, Option(min=0, help="For the hosts and for the search.")] = 1,
     json: flags.Json = False,
 ) -> None:
-    """Rehearse a spec on an emulated BOINC project."""
-    import emulator.emulation
-    import emulator.truth
+    """Rehearse a spec on an emulated BOINC project.
+
+    Several specs divide the hosts' time by their @share. Every option holds for each study.
+    """
     from emulator.application import load_application
+    from emulator.builds import CPU_BUILD, GPU_BUILD
+    from emulator.emulation import Run, emulate_together
     from emulator.fleet import EmulatedFleet
     from emulator.hosts import published_hosts
     from emulator.project import Project
     from emulator.traces import read_traces
     from emulator.truth import mean_flops
     from emulator.volunteers import Population
-    from generator import NoBestError
     from generator.engine import StudyEngine
     from generator.forecasts.loading import load_forecasts, on_own_load
     from generator.lengths.sizing import ConstantLength
@@ -120,15 +141,19 @@ def emulate(
     from specs import InputError, limits, parse_spec
     from specs.files import read_text
 
+    if model and len(spec_files) > 1:
+        raise InputError("--model is for one spec; with several, put the formulas in each")
     # No job is run, so the program's input files need not be here.
-    spec = parse_spec(read_text(spec_file, limits.SETTINGS_BYTES), path=spec_file)
-    read = [spec_file, *files_of(spec), *(model or ()), hosts, *(availability or ())]
+    specs = [parse_spec(read_text(path, limits.SETTINGS_BYTES), path=path) for path in spec_files]
+    names = _names(spec_files, specs, study)
+    read = [*spec_files, *(model or ()), hosts, *(availability or ())]
+    read += [path for spec in specs for path in files_of(spec)]
     read += [project_dir / "config.xml"] if project_dir else []
     read += database_files(database_url(db).database or "") if db else []
     check_outputs([telemetry], read)
     if own_load:
-        spec = on_own_load(spec)
-    application = load_application(spec, model or ())
+        specs = [on_own_load(spec) for spec in specs]
+    applications = [load_application(spec, model or ()) for spec in specs]
     kinds, settings = _hosts_and_settings(hosts, project_dir)
     population = Population(
         host_count or (int(kinds.counts.sum()) if kinds else _DEFAULT_HOSTS),
@@ -138,78 +163,113 @@ def emulate(
         error_rate,
         liars,
         stay and 86400 * stay,
-    )
-    constant = (
-        ConstantLength(mean_flops(spec, application), constant_limit) if constant_limit else None
+        gpus,
     )
     seconds = 3600 * hours
-    ending = flags.read_stop(until_goal, cpu_hours, None, patience)
     plan = Plan(
         unsent=unsent,
         jobs=jobs,
         each_case=each_case,
+        seconds=seconds,
         max_deadline=flags.seconds_or_ever(max_deadline),
-        stop=ending,
+        stop=flags.read_stop(until_goal, cpu_hours, None, patience),
         caps=Caps(max_unsent, max_in_flight, max_daily),
         ahead_of=ahead_of,
         confirm=confirm,
         auto_pause=auto_pause,
     )
+    # Before any study is stored, since there may be too many hosts.
+    project = Project(population.draw(seconds, seed), settings, seed)
+    for app in dict.fromkeys(spec.application for spec in specs):
+        for build in (CPU_BUILD, GPU_BUILD) if gpus else (CPU_BUILD,):
+            project.add_build(app, build, history=history)
     with ExitStack() as stack:
-        store: Store = NO_STORE
         if not db and (each_case or (liars and confirm)):
             # The sweep's summary needs a store, and so does taking a liar's results back.
             db = str(Path(stack.enter_context(TemporaryDirectory(prefix="kotree-")), "kotree.db"))
-        # Before the study is stored, since there may be too many hosts.
-        fleet = EmulatedFleet(
-            spec, application, Project(population.draw(seconds, seed), settings, seed)
-        )
-        if db:
-            name = study or f"{spec.application}-emulated"
-            store = stack.enter_context(
-                StudyWriter.claim(db, spec, name, policy=policy, sampler=sampler, seed=seed)
-            )
-            if read_status(store).jobs:
-                raise InputError(
-                    f"the study '{name}' already has jobs; name a new one with --study"
+        runs, stores = [], []
+        for name, spec, application in zip(names, specs, applications, strict=True):
+            constant = None
+            if constant_limit:
+                constant = ConstantLength(mean_flops(spec, application), constant_limit)
+            store: Store = NO_STORE
+            if db:
+                store = stack.enter_context(
+                    StudyWriter.claim(db, spec, name, policy=policy, sampler=sampler, seed=seed)
                 )
-        forecasts = load_forecasts(spec, fleet.load)
-        search = StudyEngine(
-            spec, policy or DEFAULT_POLICY, seed, forecasts, sampler=sampler, constant=constant
-        )
-        _warn_of_what_boinc_ignores(spec, forecasts)
-        progress = stack.enter_context(text.progress_bar())
-        task = progress.add_task("hours", total=hours)
-        result = emulator.emulation.emulate(
-            search,
-            fleet,
-            seconds,
-            plan,
-            store=store,
-            tick=tick,
-            on_tick=lambda now: progress.update(task, completed=now / 3600),
-        )
-        try:
-            best = search.best()
-        except NoBestError as error:
-            _log.warning("%s", error)
-            best = None
-        constant_metrics = search.constant_metrics()
-        remarks = Remarks(None, None, text.constant_warnings(constant_metrics))
-        if store and best:
-            remarks = Remarks.read(store, best, constant_metrics)
+                if read_status(store).jobs:
+                    raise InputError(
+                        f"the study '{name}' already has jobs; name a new one with --study"
+                    )
+            forecasts = load_forecasts(spec, project.load)
+            search = StudyEngine(
+                spec, policy or DEFAULT_POLICY, seed, forecasts, sampler=sampler, constant=constant
+            )
+            _warn_of_what_boinc_ignores(spec, forecasts)
+            runs.append(Run(search, EmulatedFleet(spec, application, project), plan, store))
+            stores.append(store)
+        with text.progress_bar() as progress:
+            task = progress.add_task("hours", total=hours)
+            results = emulate_together(
+                runs,
+                seconds,
+                tick=tick,
+                on_tick=lambda now: progress.update(task, completed=now / 3600),
+            )
+        engines = [run.loop.engine for run in runs]
+        reports = list(map(_report, engines, stores, applications, results))
     if telemetry:
         with writing(telemetry) as file:
-            file.write(fleet.load.csv())
-    true_goal = best and emulator.truth.true_goal(search.spec, application, best.params)
-    if json:
-        answer = best and remarks.document(best, spec)
-        text.print_json(result.summary() | {"best": answer, "true_goal": true_goal})
-        return
-    print(_text(result))
-    if best:
-        print(*remarks.lines(best, spec), sep="\n")
-        print(f"By the model, the goal at the best settings is {text.number(true_goal)}.")
+            file.write(project.load.csv())
+    documents, texts = zip(*reports, strict=True)
+    if len(reports) == 1:
+        text.print_json(documents[0]) if json else print(texts[0])
+    elif json:
+        text.print_json({"studies": dict(zip(names, documents, strict=True))})
+    else:
+        print(*map("{}, on {}".format, names, texts), sep="\n\n")
+
+
+def _names(paths: list[Path], specs: "list[Spec]", given: list[str] | None) -> list[str]:
+    from specs import InputError
+
+    apps = [spec.application for spec in specs]
+    names = given or [
+        f"{app if apps.count(app) == 1 else path.stem}-emulated"
+        for app, path in zip(apps, paths, strict=True)
+    ]
+    if len(set(names)) != len(paths) or len(names) != len(paths):
+        raise InputError(
+            f"each of the {len(paths)} specs needs a name of its own, and they have "
+            f"{', '.join(names)}; give --study once for each, in their order"
+        )
+    return names
+
+
+def _report(
+    search: "StudyEngine", store: "Store", application: "Application", result: "Emulation"
+) -> tuple[dict[str, Any], str]:
+    """What became of one study, for --json and as text."""
+    from emulator.truth import true_goal
+    from generator import NoBestError
+
+    try:
+        best = search.best()
+    except NoBestError as error:
+        _log.warning("%s", error)
+        return result.summary() | {"best": None, "true_goal": None}, _text(result)
+    spec, constant_metrics = search.spec, search.constant_metrics()
+    remarks = Remarks(None, None, text.constant_warnings(constant_metrics))
+    if store:
+        remarks = Remarks.read(store, best, constant_metrics)
+    truth = true_goal(spec, application, best.params)
+    lines = [
+        _text(result),
+        *remarks.lines(best, spec),
+        f"By the model, the goal at the best settings is {text.number(truth)}.",
+    ]
+    answer = {"best": remarks.document(best, spec), "true_goal": truth}
+    return result.summary() | answer, "\n".join(lines)
 
 
 def _warn_of_what_boinc_ignores(spec: "Spec", forecasts: "dict[str, ForecastFunction]") -> None:
@@ -232,7 +292,7 @@ def _hosts_and_settings(
 
     kinds = read_hosts(hosts) if hosts else None
     if not project_dir:
-        return kinds, Settings()
+        return kinds, Settings(all_apps=True)
     from boinc_bridge.project import Project
     from boinc_bridge.records import active_hosts
 
@@ -243,6 +303,9 @@ def _hosts_and_settings(
     return kinds, Settings(
         jobs_per_request=int(project.number("max_wus_to_send") or Settings.jobs_per_request),
         daily_quota=int(project.number("daily_result_quota") or Settings.daily_quota),
+        all_apps=any(each.runs("feeder") and each.has("allapps") for each in project.commands),
+        one_result_per_user=project.flag("one_result_per_user_per_wu"),
+        grace=project.number("report_grace_period"),
     )
 
 

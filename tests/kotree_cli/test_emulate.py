@@ -18,6 +18,7 @@ from tests.support.processes import children, is_running
 from tests.support.reports import Document
 from tests.support.servers import wait_until
 
+BOWL = "@parameter x real [0 1]\n$time = 600; $m = 1 + ($x - 0.3)**2;\n@metric m\n@goal m\n"
 CAMPAIGN = """hours = 48
 host_count = 300
 seeds = [1, 2]
@@ -45,6 +46,20 @@ def test_the_starter_rehearses_and_stores_only_when_asked():
     assert "of emulation" in kotree("status", "--db", "e.db").out
     assert kotree(*arguments, "--db", "e.db").code == 2
     assert "CPU hours useful" in kotree(*arguments, "--policy", "san", "--constant-limit", 24).out
+
+
+def test_several_specs_divide_a_project_with_gpus_and_a_history():
+    for name, share in (("a", 1), ("b", 3)):
+        Path(name).write_text(f"{BOWL}@share {share}\n@bundle 2\n@initial_length 600 seconds")
+    arguments = ["emulate", "a", "b", "--hours", 12, "--host-count", 30, "--policy", "rnd"]
+    plain = kotree_json(*arguments)["studies"]
+    assert list(plain) == ["a-emulated", "b-emulated"]
+    assert plain["b-emulated"]["validated_jobs"] > 2 * plain["a-emulated"]["validated_jobs"] > 0
+    faster = kotree_json(*arguments, "--gpus", 0.5, "--history", 2)["studies"]["b-emulated"]
+    assert faster["validated_jobs"] > 3 * plain["b-emulated"]["validated_jobs"]
+    assert "b-emulated, on 30 hosts" in kotree(*arguments, "--hours", 1).out
+    assert "a name of its own" in kotree(*arguments, "--study", "x").err
+    assert "is for one spec" in kotree(*arguments, "--model", "a").err
 
 
 def test_a_rehearsal_from_python_is_the_commands():
@@ -131,6 +146,19 @@ def test_a_campaign_says_that_it_has_no_workers_and_that_it_lost_its_scheduler(d
         assert process.wait(120) == 1
     assert Path("log").read_text().endswith("run again to resume\n")
     assert "Traceback" not in Path("log").read_text()
+
+
+def test_a_trial_that_kills_its_workers_is_explained(dask, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    Path("c.toml").write_text(CAMPAIGN)
+    Path("dies.py").write_text(
+        "import os\ndef dask_setup(worker):\n"
+        "    worker.stream_handlers['compute-task'] = lambda **_: os._exit(1)"
+    )
+    dask("scheduler", "--port", "0")
+    dask("worker", "--nthreads", "1", "--no-nanny", "--preload", "dies.py")
+    finished = kotree("campaign", "c.toml", "--out", "o", "--scheduler", scheduler_address())
+    assert (finished.code, "a trial killed several workers" in finished.err) == (1, True)
 
 
 def test_a_campaigns_workers_end_when_it_is_killed():
