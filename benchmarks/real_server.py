@@ -4,7 +4,8 @@ It needs a new test project with <debug_send> and a trivial validator for the ap
 output template has <report_immediately/>. The program runs under the wrapper. It waits for the
 seconds in its first argument, not counting time suspended, and exits with its second. Three
 clients must be attached, with the cores below, 4 GFLOPS a core and their default preferences.
-Run each workload on a project of its own. The daemon takes no part.
+Run each workload on a project of its own, and on a machine with time to spare: clients back off if
+the first jobs are not ready within HEAD_START. The daemon takes no part.
 """
 
 import argparse
