@@ -13,6 +13,7 @@ import numpy as np
 
 from assessment import Queue, Records
 from boinc_bridge.archive import Archive
+from boinc_bridge.checks import CheckBars
 from boinc_bridge.collection import Collected, Collector
 from boinc_bridge.database import BoincDatabase, WorkUnit
 from boinc_bridge.options import Names, Options, jobs_in
@@ -27,6 +28,7 @@ from generator.batches import Replicas
 from generator.bundles import work_units
 from generator.fleet import Build, ManagedFleet, VolunteerFleet
 from generator.model.revisions import Revisions
+from generator.store import versions
 from specs import Spec
 from specs.arrays import Ints
 from specs.text import decode
@@ -36,8 +38,6 @@ _FILES_DELETED = 2
 _ACTIVE_SECONDS = 3 * 86400
 _USERS_SECONDS, _REREAD_SECONDS, _CLEANING_SECONDS = 60, 600, 3600
 _ENOUGH_USERS = 20
-# A check is kept from some users only so long, since the others may have left.
-_BAR_SECONDS = 3600
 # The wrapper looks at its task once a second, and so does the client.
 _OVERHEAD_SECONDS = 2.0
 _SHARED_INPUT = re.compile(rf"{SHARED_PREFIX}\w+")
@@ -109,7 +109,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         self._uses_statistics = not project.flag("rte_no_stats") and not is_buda
         self._can_bar = project.flag("one_result_per_user_per_wu") and not options.watch
         self._checks: Mapping[int, Collection[int]] = {}  # the users to avoid, by job
-        self._barred_until: dict[int, float] = {}  # by unit
+        self._bars = CheckBars(self._database, self._app)
         self._unexpanded: dict[int, Queue] = {}  # units that may have no results yet
         self._guessed: set[int] = set()  # those of them that a guess sized
         self._watched: dict[int, range] = {}  # each unit's jobs
@@ -149,7 +149,8 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
                 complaint = self._submitter.create(list(orders.values()), lock)
         # create_work can keep part of a failed batch, and can exit 0 having made nothing.
         created = self._database.work_units_named(orders)
-        self._bar_users(units + created)
+        if self._can_bar and self._checks:
+            self._bars.add(units + created, self._checks, self._users)
         for unit in created:
             check_arrived(unit, orders[unit.name].settings)
         self._track(units + created)
@@ -166,8 +167,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         self._lose(np.setdiff1d(jobs.ids, _jobs_of(units)).tolist())
         if self._can_bar:
             urgent = set(jobs.ids[jobs.urgent].tolist())
-            maybe_barred = (unit.id for unit in units if jobs_in(unit.name)[0] in urgent)
-            self._barred_until |= dict.fromkeys(maybe_barred, self.now() + _BAR_SECONDS)
+            self._bars.resume(unit for unit in units if jobs_in(unit.name)[0] in urgent)
 
     def collect(self) -> Outcomes:
         with _files_explained():
@@ -198,7 +198,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
             del self._without_unit[job]
         for unit in units:
             self._unexpanded.pop(unit.id, None)
-            self._barred_until.pop(unit.id, None)
+            self._bars.forget(unit)
             if self._watch and not unit.canonical_resultid:
                 self._awaiting_late_result.add(unit.id)
             else:
@@ -233,8 +233,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         if not self._uses_statistics:
             self._builds = [build._replace(results=0) for build in self._builds]
         version = max((build.version for build in self._builds), default=None)
-        name = None if version is None else f"{version // 100}.{version % 100:02}"
-        return Conditions(len(self._users) > 1, name)
+        return Conditions(len(self._users) > 1, None if version is None else versions.name(version))
 
     def builds(self) -> Sequence[Build]:
         """As of the last `conditions`."""
@@ -246,9 +245,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
 
     def clean_up(self, *, for_good: bool) -> None:
         """Deletes our shared inputs and output templates that no open unit names."""
-        if expired := [unit for unit, end in self._barred_until.items() if end < self.now()]:
-            self._database.lift_bars(expired)
-            self._barred_until = {u: t for u, t in self._barred_until.items() if u not in expired}
+        self._bars.lift_expired()
         if self._archive:
             with _files_explained():
                 self._archive.prune()
@@ -286,15 +283,6 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
                 row = rows[own[0]]
                 settings = {"delay_bound": jobs.deadlines[row], "min_quorum": jobs.quorums[row]}
                 check_arrived(unit, settings)
-
-    def _bar_users(self, units: list[WorkUnit]) -> None:
-        """Keeps checks from those who have run the job, if anybody else could take them."""
-        if not self._can_bar or not self._checks:
-            return
-        avoided = ((unit, self._checks.get(jobs_in(unit.name)[0], ())) for unit in units)
-        bars = [(unit, u) for unit, users in avoided if self._users - {*users} for u in users]
-        self._database.bar(self._app, bars)
-        self._barred_until |= {unit.id: self.now() + _BAR_SECONDS for unit, _ in bars}
 
     def _track(self, units: list[WorkUnit]) -> None:
         for unit in units:
