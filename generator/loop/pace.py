@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from assessment import Records
 from generator.batches import Jobs
 from generator.bundles import Bundling, WorkUnits, work_units
 from generator.fleet import VolunteerFleet
@@ -32,6 +33,7 @@ _MOST_DEADLINE_FACTOR = 1.5
 _SHORTEST_UNIT, _LONGEST_UNIT, _UNITS_PER_WAIT = 30, 600, 4
 _UNITS_PER_PLAN = 30
 _FIRST_UNITS_OUT, _OUT_PER_RESULT = 100, 0.5
+_UNITS_PER_IDLE_HOST = 50  # what a stock scheduler gives a core at one request
 _BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
 _SECONDS_TO_BEAR_OUT_A_GUESS = 600
 
@@ -44,7 +46,7 @@ class Pace:
         self._marks: deque[tuple[float, int]] = deque()  # times, and the results by then
         self._at_start = model.evidence.count
         self.first_lengths = FirstLengths(model)
-        self._units_made = 0
+        self._units_made = self._idle_requests = 0
         self._first_taken, self._guess_stands = math.inf, True
         self.wait = 0.0  # seconds
 
@@ -52,9 +54,11 @@ class Pace:
     def flops_per_second(self) -> float:
         return self.first_lengths.flops_per_second
 
-    def update(self, now: float, *, hosts_took_jobs: bool) -> None:
+    def update(self, now: float, records: Records) -> None:
         """Sets the fleet's bundling for this tick."""
-        self._first_taken = min(self._first_taken, now if hosts_took_jobs else math.inf)
+        self._first_taken = min(self._first_taken, now if len(records.sent) else math.inf)
+        refused = int(np.count_nonzero(records.requests.assigned_jobs == 0))
+        self._idle_requests += refused if records.idle_requests is None else records.idle_requests
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
         self.first_lengths.update()
         self.wait = _WAIT_SHARE * self._age(now)
@@ -76,7 +80,9 @@ class Pace:
         may_be_short = self.first_lengths.is_guess and self._guess_stands
         if self.wait >= LONGEST_WAIT or (is_long and not may_be_short):
             return math.inf
-        return _FIRST_UNITS_OUT * jobs_per_unit + _OUT_PER_RESULT * self._model.evidence.count
+        # Without short deadlines a few hosts can take all that is allowed, and leave the rest idle.
+        units = _FIRST_UNITS_OUT + _UNITS_PER_IDLE_HOST * self._idle_requests
+        return units * jobs_per_unit + _OUT_PER_RESULT * self._model.evidence.count
 
     def finish(self, jobs: Jobs, factor: float, *, are_checks: bool) -> Jobs:
         """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late."""

@@ -82,7 +82,7 @@ class Supply:
     def wanted(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         """How many jobs to add. Below zero if the queue is so overfull that some should go."""
         if self.pace:
-            self.pace.update(now, hosts_took_jobs=bool(len(self.records.sent)))
+            self.pace.update(now, self.records)
         if self._since is None and open_jobs:
             self._may_withdraw_from = now + _WATCHED_BEFORE_WITHDRAWING
         self.lacking = self._lacking(open_jobs, in_flight, capacity, now)
