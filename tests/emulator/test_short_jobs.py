@@ -1,5 +1,7 @@
 """Jobs of a fraction of a second, on three one-core clients, with the daemon's defaults."""
 
+import math
+
 from emulator.application import load_application
 from emulator.emulation import emulate
 from emulator.truth import true_goal
@@ -7,7 +9,7 @@ from generator import Outcomes, State
 from generator.engine import StudyEngine
 from generator.loop.plan import Plan
 from specs import parse_spec
-from tests.support.emulated import ALWAYS, STOCK, fleet_of, volunteers
+from tests.support.emulated import STOCK, fleet_of, volunteers
 
 # Shaped like zstd on 400 KB: a dearer strategy saves a tenth, and the rest a few percent each.
 SPEC = parse_spec("""
@@ -44,7 +46,9 @@ def best_of_local_jobs(count):
 
 
 def test_fifteen_minutes_reach_what_300_local_jobs_do_and_hosts_mostly_run_the_program():
-    fleet, study = fleet_of(SPEC, volunteers([ALWAYS] * 3), **STOCK), StudyEngine(SPEC)
+    # The clients start once the first jobs have reached the feeder. Any sooner, they back off.
+    hosts = volunteers([[(10, math.inf)]] * 3)
+    fleet, study = fleet_of(SPEC, hosts, **STOCK), StudyEngine(SPEC)
     totals = emulate(study, fleet, 900, Plan(confirm=True, auto_pause=True), tick=10).totals
     assert true_goal(SPEC, PROGRAM, study.best().params) <= 1.001 * best_of_local_jobs(300)
     assert totals.copies_stopped_at_limit == 0
