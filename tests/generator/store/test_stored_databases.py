@@ -18,6 +18,7 @@ from generator.store.writer import StudyWriter
 from generator.views.status import read_status
 from tests.support.crowd import Crowd, run
 from tests.support.keep_database import STORED, contents
+from tests.support.studies import exported
 
 FORMATS = sorted(path.name.partition(".")[0] for path in STORED.glob("*.db.gz"))
 
@@ -62,4 +63,8 @@ def test_it_opens_whole_and_goes_on(db, revision):
         crowd.submit(store.open_jobs(crowd.name, submitted=True))
         run(Loop(store.load(), crowd, Plan(unsent=20, jobs=400, confirm=True), store), crowd)
         status = read_status(store)
+        # A request runs again if it went to a host that does not count.
+        requested += sum(
+            (j["purpose"], j["state"]) == ("try", "withdrawn") for j in exported(store)
+        )
     assert (status.open, status.held, status.succeeded + status.failed) == (0, 0, 400 + requested)
