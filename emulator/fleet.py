@@ -206,6 +206,9 @@ class EmulatedFleet(VolunteerFleet):
             host_seconds=self._host_seconds - reported,
         )
 
+    def partly_sent(self) -> int:
+        return int(self._counts["partly_sent_jobs"])
+
     def conditions(self) -> Conditions:
         version = max(build.version for build in self.builds())
         return Conditions(len(self.project.volunteers) > 1, f"{version / 100:.2f}")

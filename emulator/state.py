@@ -75,7 +75,7 @@ QUEUE = _record(i4="first last")
 OWNER = _record(
     f8="queued_flops sent_flops busy_cpu useful_cpu redundant_cpu aborted_cpu failed_cpu "
     "host_seconds wall_seconds program_seconds",
-    i8="queued_jobs copies_sent copies_timed_out copies_stopped",
+    i8="queued_jobs partly_sent_jobs copies_sent copies_timed_out copies_stopped",
     i4="app",
     b1="reports_at_once has_runner",
 )

@@ -33,6 +33,8 @@ _MOST_RATIO = 1e4
 def set_unsent(owner: Record, unit: Record, unsent: int) -> None:
     owner.queued_flops += (unsent - unit.unsent) * unit.flops
     owner.queued_jobs += (int(unsent > 0) - int(unit.unsent > 0)) * unit.jobs
+    was_partly, is_partly = 0 < unit.unsent < unit.quorum, 0 < unsent < unit.quorum
+    owner.partly_sent_jobs += (int(is_partly) - int(was_partly)) * unit.jobs
     unit.unsent = unsent
 
 

@@ -189,6 +189,10 @@ class VolunteerFleet(Fleet):
         """Those that hosts can get now."""
         return ()
 
+    def partly_sent(self) -> int:
+        """How many of the last `records`' queued jobs wait only for a further user."""
+        return 0
+
     def replicas(self) -> Replicas | None:
         """For the jobs of the last `collect` of which several copies returned a result."""
         return None

@@ -56,7 +56,7 @@ class Pace:
 
     def update(self, now: float, records: Records) -> None:
         """Sets the fleet's bundling for this tick."""
-        self._first_taken = min(self._first_taken, now if len(records.sent) else math.inf)
+        self._first_taken = float(records.sent.sent.min(initial=self._first_taken))
         refused = int(np.count_nonzero(records.requests.assigned_jobs == 0))
         self._idle_requests += refused if records.idle_requests is None else records.idle_requests
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS

@@ -81,8 +81,6 @@ class Supply:
 
     def wanted(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         """How many jobs to add. Below zero if the queue is so overfull that some should go."""
-        if self.pace:
-            self.pace.update(now, self.records)
         if self._since is None and open_jobs:
             self._may_withdraw_from = now + _WATCHED_BEFORE_WITHDRAWING
         self.lacking = self._lacking(open_jobs, in_flight, capacity, now)
@@ -100,6 +98,8 @@ class Supply:
     def _lacking(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         records = self._fleet.records(now - DEFAULT_WINDOW if self._since is None else self._since)
         self._since, waiting = now, self._plan.unsent or capacity
+        if self.pace:
+            self.pace.update(now, records or Records())
         if records is None or (capacity is not None and records.queue is None):
             # The queue is unknown, so what the fleet has no room for is taken to wait.
             excess = in_flight - (capacity or 0)
@@ -147,6 +147,10 @@ class Supply:
         full = max(cpu_t, least * self.job_flops)
         target = max(self._paced_share(bundle) * cpu_t, least * self.job_flops)
         wanted = math.ceil((target - queued) / self.job_flops)
+        if isinstance(self._fleet, VolunteerFleet) and model.spec.quorum > 1:
+            # Where users are few, those who had the first copies would find nothing, and back off.
+            wanted = max(wanted, least - queue.jobs + self._fleet.partly_sent())
+            full += self._fleet.partly_sent() * self.job_flops
         may_withdraw = self.assessment.finished_flops_per_second and now >= self._may_withdraw_from
         if queued > _OVERFULL * full and may_withdraw:
             return -int(queue.jobs * (1 - full / queued))
