@@ -88,7 +88,7 @@ class Pace:
         """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late."""
         if self.first_lengths.is_guess:
             self.first_lengths.note_guess(float(jobs.expected_flops.mean()))
-        if (correction := self.first_lengths.correction) != 1 and not are_checks:
+        if (correction := self.first_lengths.correction) != 1:
             expected, upper = correction * jobs.expected_flops, correction * jobs.upper_flops
             bounds = jobs.bound_flops * (1 if self._model.spec.time_limit else max(correction, 1))
             jobs = replace(jobs, expected_flops=expected, upper_flops=upper, bound_flops=bounds)
