@@ -43,11 +43,13 @@ class Sharing:
         others = list(self._accounts.values())
         pacers = [other for other in others if other.sets_pace(now)]
         is_first = account is None
-        level, due, needed = _Level.of(pacers or others), math.inf, 0
+        level, due, needed = _Level.of(pacers or others), math.inf, 0.0
         if account:
             account.set_share(share, level)
             due = account.jobs_up_to(account.limit(pacers, now))
-            needed = account.dryness.least_out(now) - loop.in_flight
+            # Those that are held back keep their shares among themselves as they feed idle hosts.
+            held = min((other.reach for other in pacers if other.is_held), default=math.inf)
+            needed = min(account.dryness.least_out(now) - loop.in_flight, account.jobs_up_to(held))
             loop.supply.most_jobs = max(due, needed)
         else:
             account = _Account(loop, share, level, now)
@@ -128,6 +130,10 @@ class _Account:
     @property
     def orders_out(self) -> float:
         return self._in_flight * self.cost / self.share
+
+    @property
+    def is_held(self) -> bool:
+        return self._loop.supply.most_jobs < self._loop.supply.lacking
 
     @property
     def _is_measured(self) -> bool:

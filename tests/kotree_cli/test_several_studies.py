@@ -141,3 +141,10 @@ def test_a_check_reports_jobs_that_stay_unsent_until_one_leaves_or_it_is_closed(
     project.sql("UPDATE workunit SET transition_time = UNIX_TIMESTAMP() - 1200")
     assert (tick("a").code, "transitioner" in kotree("status", "--check").out) == (0, True)
     assert (kotree("close").code, kotree("status", "--check").code) == (0, 0)
+
+
+def test_run_adds_no_job_to_a_closed_study(caplog):
+    Path("r.kotree").write_text(BOWL + "@command echo error={x}\n")
+    assert (kotree("run", "r.kotree", "--jobs", 2).code, kotree("close").code) == (0, 0)
+    assert "It is closed" in kotree("run", "r.kotree", "--jobs", 9).out
+    assert (kotree_json("status")["jobs"], "raise --jobs" in caplog.text) == (2, False)
