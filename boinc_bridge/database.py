@@ -167,9 +167,15 @@ class BoincDatabase(Connection):
                 *(f"{unit.name}_not{user}", unit.id, app, unit.batch, user),
             )
 
-    def leave_out_of_speeds(self, work_units: Collection[int]) -> None:
-        """Their results earn credit as usual, and enter no average of a host or a version."""
-        self._for_keys("UPDATE result SET runtime_outlier = 1 WHERE workunitid IN %s", work_units)
+    def allow_for_guess(self, work_units: Collection[int], patience: int) -> None:
+        """Keeps their results out of hosts' and versions' speeds, and awaits each that long.
+
+        They earn credit as usual.
+        """
+        update = "UPDATE result SET {} WHERE workunitid IN %s AND {}"
+        self._for_keys(update.format("runtime_outlier = 1", "NOT runtime_outlier"), work_units)
+        later = f"report_deadline = GREATEST(report_deadline, sent_time + {patience})"
+        self._for_keys(update.format(later, "server_state + 0 = 4"), work_units)
 
     def lift_bars(self, work_units: Collection[int]) -> None:
         self._for_keys(f"DELETE FROM result WHERE workunitid IN %s AND {_IS_BAR}", work_units)

@@ -107,11 +107,12 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         )
         is_buda = "buda_app_name" in submitter.input_template.own
         self._uses_statistics = not project.flag("rte_no_stats") and not is_buda
+        self.can_be_patient = not options.watch
         self._can_bar = project.flag("one_result_per_user_per_wu") and not options.watch
         self._checks: Mapping[int, Collection[int]] = {}  # the users to avoid, by job
         self._bars = CheckBars(self._database, self._app)
         self._unexpanded: dict[int, Queue] = {}  # units that may have no results yet
-        self._guessed: set[int] = set()  # those of them that a guess sized
+        self._guessed: set[int] = set()  # open units that a guess sized
         self._watched: dict[int, range] = {}  # each unit's jobs
         self._awaiting_late_result: set[int] = set()
         self._without_unit: dict[int, tuple[State, str]] = {}  # by job
@@ -199,6 +200,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         for unit in units:
             self._unexpanded.pop(unit.id, None)
             self._bars.forget(unit)
+            self._guessed.discard(unit.id)
             if self._watch and not unit.canonical_resultid:
                 self._awaiting_late_result.add(unit.id)
             else:
@@ -213,10 +215,8 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
 
     def records(self, since: float) -> Records:
         """Units that await the transitioner count as queued, or its stall would cause a flood."""
-        expanded = self._database.expanded(self._unexpanded)
-        self._database.leave_out_of_speeds(self._guessed & expanded)
-        self._guessed &= self._unexpanded.keys() - expanded
-        for unit in expanded:
+        self._database.allow_for_guess(self._guessed, int(self.patience))
+        for unit in self._database.expanded(self._unexpanded):
             del self._unexpanded[unit]
         records = self._recorder.records(since)
         parts = [records.queue or Queue(0, 0), *self._unexpanded.values()]

@@ -293,7 +293,7 @@ class EmulatedFleet(VolunteerFleet):
         units["owner"], units["job"], units["jobs"] = self._row, jobs.ids[first], made.counts
         units["quorum"], units["urgent"], units["delay"] = made.quorums, made.urgent, made.deadlines
         units["flops"], units["true_flops"] = made.expected_flops, true_flops[first]
-        units["outlier"] = self.is_guessing
+        units["outlier"], units["patience"] = self.is_guessing, self.is_guessing * self.patience
         units["estimate"] = self.scale * made.expected_flops
         units["bound"] = self.scale * made.bound_flops
         units["crashes"] = crashes[first] & (not self._has_runner)

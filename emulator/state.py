@@ -83,7 +83,8 @@ UNIT = _record(
     # `flops` is the estimate as its owner made it, and `estimate` what the server was given.
     # `ready` is when its copies exist. `elapsed`, `host` and `build` describe its first
     # accepted result, or else the stopped copy that used the most. An `outlier` enters no average.
-    f8="true_flops flops estimate bound delay ready unchecked_cpu elapsed stopped_flops",
+    # The server waits at least `patience` for a copy, whatever its `delay`.
+    f8="true_flops flops estimate bound delay patience ready unchecked_cpu elapsed stopped_flops",
     i8="job serial first_part",
     i4="jobs owner next quorum target unsent queued in_progress honest lies errors total stops "
     "references shunned host build",

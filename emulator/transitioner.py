@@ -236,7 +236,9 @@ def time_out(w: World, index: int) -> None:
             copy = w.copies[row]
             if not copy.overdue and copy.deadline <= now:
                 copy.overdue = host.has_overdue = True
-            due = copy.deadline + grace * copy.overdue
+            due = copy.deadline
+            if copy.overdue:
+                due = max(due + grace, copy.sent + w.units[copy.unit].patience)
             if not copy.timed_out and due <= now:
                 install = w.installs[index, copy.build]
                 copy.timed_out = True

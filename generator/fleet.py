@@ -173,6 +173,8 @@ class VolunteerFleet(Fleet):
         bundling: How `submit` is to put jobs into units. The loop sets it.
         is_guessing: Whether estimates rest on no result, so that the server should learn no speeds
             from the next units. The loop sets it.
+        patience: The least seconds for which the server awaits a copy of such a unit, whatever
+            deadline its host was told. The loop sets it, if the fleet `can_be_patient`.
         scale: What `submit` multiplies estimates and bounds by. The loop sets it. Everything
             that the fleet reports is without it, apart from `Build.ratio`.
     """
@@ -183,6 +185,7 @@ class VolunteerFleet(Fleet):
     replicates = False
     bundling = Bundling()
     is_guessing = False
+    patience, can_be_patient = 0.0, True
     scale = 1.0
 
     def builds(self) -> Sequence[Build]:

@@ -35,7 +35,10 @@ _UNITS_PER_PLAN = 30
 _FIRST_UNITS_OUT, _OUT_PER_RESULT = 100, 0.5
 _UNITS_PER_IDLE_HOST = 50  # what a stock scheduler gives a core at one request
 _BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
-_SECONDS_TO_BEAR_OUT_A_GUESS = 600
+_SECONDS_TO_BEAR_OUT_A_GUESS, _PATIENCE = 600, 2 * 86400
+_LONGEST_GUESS = LONGEST_WAIT / _UNITS_PER_GUESS
+_RESULTS_TO_KNOW_SPREAD = 30
+_STARVED_SECONDS = 3600
 
 
 class Pace:
@@ -49,6 +52,9 @@ class Pace:
         self._units_made = self._idle_requests = 0
         self._first_taken, self._guess_stands = math.inf, True
         self.wait = 0.0  # seconds
+        self._has_short_deadlines, self._starved_at = True, -math.inf
+        self.holds_back = True  # whether the queue and the jobs out are kept small
+        fleet.patience = min(_PATIENCE, plan.max_deadline)
 
     @property
     def flops_per_second(self) -> float:
@@ -58,10 +64,15 @@ class Pace:
         """Sets the fleet's bundling for this tick."""
         self._first_taken = float(records.sent.sent.min(initial=self._first_taken))
         refused = int(np.count_nonzero(records.requests.assigned_jobs == 0))
-        self._idle_requests += refused if records.idle_requests is None else records.idle_requests
+        idle = refused if records.idle_requests is None else records.idle_requests
+        self._idle_requests += idle
+        # Without short deadlines, a few hosts can take all that there is and leave the rest idle.
+        if idle and not self._has_short_deadlines:
+            self._starved_at = now
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
         self.first_lengths.update()
         self.wait = _WAIT_SHARE * self._age(now)
+        self.holds_back = self.wait < LONGEST_WAIT and now > self._starved_at + _STARVED_SECONDS
         fleet, speed = self._fleet, self.flops_per_second
         fleet.is_guessing = not self._model.sizer.evidence
         most, seconds = fleet.largest_bundle, math.inf
@@ -78,9 +89,8 @@ class Pace:
         """The most jobs to have out. Long ones would take too many rounds to fill a fleet."""
         is_long = unit_flops > 2 * _LONGEST_UNIT * self.flops_per_second
         may_be_short = self.first_lengths.is_guess and self._guess_stands
-        if self.wait >= LONGEST_WAIT or (is_long and not may_be_short):
+        if not self.holds_back or (is_long and not may_be_short):
             return math.inf
-        # Without short deadlines a few hosts can take all that is allowed, and leave the rest idle.
         units = _FIRST_UNITS_OUT + _UNITS_PER_IDLE_HOST * self._idle_requests
         return units * jobs_per_unit + _OUT_PER_RESULT * self._model.evidence.count
 
@@ -100,10 +110,13 @@ class Pace:
         upper_seconds = (units.expected_flops + excess) / self._model.spec.reference_speed
         usual = units.deadlines + _BUNDLE_DEADLINE_FACTOR * upper_seconds * (units.counts > 1)
         if are_checks:
-            usual = np.minimum(usual, np.fmax(_CHECK_DEADLINE_FACTOR * upper_seconds, LONGEST_WAIT))
+            seconds = units.expected_flops / self._model.spec.reference_speed
+            usual = np.minimum(usual, np.fmax(_CHECK_DEADLINE_FACTOR * seconds, LONGEST_WAIT))
         deadlines = factor * usual
         if self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR:
             deadlines = np.fmin(self._short_deadlines(units), deadlines)
+        if not are_checks:
+            self._has_short_deadlines = bool(np.median(deadlines) < np.median(factor * usual))
         self._units_made += len(units)
         return replace(jobs, deadlines=np.repeat(deadlines, units.counts))
 
@@ -112,11 +125,13 @@ class Pace:
         fleet, speed = self._fleet, self.flops_per_second
         seconds = units.expected_flops / speed
         if self.first_lengths.is_guess:
-            # If the guess is far too low these are all sent again, so there are few of them.
+            # The guess may be far too low, so the server must wait longer than hosts are told.
             is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
-            fits = (seconds < LONGEST_WAIT) & (is_early and fleet.bundle == "auto")
+            fits = (seconds <= _LONGEST_GUESS) & (is_early and fleet.can_be_patient)
             return np.where(fits, _UNITS_PER_GUESS * np.fmax(seconds, _SHORTEST_UNIT), np.nan)
         is_steady = units.upper_flops <= _MOST_SPREAD * units.expected_flops
+        # Until then, an upper length is mostly doubt.
+        is_steady |= self._model.sizer.evidence < _RESULTS_TO_KNOW_SPREAD
         if fleet.bundle == "auto":
             # One deadline for all, or a host that is full of bundles would refuse a check.
             is_steady |= seconds < _UNITS_PER_DEADLINE * fleet.bundling.flops / speed

@@ -170,7 +170,7 @@ class Supply:
 
     def _paced_share(self, bundle: int) -> float:
         """The share of CPU_t to queue. No job can be chosen on results newer than its length."""
-        if not self.pace:
+        if not (self.pace and self.pace.holds_back):
             return 1
         unit_seconds = bundle * self.job_flops / self.pace.flops_per_second
         return min(max(self.pace.wait / 2, unit_seconds) / LONGEST_WAIT, 1)

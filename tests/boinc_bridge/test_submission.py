@@ -287,12 +287,17 @@ def test_a_check_is_kept_from_its_users_for_a_while_if_anyone_else_is_there(
     assert not project.sql(barred)
 
 
-def test_the_server_learns_no_speeds_from_units_that_a_guess_sized(project, connect):
+def test_the_server_learns_no_speeds_from_units_that_a_guess_sized_and_waits_for_them(
+    project, connect
+):
     spec, fleet = connect()
     jobs = Study(spec).ask(2)
     for job in (0, 1):
         fleet.is_guessing = not job
         fleet.submit(jobs[job : job + 1])
     project.transition()
+    project.sql("UPDATE result SET server_state = 4, sent_time = 10, report_deadline = 70")
+    fleet.patience = 1000
     fleet.records(0)
-    assert [row["runtime_outlier"] for row in project.sql("SELECT * FROM result")] == [1, 0]
+    found = project.sql("SELECT runtime_outlier, report_deadline FROM result")
+    assert [tuple(row.values()) for row in found] == [(1, 1010), (0, 70)]

@@ -65,9 +65,10 @@ def test_held_results_correct_the_first_guess_and_its_units_are_withdrawn():
     assert min(fleet.queue) == 24
 
 
-def test_a_guess_shortens_deadlines_only_where_jobs_may_be_short_enough_to_bundle():
+def test_a_guess_shortens_deadlines_only_if_the_server_can_wait_beyond_them(monkeypatch):
     _, fleet = started("@initial_length 600 seconds")
-    assert fleet.units[0].deadlines.max() < 1200
+    assert (fleet.units[0].deadlines.max() < 1200, fleet.patience) == (True, 2 * DAY)
+    monkeypatch.setattr(Volunteers, "can_be_patient", False)
     _, fleet = started("@initial_length 600 seconds", bundle=1)
     assert fleet.units[0].deadlines.min() > 2 * DAY
 
@@ -111,3 +112,13 @@ def test_a_restart_cancels_nothing_for_want_of_records(tmp_path):
             fleet.traffic = {"sent": only, "returned": only}
             loop.tick()
             assert len(fleet.queue) == pytest.approx(left, abs=6)
+
+
+def test_an_idle_host_ends_the_holding_back_where_deadlines_cannot_keep_buffers_short():
+    loop, fleet = started("@initial_length 2 seconds", bundle=1)
+    fleet.run(2)
+    loop.tick()
+    assert loop.supply.pace.holds_back
+    fleet.traffic = {"idle_requests": 1}
+    loop.tick()
+    assert not loop.supply.pace.holds_back
