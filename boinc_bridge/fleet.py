@@ -223,6 +223,9 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         queue = Queue(sum(part.jobs for part in parts), sum(part.flops for part in parts))
         return _unscaled(replace(records, queue=queue), self.scale)
 
+    def partly_sent(self) -> int:
+        return self._recorder.partly_sent(self._spec.quorum)
+
     def conditions(self) -> Conditions:
         if self._counting_users.is_due() or len(self._users) < 2:
             since = self.now() - _ACTIVE_SECONDS

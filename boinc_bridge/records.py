@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
@@ -158,6 +159,11 @@ class Recorder:
             host_seconds=sum(max(copy.elapsed_time, copy.cpu_time) for copy in over),
             idle_requests=_count_idle(requests, processors),
         )
+
+    def partly_sent(self, quorum: int) -> int:
+        """How many of our queued jobs have fewer than `quorum` copies waiting."""
+        unsent = Counter(c.unit_name for c in self._open.values() if c.server_state <= UNSENT)
+        return sum(len(jobs_in(name)) for name, count in unsent.items() if count < quorum)
 
     def _moved(self) -> tuple[list[Copy], dict[int, Copy]]:
         """The copies that are new or may have changed, and what was known of them before."""

@@ -301,3 +301,11 @@ def test_the_server_learns_no_speeds_from_units_that_a_guess_sized_and_waits_for
     fleet.records(0)
     found = project.sql("SELECT runtime_outlier, report_deadline FROM result")
     assert [tuple(row.values()) for row in found] == [(1, 1010), (0, 70)]
+
+
+def test_units_that_wait_only_for_a_second_user_are_told_apart(project, connect):
+    spec, fleet = connect("@command s {x}\n@quorum 2")
+    send(spec, fleet, 3)
+    project.transition()
+    project.update("result", 1, server_state=4, sent_time=1)
+    assert (fleet.records(0).queue.jobs, fleet.partly_sent()) == (3, 1)
