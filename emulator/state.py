@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from kotree.compiling import _has_option
+from kotree.compiling import has_option
 
 Table = NDArray[Any]
 Record = Any
@@ -38,7 +38,7 @@ def kernel(function: _Function) -> _Function:
     Only those are cached, since Numba would not notice a change to a callee in another file.
     """
     wanted = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    options: dict[str, Any] = {name: value for name, value in wanted.items() if _has_option(name)}
+    options: dict[str, Any] = {name: value for name, value in wanted.items() if has_option(name)}
     return cast("_Function", njit(forceinline=True, error_model="numpy", **options)(function))
 
 

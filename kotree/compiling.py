@@ -98,12 +98,12 @@ def compiled_helper(function: _Function) -> _Function:
     Counting references to every array that it is handed would make them four times slower, and
     `_nrt=False` is how Numba's own library avoids that. The option is private, so it may go.
     """
-    uncounted = {"_nrt": False} if _has_option("_nrt") else {}
+    uncounted = {"_nrt": False} if has_option("_nrt") else {}
     return cached_njit(forceinline=True, error_model="numpy", **uncounted)(function)
 
 
 @cache
-def _has_option(name: str) -> bool:
+def has_option(name: str) -> bool:
     """Numba would refuse an unknown one only when it first compiles the function."""
     target = getattr(njit(lambda: None), "targetdescr", None)
     return hasattr(getattr(target, "options", None), name)
