@@ -31,7 +31,7 @@ PAGES = {
 }
 COMMAND = get_command(app)
 OTHER_PROGRAMS_FLAGS = {
-    *("--methods", "--min_age_days", "--mod", "--allapps", "--priority_order_create_time"),
+    *("--methods", "--mod", "--allapps", "--priority_order_create_time"),
     *("--nthreads", "--config", "--dockerfile", "--sporadic", "--verbose"),
 }
 NUMBER = r"\d[\d.]*"

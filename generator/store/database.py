@@ -217,7 +217,7 @@ def _without_added_columns(
 ) -> tuple[Any, object, object]:
     def stand_in(element: Any, **kw: Any) -> Any:
         if isinstance(element, sa.Column) and "unknown" in element.info:
-            return sa.cast(element.info["unknown"], element.type)
+            return sa.cast(element.info["unknown"], element.type).label(element.name)
         return None
 
     return sa.sql.visitors.replacement_traverse(statement, {}, stand_in), many, one

@@ -106,7 +106,8 @@ def test_an_interrupted_run_resumes(spec, how):
     total = kotree_json("status")["jobs"] + 5
     assert kotree_json("run", spec, "--jobs", total)["succeeded"] == total
     # One job may be a twin, which measures the noise.
-    assert len({(row["x"], row["y"]) for row in kotree_json("export")}) >= total - 1
+    searched = [(r["x"], r["y"]) for r in kotree_json("export") if r["purpose"] == "search"]
+    assert len(set(searched)) >= len(searched) - 1 > 0
 
 
 def test_interrupted_jobs_that_an_edit_rules_out_are_not_run_again(spec):

@@ -81,12 +81,13 @@ def test_canaries_across_restarts(project, daemon):
 def test_with_no_fixed_queue_the_servers_records_size_each_tick(project, daemon):
     once = [*daemon[:4], "--once"]
     for _ in range(2):
-        assert (kotree(*once).code, len(project.units())) == (0, 100)
+        assert (kotree(*once).code, len(project.units())) == (0, 24)
     project.transition()
     project.sql("UPDATE result SET server_state = 4, sent_time = UNIX_TIMESTAMP() - 1200")
     assert kotree(*once).code == 0
-    # They took 100 jobs in 20 minutes, and 24 minutes' worth is wanted, and one job more.
-    assert len(project.units()) - 100 == pytest.approx(121, abs=3)
+    # They took 24 jobs in 20 minutes. CPU_t is 24 minutes' worth and one job more, and a young
+    # study whose jobs take an hour queues half of that.
+    assert len(project.units()) - 24 == pytest.approx(15, abs=1)
 
 
 def test_the_prefix_cannot_change_under_open_jobs(daemon):

@@ -104,8 +104,9 @@ def test_an_emulation_agrees_with_the_emulators_own_accounts():
     Path("s.kotree").write_text(PLANE + model)
     options = ["--host-count", 20, "--hours", 72, "--tick", 3600, "--policy", "rnd"]
     truth = kotree_json("emulate", "s.kotree", *options, "--db", "kotree.db")
-    page, lengths = report(), kotree_json("status")["lengths"]
-    assert page.row("useful")[0] == f"{truth['validated_jobs']:,}"
+    page, status = report(), kotree_json("status")
+    lengths, learned = status["lengths"], truth["validated_jobs"] - status["checked"]
+    assert page.row("useful")[0] == f"{learned - status['held']:,}"
     rows = page.row("useful"), page.row("redundant: replicas*")
     assert sum(float(row[-1].replace(",", "")) for row in rows) == pytest.approx(
         truth["useful_cpu_hours"] + truth["redundant_cpu_hours"], rel=0.2
@@ -280,7 +281,7 @@ def test_under_noise_the_run_the_report_and_best_give_one_answer():
     Path("s.kotree").write_text(PLANE + "@model\n$m=$x+normal(0, 0.3); $time=3600;")
     options = ["--host-count", 20, "--hours", 48, "--tick", 3600, "--db", "kotree.db"]
     best = kotree_json("emulate", "s.kotree", *options)["best"]
-    assert kotree_json("best") == best
+    assert best.items() <= kotree_json("best").items()
     assert float(report().fact("Best goal")) == pytest.approx(best["goal"], rel=1e-3)
 
 

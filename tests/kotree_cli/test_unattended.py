@@ -145,7 +145,7 @@ def test_hosts_and_distrust(project, daemon):
     kotree(*daemon, "--once")
     assert "Withdrew 1 outcome of host 3" in kotree("distrust", 3).out
     assert kotree_json("best")["observed_goal"] == -2
-    assert kotree("hosts").out.splitlines()[-1].split() == [*"301100", "distrusted"]
+    assert kotree("hosts").out.splitlines()[-1].split() == [*"301100", "distrusted", "0"]
     assert [host["succeeded"] for host in kotree_json("hosts")["hosts"]] == [1, 3, 2]
     kotree("export", "all.csv")
     again = kotree_json("import", "all.csv", "--spec", "s.kotree", "--db", "other.db")
