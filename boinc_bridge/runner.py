@@ -2,8 +2,8 @@
 
 `kotree_jobs` is a gzipped tar file. It has a folder for each job with its files, `<job>.stdin`, and
 `list`, whose lines each have a word and a value: first for the unit, then for each job up to `run`.
-`kotree_results` is a tar file for each job, end to end: `<job>.log`, and the outputs that were
-asked for. Installed versions keep their runner, so these formats may grow but not change.
+`kotree_results` is tar files end to end, which have `<job>.log` for each job, and the outputs that
+were asked for. Installed versions keep their runner, so these formats may grow but not change.
 """
 
 import gzip

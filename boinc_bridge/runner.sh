@@ -44,6 +44,7 @@ stop_tree() {
 watch() {
     watched=
     while sleep 1 && kill -0 $$; do
+        : >second_passed
         read -r job pid seconds <running || continue
         [ "$job" = "$watched" ] || watched=$job count=0
         if [ $((count += 1)) -gt "$seconds" ]; then
@@ -56,7 +57,6 @@ watch() {
 run() {
     [ -f "$job.stdin" ] || : >"$job.stdin"
     case $kept$sized in *stdout*) stdout=$job.stdout ;; *) stdout=/dev/null ;; esac
-    rm -f "$job.stopped"
     clock >"$job.log"
     (cd "$job" && exec "$program" "$@") <"$job.stdin" >"$stdout" 2>"$job.stderr" &
     echo "$job $! $((milliseconds / 1000 + 1))" >running
@@ -66,25 +66,10 @@ run() {
     clock >>"$job.log"
     [ ! -f "$job.stopped" ] || status=stopped
     echo "limit $milliseconds${newline}status $status" >>"$job.log"
-}
-
-# Sets $path to where the job left that output.
-find_output() {
-    decode_name "$1"
-    case $text in stdout | stderr) path=$job.$text ;; *) path=$job/$text ;; esac
-    [ -e "$path" ]
-}
-
-# Packs the job's log, and its outputs if it succeeded and there is room for them.
-pack() {
-    set -- "$job.log"
+    ended="$ended $job"
     case " $success " in
         *" $status "*)
             : >worked
-            set -f
-            for name in $sized; do
-                find_output "$name" && printf 'size %s %s\n' "$name" "$(wc -c <"$path")"
-            done >>"$job.log"
             # A whole folder goes back without the shared inputs, unless the job changed them.
             case "$kept " in *" . "*)
                 for pair in $copies; do
@@ -93,29 +78,82 @@ pack() {
                 done
                 ;;
             esac
-            for name in $kept; do
-                find_output "$name" && set -- "$@" "$path"
-            done
-            set +f
             ;;
         *)
-            [ ! -f "$job.stopped" ] || : >worked
+            [ "$status" != stopped ] || : >worked
             tail -c 2000 "$job.stderr" >"$job.complaint"
             { cat "$job.complaint" && echo "${newline}kotree: status $status"; } >last_failure
-            set -- "$@" "$job.complaint"
             ;;
     esac
+}
+
+# Sets $path to where a job that succeeded left the output $text.
+find_output() {
+    case $text in stdout | stderr) path=$1.$text ;; *) path=$1/$text ;; esac
+    [ ! -f "$1.complaint" ] && [ -e "$path" ]
+}
+
+# Adds the size of one output to the log of each job that has ended.
+measure() {
+    name=$1
+    decode_name "$name"
+    set --
+    for each in $ended; do
+        find_output "$each" && [ -f "$path" ] && set -- "$@" "$path"
+    done
+    [ $# = 0 ] || wc -c "$@" | while read -r bytes file; do
+        case $file in [0-9]*) printf 'size %s %s\n' "$name" "$bytes" >>"${file%%[./]*}.log" ;; esac
+    done
+}
+
+# Packs these jobs' logs and outputs, and says whether there is room for them.
+pack() {
+    jobs=$* allowed=$(($# * room))
+    set --
+    for each in $jobs; do
+        set -- "$@" "$each.log"
+        [ ! -f "$each.complaint" ] || set -- "$@" "$each.complaint"
+    done
+    for name in $kept; do
+        decode_name "$name"
+        for each in $jobs; do
+            find_output "$each" && set -- "$@" "$path"
+        done
+    done
     tar cf packed "$@" || exit 1
-    if [ "$(wc -c <packed)" -gt "$room" ]; then
-        echo "full" >>"$job.log"
-        tar cf packed "$job.log" || exit 1
+    [ "$(wc -c <packed)" -le "$allowed" ]
+}
+
+# Packs and deletes the jobs that have ended. Doing so for each would take longer than a short job.
+put_away() {
+    for name in $sized; do
+        measure "$name"
+    done
+    # shellcheck disable=SC2086
+    if ! pack $ended; then
+        for one in $ended; do
+            pack "$one" || { echo full >>"$one.log" && tar cf packed "$one.log"; } || exit 1
+            cat packed
+        done >joined
+        mv joined packed
     fi
-    mv packed "done/$job" && rm -rf "$job" "$job".*
+    mv packed "done/$job" || exit 1
+    set -- second_passed
+    for each in $ended; do
+        set -- "$@" "$each" "$each.log" "$each.stdin" "$each.stdout" "$each.stderr"
+    done
+    rm -rf "$@"
+    printf '%de-3\n' $((finished * 1000 / total)) >../kotree_progress
+    ended=
 }
 
 # A task that the client starts again keeps the jobs that it had done, and no trace of any other.
 mkdir -p kotree_work/done && cd kotree_work || exit 1
 rm -rf [0-9]* running
+last_done=-1
+for file in done/[0-9]*; do
+    [ ! -f "$file" ] || [ "${file#*/}" -le "$last_done" ] || last_done=${file#*/}
+done
 tar xzf ../kotree_jobs || exit 1
 megaflops=$(sed -n 's/.*<p_fpops>\([1-9][0-9]*\)[0-9]\{6\}[.<].*/\1/p' ../init_data.xml)
 
@@ -133,7 +171,8 @@ has_links=$#
 watch >/dev/null 2>&1 &
 watcher=$!
 trap 'kill $watcher' EXIT
-kept='' sized='' finished=0
+kept='' sized='' ended='' finished=0
+set -f
 while IFS= read -r line; do
     value=${line#* }
     case ${line%% *} in
@@ -155,19 +194,19 @@ while IFS= read -r line; do
             decode_name "${value%% *}" && source=$slot/$text
             decode_name "${value#* }"
             copies="$copies ${value%% *}/${value#* }"
-            [ -f "done/$job" ] || cp "$source" "$job/$text" || exit 1
+            [ "$job" -le "$last_done" ] || cp "$source" "$job/$text" || exit 1
             ;;
         run)
-            if [ ! -f "done/$job" ]; then
-                [ "$has_links" = 0 ] || ln -s "$PWD"/links/* "$job" 2>/dev/null
-                run "$@"
-                pack
-            fi
-            printf '%de-3\n' $(((finished += 1) * 1000 / total)) >../kotree_progress
+            finished=$((finished + 1))
+            [ "$job" -gt "$last_done" ] || continue
+            [ "$has_links" = 0 ] || (set +f && exec ln -s "$PWD"/links/* "$job" 2>/dev/null)
+            run "$@"
+            if [ -f second_passed ] || [ "$finished" = "$total" ]; then put_away; fi
             ;;
         *) echo "kotree: this version cannot do: $line" >&2 && exit 1 ;;
     esac
 done <list
+set +f
 
 # If nothing worked, the host may be at fault, so BOINC should try another.
 [ -f worked ] || { cat last_failure >&2 && exit 1; }

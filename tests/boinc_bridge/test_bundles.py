@@ -127,7 +127,7 @@ def test_a_bundle_that_fails_as_a_whole_blames_none_of_its_jobs(project, sent, s
 def test_an_output_that_is_too_large_costs_only_its_own_job(project, sent):
     fleet, _ = sent("@command p {x:.0f}", count=2)
     run_unit(
-        project, project.units()[0], script("[ $1 = 1 ] || yes | head -c 6000000; echo error=1")
+        project, project.units()[0], script("[ $1 = 1 ] || yes | head -c 11000000; echo error=1")
     )
     outcomes = fleet.collect()
     assert outcomes.states.tolist() == [State.SET_ASIDE, State.SUCCEEDED]
@@ -148,7 +148,7 @@ def test_a_task_that_starts_again_keeps_the_jobs_that_it_had_done(project, sent,
     fill_slot(project, project.units()[0], slot)
     ran = tmp_path / "ran"
     program = script(
-        f"echo $1 >>{ran}; [ ! -e half ] || exit 9; : >half\n"
+        f"echo $1 >>{ran}; [ ! -e half ] || exit 9; : >half; [ $1 != 0 ] || sleep 1.3\n"
         f'[ "$(cat {ran} | tr -d "\\n")" != 01 ] || kill -KILL $PPID; echo error=$1'
     )
     for _ in range(2):
