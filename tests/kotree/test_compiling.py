@@ -1,3 +1,5 @@
+import pytest
+from numba import config
 from numba.core.cpu import CPUTargetOptions
 
 from kotree import compiling
@@ -7,6 +9,7 @@ def double(x):
     return 2 * x
 
 
+@pytest.mark.skipif(config.DISABLE_JIT, reason="nothing is compiled")
 def test_helpers_compile_with_or_without_numbas_private_option(monkeypatch):
     monkeypatch.setattr(compiling, "cached_njit", compiling.njit)
     assert compiling.compiled_helper(double).targetoptions["_nrt"] is False
