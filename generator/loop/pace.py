@@ -37,7 +37,6 @@ _UNITS_PER_IDLE_HOST = 50  # what a stock scheduler gives a core at one request
 _BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
 _SECONDS_TO_BEAR_OUT_A_GUESS, _PATIENCE = 600, 2 * 86400
 _LONGEST_GUESS = LONGEST_WAIT / _UNITS_PER_GUESS
-_RESULTS_TO_KNOW_SPREAD = 30
 _STARVED_SECONDS = 3600
 
 
@@ -51,6 +50,8 @@ class Pace:
         self.first_lengths = FirstLengths(model)
         self._units_made = self._idle_requests = 0
         self._first_taken, self._guess_stands = math.inf, True
+        self._last_tick: float | None = None
+        self._tick_gaps: deque[float] = deque(maxlen=3)  # a few, so that one slow tick is no matter
         self.wait = 0.0  # seconds
         self._has_short_deadlines, self._starved_at = True, -math.inf
         self.holds_back = True  # whether the queue and the jobs out are kept small
@@ -62,6 +63,9 @@ class Pace:
 
     def update(self, now: float, records: Records) -> None:
         """Sets the fleet's bundling for this tick."""
+        if self._last_tick is not None:
+            self._tick_gaps.append(now - self._last_tick)
+        self._last_tick = now
         self._first_taken = float(records.sent.sent.min(initial=self._first_taken))
         refused = int(np.count_nonzero(records.requests.assigned_jobs == 0))
         idle = refused if records.idle_requests is None else records.idle_requests
@@ -130,16 +134,15 @@ class Pace:
             fits = (seconds <= _LONGEST_GUESS) & (is_early and fleet.can_be_patient)
             return np.where(fits, _UNITS_PER_GUESS * np.fmax(seconds, _SHORTEST_UNIT), np.nan)
         is_steady = units.upper_flops <= _MOST_SPREAD * units.expected_flops
-        # Until then, an upper length is mostly doubt.
-        is_steady |= self._model.sizer.evidence < _RESULTS_TO_KNOW_SPREAD
         if fleet.bundle == "auto":
             # One deadline for all, or a host that is full of bundles would refuse a check.
             is_steady |= seconds < _UNITS_PER_DEADLINE * fleet.bundling.flops / speed
             seconds = np.fmax(seconds, fleet.bundling.flops / speed)
         fits = (seconds >= _SHORTEST_PACED_UNIT) & (seconds <= 2 * _LONGEST_UNIT)
-        return np.where(
-            fits & (is_steady | (units.counts > 1)), _UNITS_PER_DEADLINE * seconds, np.nan
-        )
+        # Hosts must be able to hold enough to last until the queue is next filled.
+        fits &= _UNITS_PER_DEADLINE * seconds.mean() >= min(self._tick_gaps, default=0)
+        fits &= is_steady | (units.counts > 1)
+        return np.where(fits, _UNITS_PER_DEADLINE * seconds, np.nan)
 
     def _age(self, now: float) -> float:
         """How long the results so far would take, at the rate of the latest half of them."""

@@ -28,7 +28,7 @@ _SAMPLE_JOBS = 100
 _OVERFULL = 3
 # After a restart, records may be missing, since BOINC purges them.
 _WATCHED_BEFORE_WITHDRAWING = 6 * 3600
-_GROWTH = 1.25
+_GROWTH, _UNITS_PER_IDLE_HOST = 1.25, 3
 _MOST_SWING = 4
 # The records hold old estimates. If new jobs are far shorter, CPU_t alone would ask for a flood.
 _MOST_QUEUED_PER_SENT, _MOST_TIMES_JOBS_T = 3, 2
@@ -139,6 +139,9 @@ class Supply:
         elif self.pace:
             sent = len(self.records.sent) * bundle / model.spec.quorum
             least = max(least, math.ceil(min(drained, _GROWTH * sent)))
+            if not queue.jobs:
+                # Each host that was left idle will be back for as much as a short deadline allows.
+                least += _UNITS_PER_IDLE_HOST * bundle * (self.records.idle_requests or 0)
         cpu_t = self.assessment.cpu_t * model.spec.reference_speed
         if self.pace:
             cpu_t = min(
