@@ -34,7 +34,6 @@ from specs.files import read_bytes
 from specs.text import decode
 
 _SUCCESS, _NO_REPLY = 1, 4
-_NOT_STARTED_BY_DEADLINE = 200
 _RECORDED_COLUMNS = Copy._fields[: Copy._fields.index("rsc_fpops_est")]
 # No index leads to recent results, so a start looks through this many of the newest.
 _RESULTS_LOOKED_BACK = 200_000
@@ -59,32 +58,19 @@ def _records(
         )
 
     over = [copy for copy in over if copy.sent_time]
-    late = set(filter(_is_late, over))
+    late = filter(_is_late, over)
     return Records(
         requests,
         distributed(sent),
-        distributed(c for c in over if c.outcome == _SUCCESS and c not in late),
-        TimeOuts.of(
-            (
-                c.id,
-                c.rsc_fpops_est,
-                c.sent_time,
-                min(c.report_deadline, c.received_time or math.inf),
-            )
-            for c in over
-            if c in late
-        ),
+        distributed(c for c in over if c.outcome == _SUCCESS and not _is_late(c)),
+        TimeOuts.of((c.id, c.rsc_fpops_est, c.sent_time, c.report_deadline) for c in late),
         queue,
     )
 
 
 def _is_late(copy: Copy) -> bool:
-    """A late report overwrites "no reply", and a client drops a copy before any grace is over."""
-    return (
-        copy.outcome == _NO_REPLY
-        or copy.received_time > copy.report_deadline
-        or copy.exit_status == _NOT_STARTED_BY_DEADLINE
-    )
+    """A late report overwrites "no reply". One given back within the grace period is in time."""
+    return copy.outcome == _NO_REPLY or copy.received_time > copy.report_deadline
 
 
 def _queue(open_copies: Iterable[Copy], *, ours: bool = False) -> Queue:

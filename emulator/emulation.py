@@ -131,7 +131,8 @@ def emulate_together(
     project, sharing, going = runs[0].fleet.project, Sharing(), list(runs)
     while True:
         now = project.now()
-        for run in going:
+        # As in the daemon, a second round follows the first at once.
+        for run in going * (1 if len(runs) == 1 or going[0].loop in sharing else 2):
             loop, share = run.loop, run.loop.engine.spec.share
             run.note(loop.tick() if len(runs) == 1 else sharing.tick(loop, share, now))
         if on_tick:

@@ -184,19 +184,12 @@ def log_copy(w: World, index: int, copy: Record, value: float) -> Record:
 
 
 @kernel
-def _count_time_out(w: World, index: int, copy: Record) -> None:
-    w.owners[copy.owner].copies_timed_out += 1
-    log_copy(w, index, copy, math.nan).kind = TIMED_OUT
-
-
-@kernel
 def receive(w: World, index: int, copy: Record) -> None:
     server, unit, owner = w.server[0], w.units[copy.unit], w.owners[copy.owner]
     install, cpu = w.installs[index, copy.build], copy.seconds * copy.cpu
     if not copy.timed_out:
         unit.in_progress -= 1
-        if copy.ending == DROPPED:
-            _count_time_out(w, index, copy)
+        owner.copies_timed_out += copy.ending == DROPPED
     owner.failed_cpu += copy.crashed * copy.cpu
     owner.aborted_cpu += copy.stopped * copy.cpu
     owner.copies_stopped += copy.stopped > 0
@@ -244,7 +237,8 @@ def time_out(w: World, index: int) -> None:
                 copy.timed_out = True
                 w.units[copy.unit].in_progress -= 1
                 install.quota = max(install.quota - 1, 1)
-                _count_time_out(w, index, copy)
+                w.owners[copy.owner].copies_timed_out += 1
+                log_copy(w, index, copy, math.nan).kind = TIMED_OUT
                 _transition(w, copy.unit)
             elif not copy.timed_out:
                 host.next_deadline = min(host.next_deadline, due)

@@ -1,10 +1,11 @@
 """Correcting a new study's lengths by results that it has not learned yet."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from generator.batches import Outcomes, State
+from generator.batches import Jobs, Outcomes, State
 from generator.model.model import Model
 from specs.arrays import Ints
 
@@ -58,9 +59,15 @@ class FirstLengths:
         if sizer.evidence < min(len(self._cases), _ENOUGH_RESULTS):
             self.correction = self._flops / float(sizer.lengths(self._params, self._cases)[0].sum())
 
-    def note_guess(self, expected_flops: float) -> None:
-        """Notes the mean length that the jobs so far were given."""
-        self._guess, self._end_job = expected_flops, self._model.jobs.next_id
+    def corrected(self, jobs: Jobs) -> Jobs:
+        """New jobs, with the correction applied. Notes those that a guess sized."""
+        if self.is_guess:
+            self._guess, self._end_job = float(jobs.expected_flops.mean()), self._model.jobs.next_id
+        if (correction := self.correction) == 1:
+            return jobs
+        expected, upper = correction * jobs.expected_flops, correction * jobs.upper_flops
+        bounds = jobs.bound_flops * (1 if self._model.spec.time_limit else max(correction, 1))
+        return replace(jobs, expected_flops=expected, upper_flops=upper, bound_flops=bounds)
 
     def outdated(self, now: float) -> Ints:
         """Once, the jobs that a wrong guess sized, when others are there to take their place."""

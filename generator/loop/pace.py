@@ -26,14 +26,14 @@ _MARK_GROWTH = 1.05
 LONGEST_WAIT = 2 * 3600
 # The server fills a host up to the deadline, going by estimates, and the client drops what it has
 # not started by then. So only a deadline of a few units' lengths leaves room for error.
-_UNITS_PER_DEADLINE, _UNITS_PER_GUESS = 2.5, 1.9
+_UNITS_AHEAD, _UNITS_PER_GUESS = 1.5, 1.9
 _SHORTEST_PACED_UNIT = 12  # seconds; fetching one takes nearly as long
 _MOST_SPREAD = 2.5  # of a unit's upper length over its expected one
 _MOST_DEADLINE_FACTOR = 1.5
 _SHORTEST_UNIT, _LONGEST_UNIT, _UNITS_PER_WAIT = 30, 600, 4
 _UNITS_PER_PLAN = 30
 _FIRST_UNITS_OUT, _OUT_PER_RESULT = 100, 0.5
-_UNITS_PER_IDLE_HOST = 50  # what a stock scheduler gives a core at one request
+_OUT_PER_IDLE_HOST = 50  # the units that a stock scheduler gives a core at one request
 _BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
 _SECONDS_TO_BEAR_OUT_A_GUESS, _PATIENCE = 600, 2 * 86400
 _LONGEST_GUESS = LONGEST_WAIT / _UNITS_PER_GUESS
@@ -45,8 +45,7 @@ class Pace:
 
     def __init__(self, model: Model, fleet: VolunteerFleet, plan: Plan) -> None:
         self._model, self._fleet, self._plan = model, fleet, plan
-        self._marks: deque[tuple[float, int]] = deque()  # times, and the results by then
-        self._at_start = model.evidence.count
+        self._age = _Age(model)
         self.first_lengths = FirstLengths(model)
         self._units_made = self._idle_requests = 0
         self._first_taken, self._guess_stands = math.inf, True
@@ -75,7 +74,7 @@ class Pace:
             self._starved_at = now
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
         self.first_lengths.update()
-        self.wait = _WAIT_SHARE * self._age(now)
+        self.wait = _WAIT_SHARE * self._age.at(now)
         self.holds_back = self.wait < LONGEST_WAIT and now > self._starved_at + _STARVED_SECONDS
         fleet, speed = self._fleet, self.flops_per_second
         fleet.is_guessing = not self._model.sizer.evidence
@@ -89,40 +88,45 @@ class Pace:
                 most = min(most, max(self._plan.jobs // _UNITS_PER_PLAN, 1))
         fleet.bundling = Bundling(most, seconds * speed, fleet.overhead_seconds * speed)
 
+    def queue_share(self, unit_flops: float) -> float:
+        """The share of CPU_t to queue. No job can be chosen on results newer than its length."""
+        if not self.holds_back:
+            return 1
+        return min(max(self.wait / 2, unit_flops / self.flops_per_second) / LONGEST_WAIT, 1)
+
     def most_open(self, unit_flops: float, jobs_per_unit: int) -> float:
         """The most jobs to have out. Long ones would take too many rounds to fill a fleet."""
         is_long = unit_flops > 2 * _LONGEST_UNIT * self.flops_per_second
         may_be_short = self.first_lengths.is_guess and self._guess_stands
         if not self.holds_back or (is_long and not may_be_short):
             return math.inf
-        units = _FIRST_UNITS_OUT + _UNITS_PER_IDLE_HOST * self._idle_requests
+        units = _FIRST_UNITS_OUT + _OUT_PER_IDLE_HOST * self._idle_requests
         return units * jobs_per_unit + _OUT_PER_RESULT * self._model.evidence.count
 
     def finish(self, jobs: Jobs, factor: float, *, are_checks: bool) -> Jobs:
         """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late."""
-        if self.first_lengths.is_guess:
-            self.first_lengths.note_guess(float(jobs.expected_flops.mean()))
-        if (correction := self.first_lengths.correction) != 1:
-            expected, upper = correction * jobs.expected_flops, correction * jobs.upper_flops
-            bounds = jobs.bound_flops * (1 if self._model.spec.time_limit else max(correction, 1))
-            jobs = replace(jobs, expected_flops=expected, upper_flops=upper, bound_flops=bounds)
+        jobs = self.first_lengths.corrected(jobs)
         overhead = self._fleet.bundling.overhead_flops
         bundling = Bundling(overhead_flops=overhead) if are_checks else self._fleet.bundling
         units = work_units(jobs, bundling)
-        # The jobs of a bundle do not all run long.
-        excess = (units.upper_flops - units.expected_flops) / np.sqrt(units.counts)
-        upper_seconds = (units.expected_flops + excess) / self._model.spec.reference_speed
-        usual = units.deadlines + _BUNDLE_DEADLINE_FACTOR * upper_seconds * (units.counts > 1)
-        if are_checks:
-            seconds = units.expected_flops / self._model.spec.reference_speed
-            usual = np.minimum(usual, np.fmax(_CHECK_DEADLINE_FACTOR * seconds, LONGEST_WAIT))
-        deadlines = factor * usual
+        deadlines = usual = factor * self._usual_deadlines(units, are_checks=are_checks)
         if self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR:
             deadlines = np.fmin(self._short_deadlines(units), deadlines)
         if not are_checks:
-            self._has_short_deadlines = bool(np.median(deadlines) < np.median(factor * usual))
+            self._has_short_deadlines = bool(np.median(deadlines) < np.median(usual))
         self._units_made += len(units)
         return replace(jobs, deadlines=np.repeat(deadlines, units.counts))
+
+    def _usual_deadlines(self, units: WorkUnits, *, are_checks: bool) -> Floats:
+        speed = self._model.spec.reference_speed
+        # The jobs of a bundle do not all run long.
+        excess = (units.upper_flops - units.expected_flops) / np.sqrt(units.counts)
+        upper_seconds = (units.expected_flops + excess) / speed
+        deadlines = units.deadlines + _BUNDLE_DEADLINE_FACTOR * upper_seconds * (units.counts > 1)
+        if are_checks:
+            prompt = np.fmax(_CHECK_DEADLINE_FACTOR * units.expected_flops / speed, LONGEST_WAIT)
+            deadlines = np.minimum(deadlines, prompt)
+        return deadlines
 
     def _short_deadlines(self, units: WorkUnits) -> Floats:
         """Those that keep hosts' buffers short, or NaN for a unit that cannot have one."""
@@ -134,18 +138,27 @@ class Pace:
             fits = (seconds <= _LONGEST_GUESS) & (is_early and fleet.can_be_patient)
             return np.where(fits, _UNITS_PER_GUESS * np.fmax(seconds, _SHORTEST_UNIT), np.nan)
         is_steady = units.upper_flops <= _MOST_SPREAD * units.expected_flops
+        usual = seconds
         if fleet.bundle == "auto":
-            # One deadline for all, or a host that is full of bundles would refuse a check.
-            is_steady |= seconds < _UNITS_PER_DEADLINE * fleet.bundling.flops / speed
-            seconds = np.fmax(seconds, fleet.bundling.flops / speed)
-        fits = (seconds >= _SHORTEST_PACED_UNIT) & (seconds <= 2 * _LONGEST_UNIT)
+            # A check may have as much ahead of it as a bundle, or a busy host would refuse it.
+            is_steady |= seconds < (1 + _UNITS_AHEAD) * fleet.bundling.flops / speed
+            usual = np.fmax(seconds, fleet.bundling.flops / speed)
+        deadlines = seconds + _UNITS_AHEAD * usual
+        fits = (usual >= _SHORTEST_PACED_UNIT) & (usual <= 2 * _LONGEST_UNIT)
         # Hosts must be able to hold enough to last until the queue is next filled.
-        fits &= _UNITS_PER_DEADLINE * seconds.mean() >= min(self._tick_gaps, default=0)
+        fits &= deadlines.mean() >= min(self._tick_gaps, default=0)
         fits &= is_steady | (units.counts > 1)
-        return np.where(fits, _UNITS_PER_DEADLINE * seconds, np.nan)
+        return np.where(fits, deadlines, np.nan)
 
-    def _age(self, now: float) -> float:
-        """How long the results so far would take, at the rate of the latest half of them."""
+
+class _Age:
+    """How long a study's results so far would take, at the rate of the latest half of them."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._at_start = model, model.evidence.count
+        self._marks: deque[tuple[float, int]] = deque()  # times, and the results by then
+
+    def at(self, now: float) -> float:
         results, marks = self._model.evidence.count, self._marks
         if marks and (results < marks[-1][1] or now < marks[-1][0]):
             marks.clear()  # results were taken back, or the clock was

@@ -19,6 +19,7 @@ from generator.loop.sharing_signs import Dryness, Movement
 _FIRST_JOBS = 4
 _JOBS_REMEMBERED = 200
 _TOLERATED_LEAD = 0.25  # in the time used, as a part of the study's own work that is out
+_LEAST_OWED = 1800  # seconds of the whole fleet
 _UNEQUAL_ORDERS, _ORDERS_PER_LAG = 2, 4
 
 
@@ -64,9 +65,9 @@ class Sharing:
         # A study that is not waited for falls behind, and must not take over the fleet later.
         if needed > due and tick.submitted:
             for other in pacers:
-                other.move_up_to(_Level.of([account]), owed=self._work_out())
+                other.move_up_to(_Level.of([account]), owed=self._most_owed())
         if pacers and not account.sets_pace(now):
-            account.move_up_to(level, owed=self._work_out() if account.is_willing else 0)
+            account.move_up_to(level, owed=self._most_owed() if account.is_willing else 0)
         return tick
 
     def _take(self, loop: Loop) -> "_Account | None":
@@ -78,9 +79,11 @@ class Sharing:
                 return account
         return None
 
-    def _work_out(self) -> float:
+    def _most_owed(self) -> float:
+        """The work that is out, or more where that is done within minutes."""
         accounts = self._accounts.values()
-        return sum(each.seconds_out for each in accounts) / sum(each.share for each in accounts)
+        seconds = (each.seconds_out * each.movement.rounds_in(_LEAST_OWED) for each in accounts)
+        return sum(seconds) / sum(each.share for each in accounts)
 
 
 class _Level(NamedTuple):

@@ -27,6 +27,10 @@ class Movement:
     def is_stalled(self, now: float) -> bool:
         return now < self._stalled_until
 
+    def rounds_in(self, seconds: float) -> float:
+        """How often its jobs go out and come back in that time, and at least once."""
+        return max(seconds / self._turnaround, 1) if self._turnaround > 0 else 1
+
     def add(self, records: Records, now: float, *, is_first: bool) -> None:
         """The first records are those of the time before."""
         sent, returned = records.sent, records.returned

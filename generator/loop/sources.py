@@ -36,9 +36,7 @@ class Room(NamedTuple):
     allowed: float  # by the guards
     open_jobs: int
     longest: float | None  # in flops
-    unit_cost: float = (
-        0  # what a work unit costs hosts beyond its jobs, in jobs, if they are bundled
-    )
+    unit_cost: float = 0  # a bundle's overhead on a host, counted in jobs
 
 
 class NewJobs(NamedTuple):

@@ -11,7 +11,7 @@ from assessment.assessor import DEFAULT_WINDOW, Assessor
 from generator.batches import Jobs
 from generator.bundles import Bundling
 from generator.fleet import Fleet, VolunteerFleet
-from generator.loop.pace import LONGEST_WAIT, Pace
+from generator.loop.pace import Pace
 from generator.loop.plan import Plan
 from generator.model.model import Model
 from specs import InputError
@@ -28,7 +28,8 @@ _SAMPLE_JOBS = 100
 _OVERFULL = 3
 # After a restart, records may be missing, since BOINC purges them.
 _WATCHED_BEFORE_WITHDRAWING = 6 * 3600
-_GROWTH, _UNITS_PER_IDLE_HOST = 1.25, 3
+_GROWTH = 1.25
+_QUEUED_PER_IDLE_HOST = 3  # work units
 _MOST_SWING = 4
 # The records hold old estimates. If new jobs are far shorter, CPU_t alone would ask for a flood.
 _MOST_QUEUED_PER_SENT, _MOST_TIMES_JOBS_T = 3, 2
@@ -112,71 +113,62 @@ class Supply:
 
     def _assessed(self, open_jobs: int, in_flight: int, now: float) -> int:
         """How many jobs would fill the queue to CPU_t, within the limits on a flood."""
-        queue = self.queue
+        model, queue, pace = self._model, self.queue, self.pace
+        assessment = self.assessment = self._assess(now)
         taken, self._left_waiting = self._left_waiting - queue.jobs, queue.jobs
-        self.assessment = self._assessor.assess(self.records, now)
-        model, queued = self._model, queue.flops
-        if self._plan.ahead_of:
-            swing = min(model.forecasts.swing(self._plan.ahead_of), _MOST_SWING)
-            cpu_t, jobs_t = swing * self.assessment.cpu_t, swing * self.assessment.jobs_t
-            self.assessment = replace(self.assessment, cpu_t=cpu_t, jobs_t=jobs_t)
+        queued = queue.flops
         if model.sizer.evidence < _SETTLED_RESULTS and len(self._recent_params):
             # The queue's own estimates may still date from the first guess.
             self.job_flops = model.spec.quorum * self._mean_flops(self._recent_params)
             queued = queue.jobs * self.job_flops
         bundle = self.jobs_per_unit
         # After a restart, the jobs that are out say how large ours are.
-        sent_flops = self.assessment.p85_distributed_flops or 0
-        self.job_flops = self.job_flops or model.spec.quorum * sent_flops / bundle
-        first = (_FIRST_UNITS if self.pace else _FIRST_UNSENT) * bundle
-        if not self.job_flops:
-            return max(first - queue.jobs, 0)
+        sent_flops = assessment.p85_distributed_flops or 0
+        job = self.job_flops = self.job_flops or model.spec.quorum * sent_flops / bundle
+        if not job:
+            return max((_FIRST_UNITS if pace else _FIRST_UNSENT) * bundle - queue.jobs, 0)
         # Where the records show too little demand, how fast the queue drains must tell it.
         drained = _GROWTH * taken if self.records.queue else _FIRST_UNSENT - open_jobs
-        least = _LEAST_UNSENT * bundle
-        if not self.assessment.cpu_t:
-            least = max(least, math.ceil(drained))
-        elif self.pace:
-            sent = len(self.records.sent) * bundle / model.spec.quorum
-            least = max(least, math.ceil(min(drained, _GROWTH * sent)))
-            if not queue.jobs:
-                # Each host that was left idle will be back for as much as a short deadline allows.
-                least += _UNITS_PER_IDLE_HOST * bundle * (self.records.idle_requests or 0)
-        cpu_t = self.assessment.cpu_t * model.spec.reference_speed
-        if self.pace:
-            cpu_t = min(
-                cpu_t, _MOST_TIMES_JOBS_T * self.assessment.jobs_t * bundle * self.job_flops
-            )
-        full = max(cpu_t, least * self.job_flops)
-        target = max(self._paced_share(bundle) * cpu_t, least * self.job_flops)
-        wanted = math.ceil((target - queued) / self.job_flops)
+        least = self._least_queued(assessment, drained, bundle)
+        cpu_t, share = assessment.cpu_t * model.spec.reference_speed, 1.0
+        most_open = _COLD_JOBS * bundle * (1 + model.sizer.evidence / _RESULTS_PER_STEP) ** 2
+        if pace:
+            cpu_t = min(cpu_t, _MOST_TIMES_JOBS_T * assessment.jobs_t * bundle * job)
+            share, held = pace.queue_share(bundle * job), open_jobs - in_flight
+            paced = pace.most_open(bundle * job / model.spec.quorum, bundle)
+            most_open = min(most_open, paced + held)
+        full = max(cpu_t, least * job)
+        wanted = math.ceil((max(share * cpu_t, least * job) - queued) / job)
         if isinstance(self._fleet, VolunteerFleet) and model.spec.quorum > 1:
             # Where users are few, those who had the first copies would find nothing, and back off.
-            wanted = max(wanted, least - queue.jobs + self._fleet.partly_sent())
-            full += self._fleet.partly_sent() * self.job_flops
-        may_withdraw = self.assessment.finished_flops_per_second and now >= self._may_withdraw_from
+            partly_sent = self._fleet.partly_sent()
+            wanted, full = max(wanted, least - queue.jobs + partly_sent), full + partly_sent * job
+        may_withdraw = assessment.finished_flops_per_second and now >= self._may_withdraw_from
         if queued > _OVERFULL * full and may_withdraw:
             return -int(queue.jobs * (1 - full / queued))
-        steps = 1 + model.sizer.evidence / _RESULTS_PER_STEP
-        most_queued = _FIRST_UNSENT + min(
-            _MOST_QUEUED_PER_SENT * self.assessment.recently_distributed,
-            _MOST_TIMES_JOBS_T * self.assessment.jobs_t,
-        )
-        room = max(most_queued * bundle, least) - queue.jobs
-        most_open = _COLD_JOBS * bundle * steps**2
-        if self.pace:
-            unit_flops = bundle * self.job_flops / model.spec.quorum
-            most_open = min(
-                most_open, self.pace.most_open(unit_flops, bundle) + open_jobs - in_flight
-            )
+        room = max(_most_queued(assessment) * bundle, least) - queue.jobs
         return int(max(min(wanted, most_open - open_jobs, room), 0))
 
-    def _paced_share(self, bundle: int) -> float:
-        """The share of CPU_t to queue. No job can be chosen on results newer than its length."""
-        if not (self.pace and self.pace.holds_back):
-            return 1
-        unit_seconds = bundle * self.job_flops / self.pace.flops_per_second
-        return min(max(self.pace.wait / 2, unit_seconds) / LONGEST_WAIT, 1)
+    def _assess(self, now: float) -> Assessment:
+        assessment = self._assessor.assess(self.records, now)
+        if not self._plan.ahead_of:
+            return assessment
+        swing = min(self._model.forecasts.swing(self._plan.ahead_of), _MOST_SWING)
+        return replace(assessment, cpu_t=swing * assessment.cpu_t, jobs_t=swing * assessment.jobs_t)
+
+    def _least_queued(self, assessment: Assessment, drained: float, bundle: int) -> int:
+        """The jobs to keep waiting, however little CPU_t asks for."""
+        is_first = self.pace and not assessment.distributed
+        least = (_FIRST_UNITS if is_first else _LEAST_UNSENT) * bundle
+        if not assessment.cpu_t:
+            return max(least, math.ceil(drained))
+        if self.pace:
+            sent = len(self.records.sent) * bundle / self._model.spec.quorum
+            least = max(least, math.ceil(min(drained, _GROWTH * sent)))
+            if not self.queue.jobs:
+                # Each host that was left idle will be back for as much as a short deadline allows.
+                least += _QUEUED_PER_IDLE_HOST * bundle * (self.records.idle_requests or 0)
+        return least
 
     def finish(self, jobs: Jobs, *, are_checks: bool = False) -> Jobs:
         """Gives new jobs their final deadlines, and notes their size for the next tick."""
@@ -191,6 +183,14 @@ class Supply:
         self.job_flops = weight * mean + (1 - weight) * (self.job_flops or mean)
         deadlines = np.minimum(factor * jobs.deadlines, self._plan.max_deadline)
         return replace(jobs, deadlines=np.ceil(deadlines))
+
+
+def _most_queued(assessment: Assessment) -> float:
+    """In work units."""
+    return _FIRST_UNSENT + min(
+        _MOST_QUEUED_PER_SENT * assessment.recently_distributed,
+        _MOST_TIMES_JOBS_T * assessment.jobs_t,
+    )
 
 
 class Staleness:

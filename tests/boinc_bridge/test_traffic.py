@@ -85,7 +85,7 @@ def test_jobs_and_hosts_time_are_counted_across_bundles_and_failures(project, fo
     add_unit(project, "sweep_a_3", **over, outcome=3, exit_status=200)
     records = recorder.records(now - 100)
     assert (records.queue, records.host_seconds) == ((11, 3e9), 27)
-    assert records.timeouts.deadlines.tolist() == [now]
+    assert not len(records.timeouts)  # the one that a client dropped came back within its grace
 
 
 def test_plan_classes_name_their_processors():

@@ -112,9 +112,9 @@ def test_in_the_grace_period_a_started_job_is_awaited_and_an_unstarted_one_dropp
     fleet = one_host(jobs_of(SPEC, 2, estimate=600, deadline=1800), grace=HOUR)
     fleet.advance(HOUR + 1)
     records = fleet.records(0)
-    assert records.timeouts.deadlines.tolist() == [1800]
+    assert (len(records.timeouts), fleet.totals().copies_past_deadline) == (0, 1)
     assert records.returned.collected.tolist() == [HOUR]
-    assert sorted(records.sent.ids) == sorted([0, 1, *records.timeouts.ids])
+    assert sorted(records.sent.ids) in ([0, 0, 1], [0, 1, 1])
 
 
 def test_a_burst_empties_the_feeder_until_its_next_pass():
