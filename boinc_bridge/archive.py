@@ -3,9 +3,11 @@
 import os
 import shutil
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _JOBS_PER_FOLDER = 1000
+_THREADS = 16
 _PRUNED_TO = 0.9  # of the limit, so that the archive is seldom walked
 
 
@@ -16,29 +18,30 @@ class Archive:
         self._directory, self._most_bytes = directory, most_bytes
         self._bytes: int | None = None  # counted when first needed
         self._unsynced: list[Path] = []
+        self._folders: dict[int, Path] = {}  # that those are in
         self._unpruned: list[Path] = []
 
     def path(self, job: int, work_unit: str, open_name: str) -> Path:
-        folder = self._directory / str(job // _JOBS_PER_FOLDER)
-        return folder / f"{work_unit}.{open_name.replace('/', '_')}"
+        name = f"{work_unit}.{open_name.replace('/', '_')}"
+        return self._directory / f"{job // _JOBS_PER_FOLDER}/{name}"
 
     def keep(self, job: int, work_unit: str, outputs: Mapping[str, Path]) -> None:
         for open_name, source in outputs.items():
             if source.is_file():
                 target = self.path(job, work_unit, open_name)
-                target.parent.mkdir(parents=True, exist_ok=True)
+                if (number := job // _JOBS_PER_FOLDER) not in self._folders:
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    self._folders[number] = target.parent
                 shutil.copyfile(source, target)
                 self._unsynced.append(target)
 
     def sync(self) -> None:
-        """Flushing after all are written lets the disk take them in one go."""
-        paths, self._unsynced = self._unsynced, []
-        for path in (*paths, *{path.parent for path in paths}):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        """Flushes that run side by side share the file system's commits."""
+        paths, folders = self._unsynced, self._folders.values()
+        self._unsynced, self._folders = [], {}
+        due = [*paths, *folders]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(_flush, (due[first::_THREADS] for first in range(_THREADS) if due)))
         self._unpruned += paths
 
     def prune(self) -> None:
@@ -65,3 +68,12 @@ class Archive:
                     self._bytes += status.st_size
             if not any(folder.iterdir()):
                 folder.rmdir()
+
+
+def _flush(paths: list[Path]) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

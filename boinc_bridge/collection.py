@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,9 +120,15 @@ class Collector:
             # A unit that failed and then got a late result keeps its error mask.
             canonical = next((r for r in attempts if r.id == unit.canonical_resultid), None)
             returned = [r for r in attempts if r.outcome in (_SUCCESS, _VALIDATE_ERROR)]
-            own = self._read(unit, canonical) if canonical else self._failed(unit, attempts, scale)
+            if canonical:
+                uploads = self._uploads(canonical)
+                own = self._read(unit, canonical, uploads)
+            else:
+                own = self._failed(unit, attempts, scale)
             for result in returned if canonical and len(returned) > 1 else ():
-                replica = own if result is canonical else self._read(unit, result)
+                replica = (
+                    own if result is canonical else self._read(unit, result, self._uploads(result))
+                )
                 copies += replica
                 is_rejected = result.validate_state == _INVALID or result.outcome != _SUCCESS
                 rejected += [is_rejected] * len(replica)
@@ -131,7 +137,7 @@ class Collector:
             if any(row.may_be_readable_later for row in own):
                 unread.add(unit.id)
             if canonical and self._archive and own[0].can_be_opened:
-                self._archive.keep(own[0].ids, unit.name, self._uploads(canonical))
+                self._archive.keep(own[0].ids, unit.name, uploads)
             if time.monotonic() > deadline:
                 break
         if self._archive:
@@ -162,13 +168,12 @@ class Collector:
     def _uploads(self, result: Result) -> dict[str, Path]:
         return {key: self._project.upload_path(name) for key, name in output_names(result).items()}
 
-    def _read(self, unit: WorkUnit, result: Result) -> list[_Row]:
+    def _read(self, unit: WorkUnit, result: Result, paths: dict[str, Path]) -> list[_Row]:
         """No one result, whatever is wrong with it, stops the rest."""
         rows = [_Row.of(job, result) for job in jobs_in(unit.name)]
         try:
-            paths = self._uploads(result)
             for path in filter(Path.is_file, paths.values()):
-                path.open("rb").close()
+                path.open("rb", buffering=0).close()
             find = partial(self._find, unit, result, paths)
             if runner.OUTPUT in paths:
                 self._read_bundle(rows, find(runner.OUTPUT), result)
@@ -214,40 +219,34 @@ class Collector:
     def _parse(self, row: _Row, outputs: Outputs) -> None:
         """By the spec that the job was made under, and failing that by today's."""
         scored = [SCORE] if self._scores else []
+        try:
+            score = self._scores.of(row.ids, outputs.folder()) if self._scores else ("", 0)
+        except ScoreError as error:
+            row.mark(State.SET_ASIDE, str(error)).may_be_readable_later = True
+            return
+        except UnreadableError as error:
+            row.mark(State.SET_ASIDE, _why_unread(outputs, error))
+            return
 
-        @cache
-        def score() -> tuple[str, int]:
-            assert self._scores
-            return self._scores.of(row.ids, outputs.folder())
-
-        @cache
         def text(name: str) -> str | None:
-            return score()[0] if name in scored else outputs.text(name)
+            return score[0] if name in scored else outputs.text(name)
 
         def size(name: str) -> int | None:
-            return score()[1] if name in scored else outputs.size(name)
+            return score[1] if name in scored else outputs.size(name)
 
         own, sources = self._revisions.spec_of(row.ids), [*scored, *outputs.sources]
         for spec in [own] if own is self._spec else [own, self._spec]:
             try:
-                if scored:
-                    score()
                 metrics, echo = parse_result(spec, text, sources, sizes=size, units=self._units)
-            except ScoreError as error:
-                row.mark(State.SET_ASIDE, str(error)).may_be_readable_later = True
-                return
             except UnreadableError as error:
-                complaint = str(error)
+                complaint = error
             else:
                 if spec is not self._spec:
                     names = spec.metric_names, self._spec.metric_names
                     metrics = rearranged(np.array([metrics]), *names)[0].tolist()
                 row.metrics, row.echoes = metrics, echo
                 return
-        lost = outputs.lost()
-        row.mark(
-            State.SET_ASIDE, f"the output {lost[0]} is not on the server" if lost else complaint
-        )
+        row.mark(State.SET_ASIDE, _why_unread(outputs, complaint))
 
     def _find(
         self, unit: WorkUnit, result: Result, uploads: dict[str, Path], name: str
@@ -274,3 +273,8 @@ class Collector:
                     "jobs end before BOINC can measure their CPU time, so hosts mostly wait "
                     "between them; an app that `kotree setup` makes runs such jobs in bundles"
                 )
+
+
+def _why_unread(outputs: Outputs, error: UnreadableError) -> str:
+    lost = outputs.lost()
+    return f"the output {lost[0]} is not on the server" if lost else str(error)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from generator import FleetError
 from specs import InputError
 
 _TIMEOUT_SECONDS = 120
+_KEYS_PER_QUERY = 1000
 # Where the client libraries of Debian, Red Hat and MySQL's own builds look.
 _DEFAULT_SOCKETS = ("/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock")
 
@@ -50,6 +52,10 @@ class Connection:
                 f"{project.setting('db_host') or 'localhost'}: {cause}"
             ) from error
 
+    def for_keys(self, query: str, keys: Collection[Any], *before: object) -> list[tuple[Any, ...]]:
+        """A query whose last value is a list of keys, however many. `before` are its others."""
+        return [row for chunk in chunks(keys) for row in self.execute(query, *before, chunk)]
+
     def _connect(self) -> "pymysql.Connection[Any]":
         project = self._project
         host, _, port = project.setting("db_host").partition(":")
@@ -72,3 +78,9 @@ class Connection:
             read_timeout=_TIMEOUT_SECONDS,
             write_timeout=_TIMEOUT_SECONDS,
         )
+
+
+def chunks(keys: Collection[Any]) -> Iterator[list[Any]]:
+    listed = list(keys)
+    for start in range(0, len(listed), _KEYS_PER_QUERY):
+        yield listed[start : start + _KEYS_PER_QUERY]

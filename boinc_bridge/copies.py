@@ -6,7 +6,6 @@ from typing import NamedTuple
 from boinc_bridge.connection import Connection
 
 UNSENT, IN_PROGRESS = 2, 4  # result.server_state
-_KEYS_PER_QUERY = 1000
 
 
 class Copy(NamedTuple):
@@ -22,14 +21,13 @@ class Copy(NamedTuple):
     cpu_time: float
     rsc_fpops_est: float
     elapsed_time: float = 0
-    exit_status: int = 0
     create_time: int = 0
     unit_name: str = ""
 
 
 _COPIES = (
     "SELECT r.id, r.workunitid, r.server_state, r.outcome, r.sent_time, r.received_time,"
-    " r.report_deadline, r.cpu_time, w.rsc_fpops_est, r.elapsed_time, r.exit_status,"
+    " r.report_deadline, r.cpu_time, w.rsc_fpops_est, r.elapsed_time,"
     " r.create_time, w.name"
     " FROM result r STRAIGHT_JOIN workunit w ON w.id = r.workunitid WHERE LOCATE(%s, r.name)"
 )
@@ -48,9 +46,7 @@ def open_states(database: Connection, app: int | None) -> dict[int, int]:
 
 
 def with_ids(database: Connection, ids: Sequence[int], mark: str) -> list[Copy]:
-    chunks = (ids[start : start + _KEYS_PER_QUERY] for start in range(0, len(ids), _KEYS_PER_QUERY))
-    query = f"{_COPIES} AND r.id IN %s"
-    return [Copy(*row) for chunk in chunks for row in database.execute(query, mark, chunk)]
+    return [Copy(*row) for row in database.for_keys(f"{_COPIES} AND r.id IN %s", ids, mark)]
 
 
 def between(database: Connection, after: int, last: int, app: int | None, mark: str) -> list[Copy]:

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from boinc_bridge.connection import Connection
+from boinc_bridge.connection import Connection, chunks
 from generator.fleet import Build
 from specs import InputError
 from specs.errors import suggest
 
-_KEYS_PER_QUERY = 1000
 _HOSTS_PER_QUERY = 20_000
 
 CANCELLED = 16  # a bit of workunit.error_mask
@@ -92,14 +91,14 @@ class BoincDatabase(Connection):
         return list(newest.values())
 
     def work_units_named(self, names: Collection[str]) -> list[WorkUnit]:
-        return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE name IN %s", names)]
+        return [WorkUnit(*row) for row in self.for_keys(f"{_WORK_UNITS} WHERE name IN %s", names)]
 
     def names_between(self, first: str, last: str) -> list[str]:
         query = "SELECT name FROM workunit WHERE name BETWEEN %s AND %s"
         return [name for (name,) in self.execute(query, first, last)]
 
     def work_units(self, ids: Collection[int]) -> list[WorkUnit]:
-        return [WorkUnit(*row) for row in self._for_keys(f"{_WORK_UNITS} WHERE id IN %s", ids)]
+        return [WorkUnit(*row) for row in self.for_keys(f"{_WORK_UNITS} WHERE id IN %s", ids)]
 
     def ready_work_units(
         self, app: int, mark: str, limit: int, excepted: Collection[int]
@@ -125,21 +124,21 @@ class BoincDatabase(Connection):
         query = (
             "SELECT id FROM workunit WHERE appid = %s AND assimilate_state = 0 AND LOCATE(%s, name)"
         )
-        for ids in _chunks([unit for (unit,) in self.execute(query, app, mark)]):
+        for ids in chunks([unit for (unit,) in self.execute(query, app, mark)]):
             yield from self.execute(
                 "SELECT result_template_file, xml_doc FROM workunit WHERE id IN %s", ids
             )
 
     def results(self, work_units: Collection[int]) -> dict[int, list[Result]]:
         found = defaultdict(list)
-        for row in self._for_keys(f"{_RESULTS} WHERE r.workunitid IN %s ORDER BY r.id", work_units):
+        for row in self.for_keys(f"{_RESULTS} WHERE r.workunitid IN %s ORDER BY r.id", work_units):
             found[row[1]].append(Result(*row))
         return found
 
     def expanded(self, work_units: Collection[int]) -> set[int]:
         """Those for which the transitioner has made results."""
         query = f"SELECT workunitid FROM result WHERE workunitid IN %s AND NOT ({_IS_BAR})"
-        return {work_unit for (work_unit,) in self._for_keys(query, work_units)}
+        return {work_unit for (work_unit,) in self.for_keys(query, work_units)}
 
     def hosts_seen_since(self, time: float) -> list[tuple[Any, ...]]:
         """Each one's speed, cores and available fraction."""
@@ -173,12 +172,12 @@ class BoincDatabase(Connection):
         They earn credit as usual.
         """
         update = "UPDATE result SET {} WHERE workunitid IN %s AND {}"
-        self._for_keys(update.format("runtime_outlier = 1", "NOT runtime_outlier"), work_units)
+        self.for_keys(update.format("runtime_outlier = 1", "NOT runtime_outlier"), work_units)
         later = f"report_deadline = GREATEST(report_deadline, sent_time + {patience})"
-        self._for_keys(update.format(later, "server_state + 0 = 4"), work_units)
+        self.for_keys(update.format(later, "server_state + 0 = 4"), work_units)
 
     def lift_bars(self, work_units: Collection[int]) -> None:
-        self._for_keys(f"DELETE FROM result WHERE workunitid IN %s AND {_IS_BAR}", work_units)
+        self.for_keys(f"DELETE FROM result WHERE workunitid IN %s AND {_IS_BAR}", work_units)
 
     def mark_assimilated(self, work_units: Collection[WorkUnit]) -> None:
         """A failed unit that has found a canonical result since we read it stays ready."""
@@ -187,22 +186,22 @@ class BoincDatabase(Connection):
             "UPDATE workunit SET assimilate_state = 2, transition_time = UNIX_TIMESTAMP()"
             " WHERE id IN %s AND assimilate_state = 1"
         )
-        self._for_keys(update, [unit.id for unit in work_units if unit.canonical_resultid])
+        self.for_keys(update, [unit.id for unit in work_units if unit.canonical_resultid])
         failed = [unit.id for unit in work_units if not unit.canonical_resultid]
-        self._for_keys(f"{update} AND canonical_resultid = 0", failed)
+        self.for_keys(f"{update} AND canonical_resultid = 0", failed)
 
     def cancel_unsent(self, work_units: Collection[int]) -> None:
         """Leaves alone any unit with a copy on a host, since cancelling would abort that."""
-        for ids in _chunks(work_units):
+        for ids in chunks(work_units):
             self.execute("START TRANSACTION")
             query = "SELECT workunitid, sent_time FROM result WHERE workunitid IN %s FOR UPDATE"
             unsent = set(ids) - {unit for unit, sent in self.execute(query, ids) if sent}
-            self._for_keys(
+            self.for_keys(
                 "UPDATE result SET server_state = 5, outcome = 5"
                 " WHERE workunitid IN %s AND server_state <= 2",
                 unsent,
             )
-            self._for_keys(
+            self.for_keys(
                 f"UPDATE workunit SET error_mask = error_mask | {CANCELLED},"
                 " transition_time = UNIX_TIMESTAMP() WHERE id IN %s",
                 unsent,
@@ -215,12 +214,3 @@ class BoincDatabase(Connection):
         last = int(self.execute("SELECT MAX(id) FROM host")[0][0] or 0)
         for end in range(last, 0, -_HOSTS_PER_QUERY):
             yield from self.execute(query, end - _HOSTS_PER_QUERY, end, seen_since)
-
-    def _for_keys(self, query: str, keys: Collection[Any]) -> list[tuple[Any, ...]]:
-        return [row for chunk in _chunks(keys) for row in self.execute(query, chunk)]
-
-
-def _chunks(keys: Collection[Any]) -> Iterator[list[Any]]:
-    listed = list(keys)
-    for start in range(0, len(listed), _KEYS_PER_QUERY):
-        yield listed[start : start + _KEYS_PER_QUERY]

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +32,7 @@ from specs import Spec
 from specs.arrays import Ints
 from specs.text import decode
 
-_MOST_UNITS_COLLECTED, _MOST_JOBS_COLLECTED = 2000, 5000
+_MOST_COLLECTED = 5000  # jobs, at one tick
 _FILES_DELETED = 2
 _ACTIVE_SECONDS = 3 * 86400
 _USERS_SECONDS, _REREAD_SECONDS, _CLEANING_SECONDS = 60, 600, 3600
@@ -300,7 +299,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         if self._watch:
             return []
         units = self._database.ready_work_units(
-            self._app, self._names.mark, _MOST_UNITS_COLLECTED, self._unread
+            self._app, self._names.mark, _MOST_COLLECTED, self._unread
         )
         return [unit for unit in units if jobs_in(unit.name)]
 
@@ -338,9 +337,9 @@ def _jobs_of(units: Iterable[WorkUnit]) -> list[int]:
 def _first_few(units: Iterable[WorkUnit]) -> list[WorkUnit]:
     """Enough for one tick."""
     first, jobs = [], 0
-    for unit in islice(units, _MOST_UNITS_COLLECTED):
+    for unit in units:
         first.append(unit)
-        if (jobs := jobs + len(jobs_in(unit.name))) >= _MOST_JOBS_COLLECTED:
+        if (jobs := jobs + len(jobs_in(unit.name))) >= _MOST_COLLECTED:
             break
     return first
 

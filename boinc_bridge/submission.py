@@ -127,7 +127,7 @@ class Submitter:
         for order in orders:
             for name, content, compressed_too in order.files:
                 self._stager.stage(name, content, compressed_too=compressed_too)
-            (scratch / str(order.jobs[0])).write_text(order.template, encoding="utf-8")
+            (scratch / str(order.jobs[0])).write_bytes(order.template.encode())
             # One call gives all its units the same credit.
             size = len(order.jobs) if self._options.credit else 1
             calls[size].append(f'--wu_template "{relative}/{order.jobs[0]}" {order.line}\n')

@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Collection
-from functools import cache
+from os.path import basename
 from pathlib import Path
 from typing import Protocol
 
@@ -17,15 +17,16 @@ from specs.text import decode
 STDOUT_NAMES = ("stdout", "stdout.txt")
 _ESCAPED_BYTE = re.compile(rb"&#(12[89]|1[3-9][0-9]|2[0-4][0-9]|25[0-5]);")
 _FILE_REF = re.compile(r"<file_ref>(.*?)</file_ref>", re.DOTALL)
+_NAME = re.compile(r"<(file_name|open_name)>([^<]*+)<")
 
 
 def output_names(result: Result) -> dict[str, str]:
     """Each output's name on the server, by the name that the job gave it."""
     names = {}
     for reference in _FILE_REF.findall(decode(result.xml_doc_in or b"")):
-        fields = dict(re.findall(r"<(file_name|open_name)>\s*([^<]*?)\s*<", reference))
+        fields = {tag: text.strip() for tag, text in _NAME.findall(reference)}
         if "file_name" in fields:
-            names[fields.get("open_name", fields["file_name"])] = Path(fields["file_name"]).name
+            names[fields.get("open_name", fields["file_name"])] = basename(fields["file_name"])
     return names
 
 
@@ -61,7 +62,7 @@ class Uploaded:
         find: Callable[[str], Path | None],
         packed: Collection[str],
     ) -> None:
-        self._result, self._names, self._find, self._packed = result, names, cache(find), packed
+        self._result, self._names, self._find, self._packed = result, names, find, packed
         self.sources: Collection[str] = [*names, "stderr"]
 
     def text(self, name: str) -> str | None:

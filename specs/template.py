@@ -42,7 +42,9 @@ class Field:
     def render(self, value: Value, *, positional: bool = False) -> str:
         """With `positional`, -6e-05 is written -0.00006, since it would pass for an option."""
         text = self._formatted(value)
-        if not positional or isinstance(value, str) or self.format.endswith(("e", "E")):
+        if not positional or isinstance(value, str) or "-" not in text:
+            return text
+        if self.format.endswith(("e", "E")):
             return text
         return re.sub(r"^ *-[0-9.]+[eE][-+][0-9]+", lambda m: f"{Decimal(m[0]):f}", text)
 

@@ -27,6 +27,7 @@ VALUE = (
     rf"|(?P<digits>{NUMBER})))"
 )
 _VALUE = re.compile(VALUE)
+_DECIMAL = re.compile(r"-?[0-9]{1,20}+(?:\.[0-9]{1,20}+)?+")
 # 1.234(5)e-3, 1.234 E-03, and 1.234E 03 of old Fortran.
 _TAIL = re.compile(
     r"(?:\([0-9.]{1,9}\))?"
@@ -137,6 +138,8 @@ def quantity_at(text: str, start: int, wanted: str | None, label: Label) -> Quan
 
 def quantity(text: str, wanted: str | None, label: Label, *, integer: bool = False) -> Quantity:
     """A text that is known to be one number, so that `1,234,567` cannot be a list."""
+    if not wanted and _DECIMAL.fullmatch(text):  # as most are, so it is worth a short cut
+        return Quantity(float(text), printed_unit(label), len(text))
     plain = text.strip().replace("\u2212", "-")
     if grouped := _GROUPED.match(plain):
         if grouped["mark"] == "," and not (grouped["more"] or integer):

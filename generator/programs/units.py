@@ -128,6 +128,7 @@ def titles_over(above: list[str], line: str) -> Label:
 
 
 @lru_cache(maxsize=64)  # the cells of a column have one label
+@lru_cache(maxsize=64)
 def printed_unit(label: Label) -> str:
     """The unit that a label surely gives, of whatever kind."""
     titles = [line for line in label.nearby.split("\n") if line.endswith(("):", "]:"))]
