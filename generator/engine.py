@@ -277,8 +277,8 @@ class StudyEngine(Stateful):
         model = self.model
         ids = model.jobs.next_id + np.arange(len(params))
         placed = np.where(model.fits(params)[:, None], params, self.spec.space.high)
-        expected, upper = model.sizer.lengths(placed, cases)
-        bounds, deadlines = model.sizer.limits(upper)
+        expected, upper = model.best_sizer.lengths(placed, cases)
+        bounds, deadlines = model.best_sizer.limits(upper)
         if limit := self.spec.time_limit:
             seconds = limit.evaluate(self.spec.lookup(placed, cases), len(ids))
             bounds = np.where(seconds > 0, seconds * self.spec.reference_speed, bounds)

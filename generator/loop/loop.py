@@ -142,7 +142,7 @@ class Loop:
             self._stored_units = units
         news = trust.excuse(self._model.screen(delivered))
         if self.supply.pace:
-            self.supply.pace.first_lengths.watch(news)
+            self._model.note_times(news[~trust.ignores(news)])
         comparable = max(guards.version.first_job, self._model.revisions.first_current_job)
         review = trust.review(news, comparable, several_users=conditions.several_users)
         self._store.record_review(review, now)
@@ -213,7 +213,7 @@ class Loop:
         else:
             ids = np.empty(0, np.int64)
         if self.supply.pace and replaceable:
-            ids = np.union1d(ids, self.supply.pace.first_lengths.outdated(now))
+            ids = np.union1d(ids, self.supply.pace.first_guess.outdated(now))
         if len(ids):
             self._fleet.withdraw(schedule.withdrawable(ids))
         self._was_halted, self._queue_is_outdated = halted, False

@@ -14,7 +14,7 @@ from assessment import Records
 from generator.batches import Jobs
 from generator.bundles import Bundling, WorkUnits, work_units
 from generator.fleet import VolunteerFleet
-from generator.loop.first_lengths import FirstLengths
+from generator.loop.first_guess import FirstGuess
 from generator.loop.plan import Plan
 from generator.model.model import Model
 from specs.arrays import Floats
@@ -46,7 +46,7 @@ class Pace:
     def __init__(self, model: Model, fleet: VolunteerFleet, plan: Plan) -> None:
         self._model, self._fleet, self._plan = model, fleet, plan
         self._age = _Age(model)
-        self.first_lengths = FirstLengths(model)
+        self.first_guess = FirstGuess(model)
         self._units_made = self._idle_requests = 0
         self._first_taken, self._guess_stands = math.inf, True
         self._last_tick: float | None = None
@@ -58,7 +58,7 @@ class Pace:
 
     @property
     def flops_per_second(self) -> float:
-        return self.first_lengths.flops_per_second
+        return self._model.best_sizer.flops_per_second
 
     def update(self, now: float, records: Records) -> None:
         """Sets the fleet's bundling for this tick."""
@@ -73,11 +73,10 @@ class Pace:
         if idle and not self._has_short_deadlines:
             self._starved_at = now
         self._guess_stands = now < self._first_taken + _SECONDS_TO_BEAR_OUT_A_GUESS
-        self.first_lengths.update()
         self.wait = _WAIT_SHARE * self._age.at(now)
         self.holds_back = self.wait < LONGEST_WAIT and now > self._starved_at + _STARVED_SECONDS
         fleet, speed = self._fleet, self.flops_per_second
-        fleet.is_guessing = not self._model.sizer.evidence
+        fleet.is_guessing = self.first_guess.is_in_use
         most, seconds = fleet.largest_bundle, math.inf
         if fleet.bundle != "auto":
             most = min(most, fleet.bundle)
@@ -97,7 +96,7 @@ class Pace:
     def most_open(self, unit_flops: float, jobs_per_unit: int) -> float:
         """The most jobs to have out. Long ones would take too many rounds to fill a fleet."""
         is_long = unit_flops > 2 * _LONGEST_UNIT * self.flops_per_second
-        may_be_short = self.first_lengths.is_guess and self._guess_stands
+        may_be_short = self.first_guess.is_in_use and self._guess_stands
         if not self.holds_back or (is_long and not may_be_short):
             return math.inf
         units = _FIRST_UNITS_OUT + _OUT_PER_IDLE_HOST * self._idle_requests
@@ -105,7 +104,7 @@ class Pace:
 
     def finish(self, jobs: Jobs, factor: float, *, are_checks: bool) -> Jobs:
         """Gives each job its unit's deadline. `factor` allows for a fleet that often runs late."""
-        jobs = self.first_lengths.corrected(jobs)
+        self.first_guess.note(jobs)
         overhead = self._fleet.bundling.overhead_flops
         bundling = Bundling(overhead_flops=overhead) if are_checks else self._fleet.bundling
         units = work_units(jobs, bundling)
@@ -132,7 +131,7 @@ class Pace:
         """Those that keep hosts' buffers short, or NaN for a unit that cannot have one."""
         fleet, speed = self._fleet, self.flops_per_second
         seconds = units.expected_flops / speed
-        if self.first_lengths.is_guess:
+        if self.first_guess.is_in_use:
             # The guess may be far too low, so the server must wait longer than hosts are told.
             is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
             fits = (seconds <= _LONGEST_GUESS) & (is_early and fleet.can_be_patient)

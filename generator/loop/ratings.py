@@ -43,19 +43,19 @@ class Ratings:
         self._saved = history.read(store) if store else History(None, [])
         self._ratings = {rating.build: rating for rating in self._saved.ratings}
         self._builds: list[Build] = []
-        self._sizer = model.sizer
+        self._sizer = model.best_sizer
         self._is_new = self._saved.scale is None
         self.scale, self.widening = self._saved.scale or 1.0, 1.0
 
     def watch(self, builds: Sequence[Build]) -> None:
-        # A replay gives the model another sizer.
-        if list(builds) != self._builds or self._sizer is not self._model.sizer:
-            self._builds, self._sizer = list(builds), self._model.sizer
+        # A replay gives the model another sizer, as does the end of its first results.
+        if list(builds) != self._builds or self._sizer is not self._model.best_sizer:
+            self._builds, self._sizer = list(builds), self._model.best_sizer
             self.update()
 
     def update(self) -> None:
         """Follows what the study has learned."""
-        sizer = self._model.sizer
+        sizer = self._model.best_sizer
         if not self._builds or not isinstance(sizer, LearnedLength):
             return
         speeds = sizer.builds()
@@ -144,7 +144,7 @@ class Ratings:
         if speed or build.results > _BUILD_RESULTS:
             return shortfall
         # Bounds that rest on a guess are wide enough for any GPU.
-        may_be_short = not build.is_plain and self._model.sizer.evidence
+        may_be_short = not build.is_plain and self._model.best_sizer.evidence
         return max(shortfall, ratio * (GPU_GUESS if may_be_short else 1))
 
     def _save_if_due(self) -> None:

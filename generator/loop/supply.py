@@ -17,6 +17,7 @@ from generator.model.model import Model
 from specs import InputError
 from specs.arrays import Floats, Ints
 from specs.errors import suggest
+from specs.spec import NO_CASE
 
 _LEAST_UNSENT, _FIRST_UNSENT = 4, 100  # work units
 _FIRST_UNITS = 24  # on BOINC, which learns wrong speeds from units that were sized by a guess
@@ -93,8 +94,8 @@ class Supply:
         return self._mean_flops(space.from_unit(np.full((1, len(space)), 0.5)))
 
     def _mean_flops(self, params: Floats) -> float:
-        correction = self.pace.first_lengths.correction if self.pace else 1
-        return correction * float(self._model.lengths(params)[0].mean())
+        cases = np.full(len(params), NO_CASE)
+        return float(self._model.best_sizer.lengths(params, cases)[0].mean())
 
     def _lacking(self, open_jobs: int, in_flight: int, capacity: int | None, now: float) -> int:
         records = self._fleet.records(now - DEFAULT_WINDOW if self._since is None else self._since)
@@ -117,7 +118,7 @@ class Supply:
         assessment = self.assessment = self._assess(now)
         taken, self._left_waiting = self._left_waiting - queue.jobs, queue.jobs
         queued = queue.flops
-        if model.sizer.evidence < _SETTLED_RESULTS and len(self._recent_params):
+        if model.best_sizer.evidence < _SETTLED_RESULTS and len(self._recent_params):
             # The queue's own estimates may still date from the first guess.
             self.job_flops = model.spec.quorum * self._mean_flops(self._recent_params)
             queued = queue.jobs * self.job_flops
@@ -131,7 +132,7 @@ class Supply:
         drained = _GROWTH * taken if self.records.queue else _FIRST_UNSENT - open_jobs
         least = self._least_queued(assessment, drained, bundle)
         cpu_t, share = assessment.cpu_t * model.spec.reference_speed, 1.0
-        most_open = _COLD_JOBS * bundle * (1 + model.sizer.evidence / _RESULTS_PER_STEP) ** 2
+        most_open = _COLD_JOBS * bundle * (1 + model.best_sizer.evidence / _RESULTS_PER_STEP) ** 2
         if pace:
             cpu_t = min(cpu_t, _MOST_TIMES_JOBS_T * assessment.jobs_t * bundle * job)
             share, held = pace.queue_share(bundle * job), open_jobs - in_flight

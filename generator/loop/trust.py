@@ -161,7 +161,7 @@ class Trust:
         fits = self._model.fits(params)
         if fleet.bundling.most_jobs == 1 or not fits.any():
             return 1.0
-        flops = self._model.sizer.lengths(params[fits], cases[fits])[0]
+        flops = self._model.best_sizer.lengths(params[fits], cases[fits])[0]
         return price_of_check(fleet.bundling, float(flops.mean()))
 
     def _read_rulings(self, store: StudyWriter) -> None:

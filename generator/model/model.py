@@ -24,6 +24,7 @@ from specs.arrays import Batch, Bools, Floats, Ints
 from specs.spec import NO_CASE
 
 _LENGTH_SHARE_OF_MEMORY = 0.3
+_RESULTS_TO_SIZE_ALONE, _EARLY_SIZER_BYTES = 200, 2**24
 
 
 @dataclass
@@ -102,6 +103,7 @@ class Model(Stateful):
         self.visited = Visited(self.spec)
         self.evidence = Evidence(self.goal, self._max_bytes - length_bytes)
         self.sizer = self._new_sizer(self.goal, self.evidence, length_bytes)
+        self._early_sizer: Sizer | None = None
         self.ranking = Ranking(self.evidence, self.goal, optimistic=self._optimistic)
         self.ranges = Ranges(self.spec)
         self.reservoir = Reservoir(self.spec.space, len(self.goal.columns))
@@ -110,6 +112,12 @@ class Model(Stateful):
     @property
     def record(self) -> Record:
         return self.evidence.record
+
+    @property
+    def best_sizer(self) -> Sizer:
+        """The one for new jobs, which may have seen results that are not yet learned."""
+        early = self._early_sizer
+        return early if early and early.evidence > self.sizer.evidence else self.sizer
 
     @property
     def surrogate(self) -> Surrogate:
@@ -158,6 +166,23 @@ class Model(Stateful):
                 params[usable], cases[usable], values
             )
         return losses, wild
+
+    def note_times(self, outcomes: Outcomes) -> None:
+        """Takes the times of results as they arrive, since a study's first mostly wait for checks.
+
+        They go to a second sizer, which is never saved, so the model stays what a replay gives.
+        """
+        if self.sizer.evidence >= _RESULTS_TO_SIZE_ALONE:
+            self._early_sizer = None
+            return
+        params, cases = self.jobs.settings(outcomes.ids)
+        if (usable := (outcomes.states == State.SUCCEEDED) & self.fits(params)).any():
+            values = result_values(outcomes, self.goal, params, cases)
+            costs, losses = reference_seconds(outcomes, self.spec), np.full(len(params), np.nan)
+            results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
+            if not self._early_sizer:
+                self._early_sizer = self._new_sizer(self.goal, self.evidence, _EARLY_SIZER_BYTES)
+            self._early_sizer.learn(results[usable], outcomes[usable])
 
     def learn(self, outcomes: Outcomes, ignored: Bools) -> tuple[Floats, Results | None]:
         """Ends these jobs. Gives each one's loss or NaN, and those that succeeded or failed."""

@@ -1,0 +1,39 @@
+"""The jobs that a new study sized by a guess, before any had come back."""
+
+import math
+
+import numpy as np
+
+from generator.batches import Jobs
+from generator.model.model import Model
+from specs.arrays import Ints
+
+_WRONG_GUESS = 3
+_SECONDS_TO_REACH_HOSTS = 15  # for new units to pass the transitioner and the feeder
+
+
+class FirstGuess:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._jobs: Jobs | None = None  # the last that it sized
+        self._replaced_at = math.inf
+
+    @property
+    def is_in_use(self) -> bool:
+        return not self._model.best_sizer.evidence
+
+    def note(self, jobs: Jobs) -> None:
+        if self.is_in_use:
+            self._jobs = jobs
+
+    def outdated(self, now: float) -> Ints:
+        """Once, the jobs that a wrong guess sized, when others are there to take their place."""
+        if not (jobs := self._jobs) or self.is_in_use:
+            return np.empty(0, np.int64)
+        self._replaced_at = min(self._replaced_at, now + _SECONDS_TO_REACH_HOSTS)
+        if now < self._replaced_at:
+            return np.empty(0, np.int64)
+        self._jobs, ids = None, self._model.jobs.newest_open()
+        learned = self._model.best_sizer.lengths(jobs.params, jobs.cases)[0]
+        error = learned.sum() / jobs.expected_flops.sum()
+        return ids[(ids <= jobs.ids.max()) & (not 1 / _WRONG_GUESS < error < _WRONG_GUESS)]
