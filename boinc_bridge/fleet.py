@@ -281,10 +281,10 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         """Units from before a crash. Their estimates may have had another scale."""
         rows = {job: row for row, job in enumerate(jobs.ids.tolist())} if units else {}
         for unit in units:
-            if len(own := jobs_in(unit.name)) == 1:
-                row = rows[own[0]]
-                settings = {"delay_bound": jobs.deadlines[row], "min_quorum": jobs.quorums[row]}
-                check_arrived(unit, settings)
+            if all(job in rows for job in jobs_in(unit.name)):
+                own = [rows[job] for job in jobs_in(unit.name)]
+                deadline, quorum = jobs.deadlines[own].max(), jobs.quorums[own[0]]
+                check_arrived(unit, {"delay_bound": deadline, "min_quorum": quorum})
 
     def _track(self, units: list[WorkUnit]) -> None:
         for unit in units:

@@ -171,7 +171,7 @@ class VolunteerFleet(Fleet):
         overhead_seconds: What a unit takes on a host beyond its jobs' `elapsed`.
         replicates: Whether the server may ask for a second copy of a job whose quorum is 1.
         bundling: How `submit` is to put jobs into units. The loop sets it.
-        is_guessing: Whether estimates rest on no result, so that the server should learn no speeds
+        is_guessing: Whether estimates rest on too few results for the server to learn speeds
             from the next units. The loop sets it.
         patience: The least seconds for which the server awaits a copy of such a unit, whatever
             deadline its host was told. The loop sets it, if the fleet `can_be_patient`.

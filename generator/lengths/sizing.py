@@ -32,6 +32,7 @@ _MOST_DOUBLINGS, _RESULTS_PER_HALVING = 4, 100
 _RESULTS_LIKE_THE_GUESS = 100
 # As factors: how far one build may pull the length of a plain core, or the fleet's speed.
 _PLAIN_REACH, _SPEED_REACH = 3, 300
+_RARE = 1e-3  # a build with this share of the commonest one's latest results
 
 
 class BuildSpeed(NamedTuple):
@@ -88,12 +89,18 @@ class LearnedLength(Sizer):
 
     @property
     def flops_per_second(self) -> float:
-        devices = self._devices
-        if not len(devices.ids):
+        if not len(self._devices.ids):
             return self._spec.reference_speed
-        paces = np.log(self._factors(devices.ids) / devices.peaks)
-        paces = np.exp(near_median(paces, devices.weights, _SPEED_REACH))
-        return float(1 / np.average(paces, weights=devices.weights))
+        return float(1 / np.average(self._paces(), weights=self._devices.weights))
+
+    def slowest_speed(self, *, has_plain_build: bool) -> float:
+        devices, reference = self._devices, self._spec.reference_speed
+        if not len(devices.ids):
+            return reference
+        slowest = float(1 / self._paces()[devices.weights >= _RARE * devices.weights.max()].max())
+        # A GPU reports long before the first core does.
+        is_awaited = has_plain_build and not devices.plain_weights.any()
+        return min(slowest, reference) if is_awaited else slowest
 
     def builds(self) -> dict[int, BuildSpeed]:
         """Those that have finished a job, by id."""
@@ -162,6 +169,12 @@ class LearnedLength(Sizer):
         else:
             return 0.0
         return float(near_median(levels, weights, _PLAIN_REACH) @ weights / weights.sum())
+
+    def _paces(self) -> Floats:
+        """Each build's seconds for one flop."""
+        devices = self._devices
+        logs = np.log(self._factors(devices.ids) / devices.peaks)
+        return np.exp(near_median(logs, devices.weights, _SPEED_REACH))
 
     def _factors(self, builds: Ints) -> Floats:
         """Each build's elapsed time x peak speed, over the length that `lengths` gives."""

@@ -37,6 +37,7 @@ _OUT_PER_IDLE_HOST = 50  # the units that a stock scheduler gives a core at one 
 _BUNDLE_DEADLINE_FACTOR, _CHECK_DEADLINE_FACTOR = 24, 6
 _SECONDS_TO_BEAR_OUT_A_GUESS, _PATIENCE = 600, 2 * 86400
 _LONGEST_GUESS = LONGEST_WAIT / _UNITS_PER_GUESS
+_RESULTS_BEYOND_A_GUESS = 10
 _STARVED_SECONDS = 3600
 
 
@@ -76,7 +77,8 @@ class Pace:
         self.wait = _WAIT_SHARE * self._age.at(now)
         self.holds_back = self.wait < LONGEST_WAIT and now > self._starved_at + _STARVED_SECONDS
         fleet, speed = self._fleet, self.flops_per_second
-        fleet.is_guessing = self.first_guess.is_in_use
+        # Such estimates may be far too low, so the server must wait longer than hosts are told.
+        fleet.is_guessing = self._model.best_sizer.evidence < _RESULTS_BEYOND_A_GUESS
         most, seconds = fleet.largest_bundle, math.inf
         if fleet.bundle != "auto":
             most = min(most, fleet.bundle)
@@ -129,24 +131,26 @@ class Pace:
 
     def _short_deadlines(self, units: WorkUnits) -> Floats:
         """Those that keep hosts' buffers short, or NaN for a unit that cannot have one."""
-        fleet, speed = self._fleet, self.flops_per_second
+        fleet = self._fleet
+        # The scheduler would keep a slow device from a unit that was timed for a fast one.
+        has_plain_build = any(build.is_plain for build in fleet.builds())
+        speed = self._model.best_sizer.slowest_speed(has_plain_build=has_plain_build)
         seconds = units.expected_flops / speed
         if self.first_guess.is_in_use:
-            # The guess may be far too low, so the server must wait longer than hosts are told.
             is_early = self._units_made < _FIRST_UNITS_OUT and self._guess_stands
             fits = (seconds <= _LONGEST_GUESS) & (is_early and fleet.can_be_patient)
             return np.where(fits, _UNITS_PER_GUESS * np.fmax(seconds, _SHORTEST_UNIT), np.nan)
-        is_steady = units.upper_flops <= _MOST_SPREAD * units.expected_flops
-        usual = seconds
+        is_steady = (units.upper_flops <= _MOST_SPREAD * units.expected_flops) | (units.counts > 1)
+        is_steady |= fleet.is_guessing and fleet.can_be_patient
+        # A short unit may have as much ahead of it as others, or a busy host would refuse it.
+        usual = np.fmax(seconds, np.median(seconds))
         if fleet.bundle == "auto":
-            # A check may have as much ahead of it as a bundle, or a busy host would refuse it.
             is_steady |= seconds < (1 + _UNITS_AHEAD) * fleet.bundling.flops / speed
             usual = np.fmax(seconds, fleet.bundling.flops / speed)
         deadlines = seconds + _UNITS_AHEAD * usual
-        fits = (usual >= _SHORTEST_PACED_UNIT) & (usual <= 2 * _LONGEST_UNIT)
+        fits = is_steady & (usual >= _SHORTEST_PACED_UNIT) & (usual <= 2 * _LONGEST_UNIT)
         # Hosts must be able to hold enough to last until the queue is next filled.
         fits &= deadlines.mean() >= min(self._tick_gaps, default=0)
-        fits &= is_steady | (units.counts > 1)
         return np.where(fits, deadlines, np.nan)
 
 

@@ -61,6 +61,10 @@ class Sizer(Stateful, ABC):
     def flops_per_second(self) -> float:
         """The flops that a second of a job's elapsed time has lately stood for, on any device."""
 
+    def slowest_speed(self, *, has_plain_build: bool) -> float:
+        """The same on the slowest kind of device."""
+        return self.flops_per_second
+
     def learn(self, results: Results, outcomes: Outcomes) -> Floats:
         """Both have the same jobs. Gives their costs, with the devices' part taken out."""
         return results.costs

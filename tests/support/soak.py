@@ -11,7 +11,9 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 import numpy as np
+import pymysql
 import sqlalchemy as sa
+from pymysql.constants.ER import LOCK_DEADLOCK
 
 from boinc_bridge import runner
 from boinc_bridge.options import jobs_in
@@ -59,6 +61,20 @@ class BusyProject:
                 path.unlink()
         waiting = project.units("assimilate_state = 0")
         results = [self.run(unit) for unit in self.rng.sample(waiting, min(len(waiting), most))]
+        wait_until(lambda: self.commit(results, done))
+
+    def commit(self, results, done):
+        """Says whether it went through, since InnoDB may end either side of a deadlock."""
+        try:
+            self.write(results, done)
+        except pymysql.OperationalError as error:
+            if error.args[0] != LOCK_DEADLOCK:
+                raise
+            return False
+        return True
+
+    def write(self, results, done):
+        project = self.project
         project.sql("BEGIN")
         project.insert("result", results)
         project.sql(
