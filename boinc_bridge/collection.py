@@ -14,6 +14,7 @@ import numpy as np
 from boinc_bridge import failures, runner
 from boinc_bridge.archive import Archive
 from boinc_bridge.bounds import Bounds
+from boinc_bridge.copies import SUCCESS, VALIDATE_ERROR
 from boinc_bridge.database import Result, WorkUnit
 from boinc_bridge.options import jobs_in
 from boinc_bridge.project import Project
@@ -28,7 +29,6 @@ from generator.programs.scoring import SCORE, ScoreError
 from generator.store.database import StoreError
 from specs import Spec
 
-_SUCCESS, _VALIDATE_ERROR = 1, 6  # result.outcome
 _INVALID = 2  # result.validate_state
 _SCORING_SECONDS = 60
 # A host reports exactly 1e9 until it has run its benchmark.
@@ -119,7 +119,7 @@ class Collector:
             attempts = results.get(unit.id, [])
             # A unit that failed and then got a late result keeps its error mask.
             canonical = next((r for r in attempts if r.id == unit.canonical_resultid), None)
-            returned = [r for r in attempts if r.outcome in (_SUCCESS, _VALIDATE_ERROR)]
+            returned = [r for r in attempts if r.outcome in (SUCCESS, VALIDATE_ERROR)]
             if canonical:
                 uploads = self._uploads(canonical)
                 own = self._read(unit, canonical, uploads)
@@ -130,7 +130,7 @@ class Collector:
                     own if result is canonical else self._read(unit, result, self._uploads(result))
                 )
                 copies += replica
-                is_rejected = result.validate_state == _INVALID or result.outcome != _SUCCESS
+                is_rejected = result.validate_state == _INVALID or result.outcome != SUCCESS
                 rejected += [is_rejected] * len(replica)
             own[0].stops += sum(map(failures.was_stopped, attempts))
             rows += own

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from boinc_bridge.connection import Connection
 
 UNSENT, IN_PROGRESS = 2, 4  # result.server_state
+SUCCESS, CLIENT_ERROR, NO_REPLY, VALIDATE_ERROR = 1, 3, 4, 6  # result.outcome
 
 
 class Copy(NamedTuple):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from boinc_bridge import runner
 from boinc_bridge.bounds import OVER_ITS_BOUND
+from boinc_bridge.copies import CLIENT_ERROR, VALIDATE_ERROR
 from boinc_bridge.database import CANCELLED, Result, WorkUnit
 from boinc_bridge.options import jobs_in
 from boinc_bridge.uploads import program_stderr
@@ -14,7 +15,6 @@ from generator import State
 from generator.programs.processes import with_complaint
 
 STOPPED = "stopped at its time limit"
-_CLIENT_ERROR, _VALIDATE_ERROR = 3, 6
 _TIME_LIMIT, _CHILD_FAILED = 197, 195
 _TOO_MANY_SUCCESSES = 4
 # Dropped as overdue, or aborted by the server or the volunteer.
@@ -42,7 +42,7 @@ class Failure(NamedTuple):
 
 
 def was_stopped(result: Result) -> bool:
-    return result.outcome == _CLIENT_ERROR and result.exit_status == _TIME_LIMIT
+    return result.outcome == CLIENT_ERROR and result.exit_status == _TIME_LIMIT
 
 
 def cause_of(status: int, stderr: str) -> str:
@@ -60,13 +60,13 @@ def explain(
     if unit.error_mask & CANCELLED:
         return Failure(State.ABANDONED, "cancelled")
     errors = (
-        r for r in attempts if r.outcome == _CLIENT_ERROR and r.exit_status not in _SAYS_NOTHING
+        r for r in attempts if r.outcome == CLIENT_ERROR and r.exit_status not in _SAYS_NOTHING
     )
     failures = [_client_error(unit, result, was_too_low) for result in errors]
     failures += (
         Failure(State.FAILED, "the validator rejected its output", result)
         for result in attempts
-        if result.outcome == _VALIDATE_ERROR
+        if result.outcome == VALIDATE_ERROR
     )
     if unit.error_mask & _TOO_MANY_SUCCESSES:
         failures.append(Failure(State.FAILED, "its replicas never agreed"))
@@ -75,7 +75,7 @@ def explain(
 
     def weight(failure: Failure) -> tuple[int, bool, bool, float]:
         result = failure.blamed
-        is_crash = result is not None and result.outcome == _CLIENT_ERROR
+        is_crash = result is not None and result.outcome == CLIENT_ERROR
         used = result.elapsed_time * result.flops_estimate if result else 0
         return failure.state, failure.reason == STOPPED, is_crash, used
 

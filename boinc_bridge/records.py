@@ -14,7 +14,7 @@ import numpy as np
 from assessment import Distributed, Queue, Records, Requests, TimeOuts
 from boinc_bridge import copies
 from boinc_bridge.connection import Connection
-from boinc_bridge.copies import IN_PROGRESS, UNSENT, Copy
+from boinc_bridge.copies import IN_PROGRESS, NO_REPLY, SUCCESS, UNSENT, Copy
 from boinc_bridge.database import BoincDatabase
 from boinc_bridge.options import jobs_in
 from boinc_bridge.project import Project
@@ -33,7 +33,6 @@ from specs.arrays import Floats
 from specs.files import read_bytes
 from specs.text import decode
 
-_SUCCESS, _NO_REPLY = 1, 4
 _RECORDED_COLUMNS = Copy._fields[: Copy._fields.index("rsc_fpops_est")]
 # No index leads to recent results, so a start looks through this many of the newest.
 _RESULTS_LOOKED_BACK = 200_000
@@ -62,7 +61,7 @@ def _records(
     return Records(
         requests,
         distributed(sent),
-        distributed(c for c in over if c.outcome == _SUCCESS and not _is_late(c)),
+        distributed(c for c in over if c.outcome == SUCCESS and not _is_late(c)),
         TimeOuts.of((c.id, c.rsc_fpops_est, c.sent_time, c.report_deadline) for c in late),
         queue,
     )
@@ -70,7 +69,7 @@ def _records(
 
 def _is_late(copy: Copy) -> bool:
     """A late report overwrites "no reply". One given back within the grace period is in time."""
-    return copy.outcome == _NO_REPLY or copy.received_time > copy.report_deadline
+    return copy.outcome == NO_REPLY or copy.received_time > copy.report_deadline
 
 
 def _queue(open_copies: Iterable[Copy], *, ours: bool = False) -> Queue:

@@ -16,12 +16,10 @@ from typing import NamedTuple
 
 from generator.programs.forms import OutCountError, field_reading, standard_fields
 from generator.programs.markers import read_marked
-from generator.programs.outputs import UnreadableError, read_output
+from generator.programs.outputs import MOST_UNPACKED_BYTES, UnreadableError, read_output
 from generator.programs.quantities import quantity
 from generator.programs.truncation import check_complete
 from generator.programs.units import Label
-
-_MOST_UNPACKED_BYTES = 256 * 2**20  # as in the daemon
 
 
 class Rule(NamedTuple):
@@ -141,7 +139,7 @@ def _unpacked(path: str) -> Iterator[bytes]:
         source = gzip.GzipFile(fileobj=file) if is_packed else file
         try:
             while block := source.read(2**20):
-                if is_packed and source.tell() > _MOST_UNPACKED_BYTES:
+                if is_packed and source.tell() > MOST_UNPACKED_BYTES:
                     raise UnreadableError("it unpacks to too much")
                 yield block
         except (EOFError, gzip.BadGzipFile, zlib.error):

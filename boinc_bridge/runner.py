@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from generator.programs.job_files import JOB_FILE, Invocation
-from generator.programs.outputs import UnreadableError
+from generator.programs.outputs import MOST_UNPACKED_BYTES, UnreadableError
 from generator.programs.results import RESULT_SOURCES
 from generator.programs.scoring import SCORE
 from specs import InputError, Spec
@@ -27,7 +27,6 @@ SCRIPT = Path(__file__).with_suffix(".sh")
 INPUT, OUTPUT, PROGRESS = "kotree_jobs", "kotree_results", "kotree_progress"
 # Stands for {slot} while a job's words are made, since only the host knows its GPU.
 SLOT_MARK = 918273645
-MOST_UNPACKED_BYTES = 256 * 2**20
 CANNOT_START = (126, 127)  # as a shell reports it
 _MOST_FILES = 100_000
 _LONGEST_LIMIT = 10**15  # in megaflops, within a shell's arithmetic

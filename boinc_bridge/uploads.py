@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Protocol
 
 from boinc_bridge.database import Result
-from boinc_bridge.runner import MOST_UNPACKED_BYTES, Run, escaped
-from generator.programs.outputs import UnreadableError, read_output, text_of_output
+from boinc_bridge.runner import Run, escaped
+from generator.programs.outputs import (
+    MOST_UNPACKED_BYTES,
+    UnreadableError,
+    read_output,
+    text_of_output,
+)
 from generator.programs.results import RESULT_SOURCES
 from specs.text import decode
 

@@ -16,6 +16,7 @@ from generator import Conditions, Jobs, Outcomes, State
 from generator.batches import Replicas
 from generator.bundles import work_units
 from generator.fleet import Build, VolunteerFleet
+from generator.store import versions
 from specs import Spec
 from specs.arrays import Batch, Floats, Ints
 from specs.model import uniform
@@ -211,7 +212,7 @@ class EmulatedFleet(VolunteerFleet):
 
     def conditions(self) -> Conditions:
         version = max(build.version for build in self.builds())
-        return Conditions(len(self.project.volunteers) > 1, f"{version / 100:.2f}")
+        return Conditions(len(self.project.volunteers) > 1, versions.name(version))
 
     def now(self) -> float:
         return self.project.now()

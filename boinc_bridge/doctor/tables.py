@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from boinc_bridge.connection import BoincDatabaseError, Connection
+from boinc_bridge.copies import CLIENT_ERROR, SUCCESS
 from boinc_bridge.options import Options
 from boinc_bridge.project import Project
 
@@ -113,4 +114,5 @@ def _results(database: Connection, app: App) -> list[Result]:
         f" ORDER BY id DESC LIMIT {RESULTS}"
     )
     rows = database.execute(query, _FILE_TOO_BIG, app.id)
-    return [Result(outcome == 1, *rest) for outcome, *rest in rows if outcome in (1, 3)]
+    reported = (SUCCESS, CLIENT_ERROR)
+    return [Result(outcome == SUCCESS, *rest) for outcome, *rest in rows if outcome in reported]

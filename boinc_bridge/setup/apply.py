@@ -12,9 +12,10 @@ from pathlib import Path
 
 from boinc_bridge.project import Project
 from boinc_bridge.setup.builds import Build
-from boinc_bridge.setup.installed import read_installed, shown_number
+from boinc_bridge.setup.installed import read_installed
 from boinc_bridge.setup.plan import HOME, Edit, Plan, element, sources_path
 from boinc_bridge.setup.tools import SetupError, project_without_apps, run_tool
+from generator.store import versions
 from specs.files import replacing
 
 
@@ -69,7 +70,7 @@ def _signatures(plan: Plan) -> dict[str, str]:
 def _release(plan: Plan, signatures: Mapping[str, str]) -> None:
     """BOINC's tools exit with 0 after most errors, so the database must say what they did."""
     project = plan.project
-    version = Path("apps", plan.app, shown_number(plan.number))
+    version = Path("apps", plan.app, versions.name(plan.number))
     with project_without_apps(project) as view:
         if plan.adds_app or plan.new_platforms:
             _add_names(plan, view)

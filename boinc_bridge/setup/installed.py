@@ -93,7 +93,3 @@ def _files(document: bytes | None) -> dict[str, str]:
     text = (document or b"").decode(errors="replace")
     pairs = re.findall(r"<file_name>(.*?)</file_name>\s*<open_name>(.*?)</open_name>", text)
     return {logical: physical for physical, logical in pairs}
-
-
-def shown_number(number: int) -> str:
-    return f"{number // 100}.{number % 100:02}"

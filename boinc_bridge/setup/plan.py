@@ -15,13 +15,14 @@ from boinc_bridge.setup import fitness
 from boinc_bridge.setup.builds import RUNNER, Build, Builder
 from boinc_bridge.setup.config import Config
 from boinc_bridge.setup.daemon_line import DaemonLine, DaemonRequest
-from boinc_bridge.setup.installed import Installed, Target, read_installed, shown_number
+from boinc_bridge.setup.installed import Installed, Target, read_installed
 from boinc_bridge.setup.job_templates import new_templates, plain_outputs, template_paths
 from boinc_bridge.setup.launch import launch_of
 from boinc_bridge.setup.platforms import has_shell
 from boinc_bridge.setup.signing import Signer
 from boinc_bridge.setup.sources import Named, Sources, from_options, remembered
 from boinc_bridge.setup.xml_edit import Document
+from generator.store import versions
 from specs import InputError, Spec, load_spec
 
 HOME = "kotree_setup"  # in the project: what setup remembers, files to sign, and backups
@@ -159,7 +160,7 @@ def _check_is_ours(project: Project, app: str, installed: Installed, *, is_known
     for version in installed.current.values():
         if not version.is_ours:
             raise InputError(
-                f"setup did not make version {shown_number(version.number)} of '{app}' for "
+                f"setup did not make version {versions.name(version.number)} of '{app}' for "
                 f"{version.target}, and leaves the app alone; {_ELSE}"
             )
     if installed.is_deprecated:
@@ -256,7 +257,7 @@ def _number(project: Project, app: str, installed: Installed, builds: Sequence[B
     taken = {(version.target, version.number) for version in installed.versions}
 
     def is_free(build: Build) -> bool:
-        folder = project.directory / "apps" / app / shown_number(number) / str(build.target)
+        folder = project.directory / "apps" / app / versions.name(number) / str(build.target)
         # A run that was killed may have left one of ours.
         is_foreign = any(folder.glob("*")) and not any(folder.glob("kotree_job_xml_*"))
         return (build.target, number) not in taken and not is_foreign

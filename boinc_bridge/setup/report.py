@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from boinc_bridge.setup.builds import Build
-from boinc_bridge.setup.installed import shown_number
 from boinc_bridge.setup.plan import Edit, Plan
+from generator.store import versions
 
 
 def steps(plan: Plan) -> Iterator[str]:
@@ -45,8 +45,8 @@ def _release(plan: Plan, build: Build) -> Iterator[str]:
     if last:
         names = build.names
         changed = [n for n in {**names, **last.files} if names.get(n) != last.files.get(n)]
-        why = f", in place of {shown_number(last.number)} (changed: {', '.join(changed)})"
-    yield f"Release version {shown_number(plan.number)} for {build.target}{why}:"
+        why = f", in place of {versions.name(last.number)} (changed: {', '.join(changed)})"
+    yield f"Release version {versions.name(plan.number)} for {build.target}{why}:"
     width = max(len(file.logical) for file in build.files)
     for file in build.files:
         is_given = file not in build.made and isinstance(file.content, Path)

@@ -111,7 +111,9 @@ class Pace:
         bundling = Bundling(overhead_flops=overhead) if are_checks else self._fleet.bundling
         units = work_units(jobs, bundling)
         deadlines = usual = factor * self._usual_deadlines(units, are_checks=are_checks)
-        if self.wait < LONGEST_WAIT and factor <= _MOST_DEADLINE_FACTOR:
+        # Behind a queue of a fixed size, jobs wait whatever their deadlines.
+        is_paced = self.wait < LONGEST_WAIT and not self._plan.unsent
+        if is_paced and factor <= _MOST_DEADLINE_FACTOR:
             deadlines = np.fmin(self._short_deadlines(units), deadlines)
         if not are_checks:
             self._has_short_deadlines = bool(np.median(deadlines) < np.median(usual))

@@ -16,6 +16,7 @@ from generator.programs.terminal import RETURN, as_shown
 from specs.text import decode
 
 MAX_OUTPUT_BYTES = 16 * 2**20
+MOST_UNPACKED_BYTES = 256 * 2**20  # of what a host has packed
 # A file that was emptied while a program wrote to it begins with zeros, which would pass for the
 # first half of a character in UTF-16 or UTF-32.
 _HOLE = re.compile(rb"\A(?:\0{4,}+|\0++(?=[^\0]{4}))")

@@ -13,6 +13,7 @@ from generator.fleet import VolunteerFleet
 from generator.loop.loop import Loop
 from generator.loop.plan import Plan
 from generator.store.writer import StudyWriter
+from tests.support.devices import CORE, CPU, GPU, RatingFleet
 from tests.support.fleets import ScriptedFleet
 from tests.support.studies import bowl_spec
 
@@ -65,11 +66,49 @@ def test_held_results_correct_the_first_guess_and_its_units_are_withdrawn():
     assert min(fleet.queue) == 24
 
 
+def test_held_results_teach_each_jobs_length_and_leave_the_model_alone():
+    loop, fleet = started("@initial_length 100 seconds", bundle=1, confirm=True)
+    for job in list(fleet.queue):
+        fleet.run(100 * 1.3 ** fleet.queue[job].params[0, 0], most=1)
+    loop.tick()
+    model, jobs = loop.engine.model, loop.engine.ask(20)
+    assert (len(loop.trust.held), model.sizer.evidence, fleet.is_guessing) == (24, 0, False)
+    assert jobs.expected_flops / SPEED == pytest.approx(100 * 1.3 ** jobs.params[:, 0], rel=0.2)
+
+
+def test_a_check_is_due_before_the_bundles_that_leave_with_it():
+    loop, fleet = started("@initial_length 1 seconds", confirm=True)
+    fleet.run(1, most=40)
+    fleet.queue.clear()
+    loop.tick()
+    units = fleet.units[-1]
+    assert units.deadlines[units.urgent].max() < 0.7 * units.deadlines[~units.urgent].min()
+
+
+@pytest.mark.parametrize("devices", [[GPU], [CPU, *[GPU] * 7]], ids=["before a core", "beside one"])
+def test_a_gpus_results_do_not_make_deadlines_too_short_for_a_core(devices):
+    fleet = RatingFleet(100 * CORE)
+    for device in (CPU, GPU):
+        fleet.add(device)
+    loop = Loop(StudyEngine(bowl_spec("@initial_length 160 seconds"), "rnd"), fleet, Plan())
+    loop.tick()
+    for device in devices:
+        fleet.run(device, most=24 // len(devices))
+    loop.tick()
+    deadlines = [jobs.deadlines[0] for jobs in fleet.queue.values()]
+    assert 200 < min(deadlines) <= max(deadlines) < 500
+
+
 def test_a_guess_shortens_deadlines_only_if_the_server_can_wait_beyond_them(monkeypatch):
     _, fleet = started("@initial_length 600 seconds")
     assert (fleet.units[0].deadlines.max() < 1200, fleet.patience) == (True, 2 * DAY)
     monkeypatch.setattr(Volunteers, "can_be_patient", False)
     _, fleet = started("@initial_length 600 seconds", bundle=1)
+    assert fleet.units[0].deadlines.min() > 2 * DAY
+
+
+def test_a_queue_of_a_fixed_size_keeps_the_usual_deadlines():
+    _, fleet = started("@initial_length 600 seconds", unsent=500)
     assert fleet.units[0].deadlines.min() > 2 * DAY
 
 
@@ -94,6 +133,15 @@ def test_what_is_out_is_tied_to_what_is_learned():
         fleet.queue.clear()  # hosts take them all, and sit on them
         fleet.time += 10
     assert loop.in_flight == 100 + 24 // 2
+
+
+def test_a_first_queue_that_was_held_back_is_filled_later():
+    fleet = Volunteers(1)
+    loop = Loop(StudyEngine(bowl_spec("@initial_length 60 seconds"), "rnd"), fleet, Plan())
+    for most, queued in ((4, 4), (100, 24)):
+        loop.supply.most_jobs = most
+        loop.tick()
+        assert len(fleet.queue) == queued
 
 
 def test_a_short_search_gets_small_bundles():

@@ -30,6 +30,14 @@ def test_shares_hold_across_apps_whatever_the_jobs_and_their_estimates(all_apps)
     assert found.busy > 0.95
 
 
+def test_young_studies_make_up_an_uneven_start():
+    young = ((1, "one", 50), (2, "one", 20), (5, "two", 4))
+    lines = "@bundle auto\n@initial_length {} seconds".format
+    studies = tuple(Neighbour(share, app, seconds, lines(seconds)) for share, app, seconds in young)
+    shared = SharedProject(Case(studies, 12, 0, 0, tick=10), all_apps=True)
+    assert shared.run(25 * 60).error < 0.1
+
+
 def test_a_share_can_change_and_a_pause_earns_no_credit():
     shared = project(study(1, "one", HOUR), study(1e-6, "two", HOUR))
     shared.shares[1] = 3
