@@ -31,10 +31,11 @@ def test_shares_hold_across_apps_whatever_the_jobs_and_their_estimates(all_apps)
 
 
 def test_young_studies_make_up_an_uneven_start():
-    young = ((1, "one", 50), (2, "one", 20), (5, "two", 4))
-    lines = "@bundle auto\n@initial_length {} seconds".format
-    studies = tuple(Neighbour(share, app, seconds, lines(seconds)) for share, app, seconds in young)
-    shared = SharedProject(Case(studies, 12, 0, 0, tick=10), all_apps=True)
+    bundled = "@bundle auto\n@initial_length {} seconds".format
+    a, b, c = (1, "one", 60, bundled(40)), (2, "one", 20, bundled(20)), (5, "two", 4, bundled(4))
+    studies = Neighbour(*a), Neighbour(*b), Neighbour(*c)
+    # These hosts want more than the first queue, so idle ones are fed whatever the shares.
+    shared = SharedProject(Case(studies, 40, 0, 0, tick=10), all_apps=True)
     assert shared.run(25 * 60).error < 0.1
 
 
