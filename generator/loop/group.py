@@ -142,7 +142,8 @@ def _log_tick(tick: Tick, loop: Loop) -> None:
     waiting = f", {held} held for checks" if held else ""
     assessment = loop.supply.assessment
     cpu_t = assessment.cpu_t if assessment else 0  # until hosts have asked for work
-    sizing = f", CPU_t {cpu_t / 3600:.3g} hours" if cpu_t else ""
+    hours = float(f"{cpu_t / 3600:.3g}")
+    sizing = f", CPU_t {hours:,.12g} hours" if cpu_t else ""
     _log.info("%s%d submitted, %d out%s%s", counts, tick.submitted, loop.in_flight, waiting, sizing)
     for reason, count in Counter(filter(None, tick.outcomes.reasons)).most_common(_REASONS_LOGGED):
         _log.warning("%d of those: %s", count, reason)
