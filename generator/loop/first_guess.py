@@ -36,4 +36,5 @@ class FirstGuess:
         self._jobs, ids = None, self._model.jobs.newest_open()
         learned = self._model.best_sizer.lengths(jobs.params, jobs.cases)[0]
         error = learned.sum() / jobs.expected_flops.sum()
-        return ids[(ids <= jobs.ids.max()) & (not 1 / _WRONG_GUESS < error < _WRONG_GUESS)]
+        was_right = 1 / _WRONG_GUESS < error < _WRONG_GUESS
+        return ids[:0] if was_right else ids[ids <= int(jobs.ids.max())]
