@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from generator.policies.auto.dealer import OF_REST
+from generator.policies.auto.islands import KINDS
 from generator.policies.auto.moves import MIXES, MOVES
 
 
@@ -18,22 +20,30 @@ def _without(move: Any) -> tuple[str, str, object]:
     return "moves", "MIXES", {kind: mix or mixes["leader"] for kind, mix in mixes.items()}
 
 
-def _scouts_but(kind: str) -> tuple[str, str, object]:
-    return "niches", "_KINDS", dict.fromkeys(sorted({"cell", "hop", "wide"} - {kind}), 0.5)
+def _shared_without(shares: dict[str, float], name: str) -> dict[str, float]:
+    left = 1 - shares[name]
+    return {key: (key != name) * share / left for key, share in shares.items()}
 
 
 ABLATIONS = {
+    "no model": ("trust_region", "_LEAST_SHARE", 1.0),
+    "no wide model": ("trust_region", "_WIDE_SHARES", (0.0, 0.0)),
     **{f"no {move.__name__}": _without(move) for move in MOVES},
-    **{f"no {kind} scouts": _scouts_but(kind) for kind in ("cell", "hop", "wide")},
+    **{f"no {name}": ("dealer", "OF_REST", _shared_without(OF_REST, name)) for name in OF_REST},
+    **{f"no {kind} islands": ("islands", "KINDS", _shared_without(KINDS, kind)) for kind in KINDS},
     "no scouts": ("niches", "MOST_SCOUTS", 0),
     "fixed shares": ("shares", "_EARNED", 0.0),
-    "no lean to short jobs": ("policy", "_SHORT_JOB_WEIGHT", 0.0),
+    "no lean to short jobs": ("dealer", "_SHORT_JOB_WEIGHT", 0.0),
     "no twins": ("noise", "_PLACE", -1),
 }
 
 
 @contextmanager
 def ablated(name: str) -> Iterator[None]:
+    """Any other method's name changes nothing."""
+    if name not in ABLATIONS:
+        yield
+        return
     module, setting, value = ABLATIONS[name]
     with patch.object(importlib.import_module(f"generator.policies.auto.{module}"), setting, value):
         yield

@@ -2,16 +2,13 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cocoex
 import numpy as np
 
 from benchmarks.rivals import Maker
-from benchmarks.wide_fleet import Conditions, run, score
-from specs import parse_spec
-from specs.arrays import Floats
+from benchmarks.wide_fleet import Conditions, Problem, run, score
 
 FUNCTIONS = range(1, 25)
 
@@ -33,34 +30,41 @@ VARIANTS = {
 }
 
 
+def load(variant: Variant, function: int, instance: int) -> Problem:
+    return (_mixed if variant.mixed else _continuous)(function, variant.dimensions, instance)
+
+
 def run_problem(maker: Maker, variant: Variant, function: int, instance: int) -> float:
-    load = _mixed if variant.mixed else _continuous
-    domains, evaluate, optimum = load(function, variant.dimensions, instance)
-    lines = [f"@parameter x{index} {domain}" for index, domain in enumerate(domains)]
-    spec = parse_spec("\n".join([*lines, "@metric f", "@goal f"]))
-    seed = 100 * instance + function
-    searcher = maker(spec, variant.conditions.in_flight, seed)
-    return score(run(searcher, evaluate, variant.conditions, seed) - optimum)
-
-
-Problem = tuple[list[str], Callable[[Floats], Floats], float]
+    problem, seed = load(variant, function, instance), 100 * instance + function
+    searcher = maker(problem.spec, variant.conditions, seed)
+    return score(run(searcher, problem.function, variant.conditions, seed) - problem.optimum)
 
 
 def _continuous(function: int, dimensions: int, instance: int) -> Problem:
     problem = cocoex.BareProblem("bbob", function, dimensions, instance)
-    return ["real [-5 5]"] * dimensions, problem, problem.best_value()
+    return Problem(["real [-5 5]"] * dimensions, problem, problem.best_value())
 
 
 def _mixed(function: int, dimensions: int, instance: int) -> Problem:
     which = f"dimensions:{dimensions} function_indices:{function}"
     problem = cocoex.Suite("bbob-mixint", f"instances:{instance}", which).get_problem(0)
-    # This suite tells its optimum only by writing it to a file.
+    return Problem(
+        domains_of(problem),
+        lambda points: np.array([problem(point) for point in points]),
+        optimum_of(problem),
+    )
+
+
+def optimum_of(problem: cocoex.Problem) -> float:
+    # A suite tells its optimum only by writing it to a file.
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
         problem._best_parameter("print")
-        optimum = problem(np.loadtxt("._bbob_problem_best_parameter.txt"))
+        return float(problem(np.loadtxt("._bbob_problem_best_parameter.txt")))
+
+
+def domains_of(problem: cocoex.Problem) -> list[str]:
     bounds = zip(problem.lower_bounds, problem.upper_bounds, strict=True)
-    domains = [
+    return [
         f"{'integer' if index < problem.number_of_integer_variables else 'real'} [{low} {high}]"
         for index, (low, high) in enumerate(bounds)
     ]
-    return domains, lambda points: np.array([problem(point) for point in points]), optimum

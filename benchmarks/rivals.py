@@ -1,12 +1,13 @@
 """kotree's policies and their rivals, behind the wide fleet's one interface."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from benchmarks.wide_fleet import Searcher
-from generator import Study
+from benchmarks.wide_fleet import Conditions, Searcher
+from generator import NoBestError, Study
 from generator.engine import StudyEngine
 from generator.model.model import Results
 from generator.model.ranges import reflect
@@ -18,7 +19,7 @@ from specs.spec import NO_CASE
 
 
 class OurPolicy:
-    def __init__(self, policy: str, spec: Spec, in_flight: int, seed: int) -> None:
+    def __init__(self, policy: str, spec: Spec, conditions: Conditions, seed: int) -> None:
         self._study = Study(spec, policy, seed)
 
     def ask(self, count: int, share_of_run: float) -> Floats:
@@ -30,14 +31,16 @@ class OurPolicy:
     def abandon(self, ids: Ints) -> None:
         self._study.abandon(ids)
 
-    def recommend(self) -> Floats:
-        return self._study.spec.space.row(self._study.best().params)
+    def recommend(self) -> Floats | None:
+        with contextlib.suppress(NoBestError):
+            return self._study.spec.space.row(self._study.best().params)
+        return None
 
 
 class Baseline:
     """A policy that needs no tree, and so runs without a study until it must recommend."""
 
-    def __init__(self, policy: type[Policy], spec: Spec, in_flight: int, seed: int) -> None:
+    def __init__(self, policy: type[Policy], spec: Spec, conditions: Conditions, seed: int) -> None:
         self._spec, self._rng = spec, np.random.default_rng(seed)
         self._policy = StudyEngine(spec, policy, seed).policy
         self._clock = self._policy.model.clock
@@ -71,8 +74,8 @@ class Cma:
     It starts again elsewhere when it has converged.
     """
 
-    def __init__(self, parts: int, spec: Spec, in_flight: int, seed: int) -> None:
-        self._population, self._space = max(in_flight // parts, 8), spec.space
+    def __init__(self, parts: int, spec: Spec, conditions: Conditions, seed: int) -> None:
+        self._population, self._space = max(conditions.in_flight // parts, 8), spec.space
         self._rng = np.random.default_rng(seed)
         self._asked: list[Floats] = []
         self._waiting: list[tuple[Floats, float]] = []
@@ -129,13 +132,77 @@ def _folded(genes: Floats) -> Floats:
     return np.where(inward < 0.5 + bend, gap, 1 - gap)
 
 
+class Shade:
+    """Tanabe and Fukunaga's success-history DE, with L-SHADE's settings, and no waiting.
+
+    The population starts at `in_flight / parts`, and shrinks to a fifth of that by the run's end.
+    """
+
+    def __init__(self, parts: int, spec: Spec, conditions: Conditions, seed: int) -> None:
+        self._space, self._rng = spec.space, np.random.default_rng(seed)
+        self._first_size = max(conditions.in_flight // parts, 20)
+        self._points = self._rng.random((self._first_size, len(spec.space)))
+        self._losses, self._alive = np.full(self._first_size, np.inf), np.arange(self._first_size)
+        self._archive, self._memory = self._points[:0], np.full((6, 2), 0.5)
+        self._trials: list[Floats] = []  # each job's parent, scaling, crossover rate and genes
+        self._gains: list[tuple[float, float, float]] = []
+        self._told = 0
+
+    def ask(self, count: int, share_of_run: float) -> Floats:
+        rng, points = self._rng, self._points
+        size = round(self._first_size * (1 - 0.8 * share_of_run))
+        self._alive = alive = self._alive[np.argsort(self._losses[self._alive])][:size]
+        parents = rng.choice(alive, count)
+        means = rng.choice(self._memory, count)
+        # A Cauchy draw, given that it is above zero.
+        angles = rng.uniform(np.arctan(-means[:, 0] / 0.1), np.pi / 2)
+        scalings = np.minimum(means[:, 0] + 0.1 * np.tan(angles), 1)
+        rates = rng.normal(means[:, 1], 0.1).clip(0, 1)
+        own, good = points[parents], points[rng.choice(alive[: max(size // 9, 2)], count)]
+        others = rng.choice(np.vstack([points[alive], self._archive]), count)
+        mutants = own + scalings[:, None] * (good - own + points[rng.choice(alive, count)] - others)
+        mutants = np.where((mutants < 0) | (mutants > 1), (mutants.clip(0, 1) + own) / 2, mutants)
+        crossed = rng.random(own.shape) < rates[:, None]
+        crossed[np.arange(count), rng.integers(own.shape[1], size=count)] = True
+        genes = np.where(crossed, mutants, own)
+        genes = np.where(np.isinf(self._losses[parents, None]), rng.random(own.shape), genes)
+        self._trials += list(np.column_stack([parents, scalings, rates, genes]))
+        return self._space.from_unit(genes)
+
+    def tell(self, ids: Ints, points: Floats, values: Floats, costs: Floats) -> None:
+        beaten = []
+        for job, value in zip(ids.tolist(), values.tolist(), strict=True):
+            trial = self._trials[job]
+            if value <= (old := self._losses[parent := int(trial[0])]):
+                if value < old < np.inf:
+                    self._gains.append((old - value, trial[1], trial[2]))
+                    beaten.append(self._points[parent].copy())
+                self._points[parent], self._losses[parent] = trial[3:], value
+        kept = round(2.6 * len(self._alive))
+        self._archive = self._rng.permutation(np.vstack([self._archive, *beaten]))[:kept]
+        self._told += len(ids)
+        if self._told >= len(self._alive) and self._gains:
+            gains = np.array(self._gains)
+            weights, settings = gains[:, 0] / gains[:, 0].sum(), gains[:, 1:]
+            means = weights @ settings**2 / (weights @ settings + 1e-300)
+            self._memory, self._gains, self._told = np.vstack([self._memory[1:], means]), [], 0
+
+    def abandon(self, ids: Ints) -> None:
+        pass
+
+    def recommend(self) -> Floats:
+        return self._space.from_unit(self._points[self._alive].mean(axis=0))
+
+
 class Nevergrad:
-    def __init__(self, name: str, spec: Spec, in_flight: int, seed: int) -> None:
+    def __init__(self, name: str, spec: Spec, conditions: Conditions, seed: int) -> None:
         import nevergrad as ng
 
+        # NGOpt's model calls `float` on an array of one value, which NumPy 2.4 refuses.
+        vars(ng.optimization.metamodel)["float"] = lambda value: np.asarray(value).item()
         space = ng.p.Array(shape=(len(spec.space),), lower=spec.space.low, upper=spec.space.high)
         space.random_state.seed(seed)
-        self._optimizer = ng.optimizers.registry[name](space, 18 * in_flight, in_flight)
+        self._optimizer = ng.optimizers.registry[name](space, conditions.jobs, conditions.in_flight)
         self._asked: list[ng.p.Parameter] = []
 
     def ask(self, count: int, share_of_run: float) -> Floats:
@@ -158,7 +225,7 @@ def _evolution(population: int, scaling: tuple[float, float], crossover: float) 
     return type("Evolution", (POLICIES["de"],), settings)
 
 
-Maker = Callable[[Spec, int, int], Searcher]
+Maker = Callable[[Spec, Conditions, int], Searcher]
 AUTO: dict[str, Maker] = {"auto": partial(OurPolicy, "auto")}
 RIVALS: dict[str, Maker] = {
     "random": partial(Baseline, POLICIES["rnd"]),
@@ -170,7 +237,8 @@ RIVALS: dict[str, Maker] = {
     "de-small": partial(Baseline, _evolution(40, (0.4, 1.0), 0.9)),
     # The best population depends on how many jobs are out.
     **{f"cma/{parts}": partial(Cma, parts) for parts in (4, 10, 25, 50)},
+    **{f"shade/{parts}": partial(Shade, parts) for parts in (3, 10, 25)},
 }
 SLOW_RIVALS: dict[str, Maker] = {
-    name: partial(Nevergrad, name) for name in ("TwoPointsDE", "TBPSA")
+    name: partial(Nevergrad, name) for name in ("TwoPointsDE", "TBPSA", "NGOpt")
 }

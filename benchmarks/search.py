@@ -12,7 +12,6 @@ results clipped.
 
 import argparse
 import json
-from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
 
@@ -42,7 +41,7 @@ def main() -> None:
         variant, method, instance, function = key
         too_slow = method in SLOW_RIVALS and (instance != 1 or variant not in _BASE)
         if key not in done and not too_slow:
-            with ablated(method) if method in ABLATIONS else nullcontext():
+            with ablated(method):
                 score = run_problem(METHODS[method], VARIANTS[variant], function, instance)
             with given.scores.open("a") as file:
                 print(json.dumps(dict(zip(_KEY, key, strict=True)) | {"score": score}), file=file)

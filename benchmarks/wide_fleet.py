@@ -2,13 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from specs import Spec, parse_spec
 from specs.arrays import Floats, Ints
 
-TICK, DURATION, GIVE_UP, LOST_SHARE = 0.2, 30.0, 7.0, 0.05
+TICK, GIVE_UP, LOST_SHARE = 0.2, 7.0, 0.05
+_JOBS_PER_PLACE = 0.6  # in a unit of time
+
+
+class Problem(NamedTuple):
+    """With `limits`, the function gives rows: the goal, and that many values to keep at most 0."""
+
+    domains: list[str]
+    function: Callable[[Floats], Floats]
+    optimum: float
+    limits: int = 0
+
+    @property
+    def spec(self) -> Spec:
+        lines = [f"@parameter x{index} {domain}" for index, domain in enumerate(self.domains)]
+        lines += ["@metric f", "@goal f"]
+        lines += [f"@metric g{index}\n@constraint g{index} <= 0" for index in range(self.limits)]
+        return parse_spec("\n".join(lines))
 
 
 class Searcher(Protocol):
@@ -20,7 +38,7 @@ class Searcher(Protocol):
 
     def abandon(self, ids: Ints) -> None: ...
 
-    def recommend(self) -> Floats: ...
+    def recommend(self) -> Floats | None: ...
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,13 @@ class Conditions:
     in_flight: int = 1000
     noise: float = 0.0
     slowness: Callable[[Floats], Floats] | None = None  # scales each point's latency
+    duration: float = 30.0
+    budget: int | None = None  # of a run that ends by its jobs, and not by its duration
+
+    @property
+    def jobs(self) -> int:
+        """About how many a run makes."""
+        return self.budget or round(_JOBS_PER_PLACE * self.in_flight * self.duration)
 
 
 def run(
@@ -39,7 +64,7 @@ def run(
     ids, made, best = np.arange(len(points)), len(points), np.inf
     latencies, lost = _fates(points, conditions, rng)
     due = latencies.copy()
-    for now in np.arange(1, round(DURATION / TICK) + 1) * TICK:
+    for now in np.arange(1, round(conditions.duration / TICK) + 1) * TICK:
         ended = due <= now + 1e-9
         back = np.flatnonzero(ended & ~lost)
         back = back[np.argsort(due[back])]
@@ -52,7 +77,7 @@ def run(
         if (ended & lost).any():
             searcher.abandon(ids[ended & lost])
         if count := int(ended.sum()):
-            points[ended] = searcher.ask(count, now / DURATION)
+            points[ended] = searcher.ask(count, now / conditions.duration)
             ids[ended], made = made + np.arange(count), made + count
             latencies[ended], lost[ended] = _fates(points[ended], conditions, rng)
             due[ended] = now + latencies[ended]

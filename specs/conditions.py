@@ -62,6 +62,15 @@ class Comparison:
             kept = np.where(lookup(guard) > 0, kept, self.unguarded)
         return np.where(kept, 0.0, np.maximum(gap, 1e-100))
 
+    def margin(self, lookup: Lookup, rows: int) -> Floats:
+        """As `violation`, but below zero by as much as an inequality has to spare."""
+        violation = self.violation(lookup, rows)
+        if self.operator in ("==", "!="):
+            return violation
+        left, right = (side.evaluate_as_written(lookup, rows) for side in (self.left, self.right))
+        with np.errstate(all="ignore"):
+            return np.where(violation > 0, violation, -np.fmin(np.abs(left - right), 1e100))
+
 
 @dataclass(frozen=True)
 class Junction:
@@ -81,6 +90,11 @@ class Junction:
         each = np.array([part.violation(lookup, rows) for part in self.parts])
         total: Floats = each.sum(axis=0) if self.operator == "and" else each.min(axis=0)
         return total
+
+    def margin(self, lookup: Lookup, rows: int) -> Floats:
+        each = np.array([part.margin(lookup, rows) for part in self.parts])
+        margin: Floats = each.max(axis=0) if self.operator == "and" else each.min(axis=0)
+        return margin
 
 
 Condition = Comparison | Junction

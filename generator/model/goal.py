@@ -9,7 +9,7 @@ from generator.model.rules import job_rules
 from kotree import Summary
 from specs import Spec
 from specs.arrays import Floats, Ints
-from specs.conditions import Condition
+from specs.conditions import Condition, conjuncts
 from specs.expression import Expression, Lookup, Reference
 from specs.spec import MEASURED, NO_CASE
 
@@ -103,6 +103,14 @@ class Goal:
     def of_average(self, params: Floats, values: Floats) -> Floats:
         """Of results whose case's hardness has been taken out."""
         return self.of_results(params, np.full(len(params), NO_CASE), values, values)
+
+    def with_margins(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """As `of_average`, but with the constraints apart: a column each, above 0 if broken."""
+        rows = len(params)
+        lookup = self.result_lookup(params, np.full(rows, NO_CASE), values)
+        margins = [p.margin(lookup, rows) for c in self.spec.constraints for p in conjuncts(c)]
+        losses = _constrained(self._signed(lookup, rows), [], lookup)
+        return losses, np.reshape(margins, (len(margins), rows)).T
 
     def of_cells(self, params: Floats, summary: Summary, *, optimistic: bool = False) -> Floats:
         """`optimistic` puts the favourable extreme in place of each mean in the goal."""

@@ -14,6 +14,7 @@ from generator.model.open_jobs import OpenJobs
 from generator.model.ranges import Ranges
 from generator.model.ranking import Ranking
 from generator.model.revisions import Revisions
+from generator.model.runs import RecentRuns, Runs
 from generator.model.screening import Screened, reference_seconds, result_values, screen
 from generator.model.surrogate.reservoir import Observations, Reservoir
 from generator.model.surrogate.surrogate import Surrogate
@@ -84,7 +85,7 @@ class Model(Stateful):
     `forget` makes its parts anew, so whatever outlives a replay holds the model and not a part.
     """
 
-    saved = ("jobs", "visited", "evidence", "reservoir", "sizer", "ranges", "forecasts")
+    saved = ("jobs", "visited", "evidence", "recent", "reservoir", "sizer", "ranges", "forecasts")
 
     def __init__(
         self,
@@ -110,6 +111,7 @@ class Model(Stateful):
         self._early_sizer: Sizer | None = None
         self.ranking = Ranking(self.evidence, self.goal, optimistic=self._optimistic)
         self.ranges = Ranges(self.spec)
+        self.recent = RecentRuns(len(self.spec.space), len(self.goal.columns))
         self.reservoir = Reservoir(self.spec.space, len(self.goal.columns))
         self._surrogate = Surrogate(self.goal, self.reservoir.sample())
 
@@ -222,6 +224,9 @@ class Model(Stateful):
         costs = reference_seconds(outcomes, self.spec)
         results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
         results = results[telling]
+        self.recent.add(
+            Runs(outcomes.ids, params, cases, values, ~succeeded, outcomes.hosts)[telling]
+        )
         costs = self.sizer.learn(results, outcomes[telling])
         return losses, replace(results, costs=costs)
 

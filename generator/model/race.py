@@ -9,7 +9,7 @@ from generator.batches import NO_HOST, Jobs
 from generator.model.goal import INFEASIBLE
 from generator.model.measurement import Measurement
 from generator.model.model import Model, Results
-from generator.model.runs import KeptRuns, RecentRuns, Repeats, Runs, digest
+from generator.model.runs import KeptRuns, Repeats, Runs, digest
 from generator.stateful import Stateful
 from specs.arrays import Bools, Floats, Ints
 from specs.cases import spread_order
@@ -32,7 +32,7 @@ class Race(Stateful):
     """
 
     saved = (
-        *("recent", "_leading", "_leading_losses", "_kept", "spent", "news"),
+        *("_leading", "_leading_losses", "_kept", "spent", "news"),
         *("_settings", "_first_ids", "_last_ids", "_made", "_out_ids"),
     )
     resized = ("_leading_losses", "_settings", "_first_ids", "_last_ids", "_made", "_out_ids")
@@ -41,7 +41,6 @@ class Race(Stateful):
         """`default` has one row, or none."""
         self._model, self._goal, self._spec = model, model.goal, model.spec
         shape = len(model.spec.space), len(model.goal.columns)
-        self.recent = RecentRuns(*shape)
         self._leading, self._leading_losses = KeptRuns(*shape), np.empty(0)
         self._kept = KeptRuns(*shape)  # the fresh runs, and the results that they repeat
         self.default = default
@@ -79,7 +78,6 @@ class Race(Stateful):
         if len(known := np.flatnonzero(rows >= 0)):
             confirming[known] = np.isin(runs.ids[known], self._out_ids)
             self._keep(runs[known])
-        self.recent.add(runs)
         return confirming
 
     @property
@@ -106,7 +104,7 @@ class Race(Stateful):
         return np.asarray(np.append(self._made, 0)[self._rows(params)] > 0)
 
     def repeats(self) -> Repeats:
-        runs = Runs.join([self._kept.runs, self.recent.runs]).latest_of_each()
+        runs = Runs.join([self._kept.runs, self._model.recent.runs]).latest_of_each()
         if self._goal.is_timed and runs.hosts.max(initial=NO_HOST) > NO_HOST:
             # That one host took equally long twice does not show that all hosts would.
             alike = digest(np.column_stack([runs.params, runs.cases, runs.hosts, runs.values]))
@@ -150,12 +148,12 @@ class Race(Stateful):
 
     def runs_at(self, params: Floats) -> Runs:
         """All that it knows of, fresh or not."""
-        sources = self._kept.runs, self.leading, self.recent.runs
+        sources = self._kept.runs, self.leading, self._model.recent.runs
         return Runs.join([runs.at(params) for runs in sources]).latest_of_each()
 
     def measure(self, runs: Runs, repeats: Repeats) -> Measurement:
         """The runs must all be of one setting."""
-        if self._goal.is_timed and len(np.unique(self.recent.runs.hosts)) > _FEW_HOSTS:
+        if self._goal.is_timed and len(np.unique(self._model.recent.runs.hosts)) > _FEW_HOSTS:
             # Jobs in a row mostly go to one host, and those tell no more of the fleet than one.
             pairs = np.column_stack([runs.hosts, runs.cases, runs.failed])
             runs = runs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
@@ -182,7 +180,7 @@ class Race(Stateful):
 
     def is_solvable(self, cases: Ints) -> Bools:
         """Whether some setting has lately succeeded on each."""
-        recent = self.recent.runs
+        recent = self._model.recent.runs
         return np.isin(cases, recent.cases[~recent.failed])
 
     @cached_property
@@ -251,7 +249,7 @@ class Race(Stateful):
     def _keep(self, new: Runs) -> None:
         """With the earlier results at the same settings, which show whether repeats agree."""
         self.news += 1
-        earlier = Runs.join([self.leading, self.recent.runs])
+        earlier = Runs.join([self.leading, self._model.recent.runs])
         runs = Runs.join([earlier[self._rows(earlier.params) >= 0], self._kept.runs, new])
         runs = runs.latest_of_each()
         rows = self._rows(runs.params)

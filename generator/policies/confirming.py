@@ -39,7 +39,7 @@ class Confirmer(Stateful):
         """`left` is how many jobs the search has still to make. It ends at the loss `target`."""
         race, made, self._max_flops = self._race, self._model.jobs.next_id, max_flops
         queue = Settings.of(self._params, self._cases)
-        if not queue and race.recent:
+        if not queue and self._model.recent:
             state = race.news, len(race.out) if self._out else 0
             is_urgent = target is not None and self._model.record.loss <= target
             is_ending = left <= max(most, race.runs_for(made)) + most
@@ -99,7 +99,7 @@ class Confirmer(Stateful):
         """Repeats of the best result, and of results that stand out from those around them."""
         model, race = self._model, self._race
         record, out = model.record, len(race.out)
-        best = Settings.on_cases(record.params[None], race.recent.runs.cases[:1])
+        best = Settings.on_cases(record.params[None], model.recent.runs.cases[:1])
         is_unproven = record.loss < INFEASIBLE and not race.has(record.params[None])[0]
         if is_urgent or model.visited.used_up:
             count = max(lacking - out, is_unproven and not out)
@@ -114,14 +114,17 @@ class Confirmer(Stateful):
         )
         count = min(int(allowed) - race.spent, max(lacking - out, 2))
         if count < 1:
-            self._due = max(self._due, made + (not lacking) * int(math.sqrt(made)))
+            if not lacking:
+                self._due = max(
+                    self._due, min(int(((race.spent + 1) / _PROBES_PER_ROOT) ** 2), 2 * made)
+                )
             return best[:0]
         best = best[: is_unproven and (count > 1 or race.spent % 2 == 1)]
         return Settings.join([best, self._odd_results(count - len(best))])
 
     def _odd_results(self, count: int) -> Settings:
         """A spike, or a loss among wins, differs from its neighbours by much for their distance."""
-        model, runs = self._model, self._race.recent.runs[-_SEARCHED:]
+        model, runs = self._model, self._model.recent.runs[-_SEARCHED:]
         values = model.evidence.for_average_case(runs.values, runs.cases)
         values = values[:, model.goal.scored_columns]
         usable = np.isfinite(values).all(axis=1) & model.spec.space.contains(runs.params)

@@ -27,7 +27,7 @@ def recommendations(model: Model, race: Race, policy: Policy, most: int) -> list
             model.ranking.refresh()
         found = best_of_cells(model.evidence, model.goal, model.ranking, most)
         if model.spec.cases and not policy.confirms and not model.goal.needs_cells:
-            found = [_in_proportion(model, race.recent.runs, best) for best in found]
+            found = [_in_proportion(model, model.recent.runs, best) for best in found]
     params, loss = model.record.params, model.record.loss
     if model.spec.cases:
         # The study's record is for the average case, and so is no result that a job had.

@@ -6,7 +6,8 @@ import numpy as np
 
 from generator.model import fitting
 from generator.model.goal import with_violation
-from generator.model.model import Model
+from generator.model.model import Model, Results
+from generator.model.runs import Runs
 from generator.policies.auto.challenger import Surroundings
 from generator.policies.auto.frame import Frame
 from generator.policies.auto.noise import Noise
@@ -30,7 +31,8 @@ class NoisyGoal:
 
     def __init__(self, model: Model, noise: Noise) -> None:
         self._goal, self._evidence, self._noise = model.goal, model.evidence, noise
-        self._space = model.spec.space
+        self._space, self._recent = model.spec.space, model.recent
+        self.scored = np.isin(np.arange(len(model.goal.columns)), model.goal.scored_columns)
         self.needs_cells = model.goal.needs_cells
         # Whether a result's loss changes as more is learned, even without noise.
         self.revises = self.needs_cells or model.spec.cases is not None
@@ -45,6 +47,17 @@ class NoisyGoal:
         """
         enough = _RESULTS_PER_DIMENSION_AT_FULL_SIGNAL * len(self._space)
         return float(np.sqrt(enough / max(self._evidence.count, enough)))
+
+    def with_cases(self, results: Results | Runs) -> Floats:
+        """Noise in a metric that neither the goal nor a constraint uses is none of our concern."""
+        return np.column_stack([np.where(self.scored, results.values, 0), results.cases])
+
+    def recent(self) -> tuple[Floats, Floats]:
+        """The points and values of the latest results that have them."""
+        runs = self._recent.runs
+        values = self.with_cases(runs)
+        usable = np.isfinite(values).all(axis=1) & self._space.contains(runs.params)
+        return self._space.to_unit(runs.params[usable]), values[usable]
 
     def tie(self, summary: Summary, noise_sd: float) -> float:
         """The difference between two estimates that may be no more than their errors."""

@@ -6,19 +6,20 @@ import numpy as np
 
 from generator.model.fitting import slope_and_curvature, term_count
 from generator.model.goal import INFEASIBLE
+from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.niche import Niche
 from specs.arrays import Floats
 
 # From a niche to that many new points, which may lie outside the cube.
 Move = Callable[[Niche, int, np.random.Generator], Floats]
-_POINTS_PER_TERM = 1.3, 3.0
-_REACH = 0.5, 10.0
+_POINTS_PER_TERM = 1.4, 2.6
+_REACH = 0.2, 7.0
 # Narrower clouds hug a curved valley's floor, and then the fit can only crawl along it.
-_NEWTON_SIZES = 0.3, 1.0
+_NEWTON_SIZES, _SIZE_OF_STEP = (0.4, 0.85), 0.3
 # Under noise, the other moves keep the cloud wide, and this one marks its centre.
 _NOISY_SIZES = 0.03, 1.0
 _DAMPINGS = np.logspace(1, -7, 33)
-_FLATTEST = 0.03
+_FLATTEST = 0.003
 _MOST_CROSSED = 30
 _FURTHEST_PUSH = 3
 _GAUSSIAN_SIZES = 0.5, 1.5
@@ -53,8 +54,10 @@ def newton(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
     axes, inverse = (
         (frame.axes, frame.inverse) if crossed else (np.diag(widths), np.diag(1 / widths))
     )
-    offsets = (niche.points[:used] - niche.points[0]) @ inverse
-    weights = (1 + np.square(offsets).mean(axis=1)) ** -2
+    offsets, words = niche.points[:used] - niche.points[0], niche.discrete.choices
+    offsets[:, words] = (offsets[:, words] != 0) * widths[words]
+    offsets = offsets @ inverse
+    weights = (1 + np.square(offsets).mean(axis=1)) ** -1.5
     slope, curvature = slope_and_curvature(offsets, rises / rises[-1], weights, crossed=crossed)
     bends, directions = np.linalg.eigh(curvature)
     sharpest = np.abs(bends).max() + 1e-30
@@ -65,9 +68,13 @@ def newton(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
     shape = np.maximum(np.abs(bends) / sharpest, _FLATTEST) ** -0.5
     shape /= np.exp(np.log(shape).mean())
     sizes = scales(*(_NOISY_SIZES if niche.noise_sd else _NEWTON_SIZES), count, rng)
+    if not niche.noise_sd:
+        lengths = np.sqrt(np.square(path / shape).mean(axis=1, keepdims=True))
+        sizes = np.maximum(sizes, _SIZE_OF_STEP * lengths[stops])
     steps = path[stops] + shape * sizes * rng.standard_normal((count, size))
-    points: Floats = niche.points[0] + steps @ (directions.T @ axes)
-    return points
+    axes = directions.T @ axes
+    valley = np.maximum(np.abs(bends) / sharpest, _FLATTEST**2)[:, None] ** -0.5 * axes
+    return niche.discrete.rounded(niche.points[0] + steps @ axes, valley)
 
 
 def gaussian(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
@@ -75,7 +82,7 @@ def gaussian(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
     frame = niche.frame
     push = rng.uniform(0, _FURTHEST_PUSH, (count, 1)) * (frame.centre - niche.trail)
     steps = scales(*_GAUSSIAN_SIZES, count, rng) * rng.standard_normal((count, niche.dimensions))
-    return frame.centre + push + steps @ frame.axes
+    return niche.discrete.rounded(frame.centre + push + steps @ frame.axes, frame.axes)
 
 
 def difference(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
@@ -101,24 +108,24 @@ def crossover(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
 
 def coordinate(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
     """The best point with one parameter moved far. It hops between basins, integers and choices."""
-    return hop(np.tile(niche.points[0], (count, 1)), rng)
+    return hop(np.tile(niche.points[0], (count, 1)), niche.discrete, rng)
 
 
-def hop(points: Floats, rng: np.random.Generator) -> Floats:
+def hop(points: Floats, discrete: Discrete, rng: np.random.Generator) -> Floats:
     count, dimensions = points.shape
     steps = scales(*_COORDINATE_SIZES, count, rng) * rng.standard_normal((count, 1))
     moved = rng.integers(dimensions, size=(count, 1)) == np.arange(dimensions)
-    return np.where(moved, points + steps, points)
+    steps = np.copysign(np.maximum(np.abs(steps), discrete.resolution), steps)
+    return np.where(moved, discrete.redrawn(points + steps, 1, rng), points)
 
 
 MOVES: tuple[Move, ...] = (newton, gaussian, difference, nearby, crossover, coordinate)
 # These work by leaving good values exactly as they are.
 KEEPS_VALUES = np.array([move in (crossover, coordinate) for move in MOVES])
 MIXES: dict[str, Mapping[Move, float]] = {
-    "leader": {newton: 5, gaussian: 2, difference: 1, crossover: 1},
+    "leader": {newton: 8, gaussian: 3, difference: 1, crossover: 2},
     "hops": {coordinate: 1},
     "scout": {newton: 2, gaussian: 2, difference: 1},
-    "wide": {gaussian: 1},
     "noisy": {newton: 1, gaussian: 1, nearby: 4},
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from generator.model.fitting import term_count
 from generator.model.goal import INFEASIBLE
+from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import CASE, NoisyGoal
 from generator.policies.auto.frame import Frame, rank_weights
 from generator.stateful import Arrays, Stateful
@@ -13,7 +14,7 @@ _ELITE_PER_DIMENSION = 4
 _KEPT_PER_TERM, _MOST_KEPT = 3, 4096
 _TRAIL_MEMORY = 0.7
 # Of the step between two integers. With no spread at all, none would ever change again.
-_LEAST_WHOLE_SPREAD, _WHOLE_REACH = 0.18, 0.5
+_LEAST_WHOLE_SPREAD, _WHOLE_REACH = 0.25, 0.5
 # In standard deviations of one result: how far above the best a newcomer, or an estimate, may be.
 _ADMITTED, _KEPT = 6, 3
 _LUCK = 3
@@ -32,7 +33,6 @@ class Niche(Stateful):
         "number",
         "start",
         "radius",
-        "breadth",
         "points",
         "values",
         "losses",
@@ -44,15 +44,15 @@ class Niche(Stateful):
     )
     resized = ("points", "values", "losses")
 
-    def __init__(self, resolution: Floats, columns: int) -> None:
-        self.dimensions, self._columns = len(resolution), columns
-        self._resolution = resolution
-        self._padding = (_LEAST_WHOLE_SPREAD * resolution) ** 2
+    def __init__(self, discrete: Discrete, columns: int) -> None:
+        self.dimensions, self._columns = len(discrete.resolution), columns
+        self.discrete = discrete
+        self._padding = (_LEAST_WHOLE_SPREAD * discrete.resolution) ** 2
         self.begin(0, np.full(self.dimensions, 0.5), 0.3)
 
-    def begin(self, number: int, start: Floats, radius: float, breadth: int = 1) -> None:
-        """Forgets everything. `breadth` multiplies the elite, for a slower and wider search."""
-        self.number, self.start, self.radius, self.breadth = number, start, radius, breadth
+    def begin(self, number: int, start: Floats, radius: float) -> None:
+        """Forgets everything."""
+        self.number, self.start, self.radius = number, start, radius
         self.points, self.values = np.empty((0, self.dimensions)), np.empty((0, self._columns))
         self.losses = np.empty(0)
         self.elite = self.least_elite
@@ -65,7 +65,7 @@ class Niche(Stateful):
 
     @property
     def least_elite(self) -> int:
-        return self.breadth * _ELITE_PER_DIMENSION * (self.dimensions + 1)
+        return _ELITE_PER_DIMENSION * (self.dimensions + 1)
 
     @property
     def formed(self) -> bool:
@@ -119,7 +119,7 @@ class Niche(Stateful):
     def reaches(self, points: Floats) -> Bools:
         """Results from further off would bend a noisy niche's fit, and may be far noisier."""
         if self._extent is None:
-            padding = (_WHOLE_REACH * self._resolution) ** 2
+            padding = (_WHOLE_REACH * self.discrete.resolution) ** 2
             self._extent = Frame.of(self.points[: len(self.losses)], padding)
         distances = self._extent.distances(points, self._extent.centre)
         return distances < _REACH + _REACH_IN_ONE / self.dimensions

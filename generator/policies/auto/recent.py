@@ -27,6 +27,10 @@ class RecentPoints(Stateful):
         return seen
 
 
+def are_among(points: Floats, others: Floats) -> Bools:
+    return np.isin(fingerprints(points), fingerprints(others))
+
+
 def fingerprints(points: Floats) -> Floats:
     """A number for each point. A matrix product's last digit would depend on the row's place."""
     marks = np.zeros(len(points))

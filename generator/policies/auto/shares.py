@@ -10,9 +10,9 @@ from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 
 _REMEMBERED_JOBS = 2**20
-_MEMORY, _FAILURE_MEMORY = 3000, 1000  # results
+_MEMORY, _FAILURE_MEMORY = 1500, 1000  # results
 # Greedy moves gain soonest, and left to themselves they would end every search early.
-_EARNED = 0.3
+_EARNED = 0.5
 
 
 class Origins(Stateful):
@@ -64,10 +64,12 @@ class Shares(Stateful):
         weighted = mix * (1 - self._failures / (self._results + 2)) ** 2
         return weighted / float(weighted.sum())
 
-    def adjust(self, shares: Floats) -> Floats:
-        """Gives part of the whole to the moves that gain most for their cost."""
-        earned = shares * self._gains / (self._costs + 0.01 * self._costs.sum() + 1e-300)
+    def adjust(self, shares: Floats, part: float) -> Floats:
+        """Gives some of this `part` of the whole to the moves that gain most for their cost."""
+        rates = self._gains / (self._costs + 0.01 * self._costs.sum() + 1e-300)
+        earned = (shares > 0) * (rates / (rates.max() or 1) + 0.1) ** 2 * rates.any()
         if not earned.any():
             return shares
-        adjusted: Floats = (1 - _EARNED) * shares + _EARNED * shares.sum() * earned / earned.sum()
+        moved = _EARNED * part
+        adjusted: Floats = (1 - moved / shares.sum()) * shares + moved * earned / earned.sum()
         return adjusted

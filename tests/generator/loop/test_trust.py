@@ -232,20 +232,30 @@ def test_distrust_withdraws_past_and_future_results_and_can_be_undone(start, db)
     )
 
 
-def test_the_scouts_outlive_a_replay_without_the_withdrawn_points(start):
-    loop, study, store = start(crowd := Crowd(lies={3: LIES["too bad"]}), Plan(unsent=400))
+def test_the_other_searches_outlive_a_replay_without_the_withdrawn_points(start):
+    loop, study, store = start(crowd := Crowd(lies={3: LIES["too good"]}), Plan(unsent=400))
 
-    def scouts_errors():
-        scouts = [scout for scout in study.policy._niches.scouts if len(scout.points)]
-        points = study.spec.space.from_unit(np.vstack([scout.points for scout in scouts]))
-        return np.concatenate([scout.values[:, 0] for scout in scouts]) / (1 + bowl(points))
+    def errors():
+        """Of the evolution's members and of each living island's, as multiples of the truth."""
+        islands, evolution = study.policy._dealer._islands, study.policy._dealer._evolution
+        lives = islands._born >= 0
+        searches = zip(islands._points[lives], islands._losses[lives], strict=True)
+        return [
+            (losses / (1 + bowl(study.spec.space.from_unit(points[: len(losses)]))))[
+                losses < np.inf
+            ]
+            for points, losses in [(evolution._points, evolution._losses), *searches]
+        ]
 
     run(loop, crowd, ticks=4)
-    before = scouts_errors()
+    evolved, *islands = errors()
     distrust(store, 3)
     store.reload(study)
-    assert before.max() > 2
-    assert scouts_errors() == pytest.approx(before[before < 2])
+    honest = [each for each in islands if np.allclose(each, 1)]
+    assert evolved.min() < 0.9
+    assert len(honest) < len(islands)
+    kept = [evolved[np.isclose(evolved, 1)], *honest]
+    assert [each.tolist() for each in errors()] == [each.tolist() for each in kept]
 
 
 def test_a_person_can_overrule_a_doubt_for_good(start):

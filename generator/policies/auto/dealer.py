@@ -1,0 +1,288 @@
+"""Dealing jobs out to the searches, and handing each its own results back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from generator.model.fitting import term_count
+from generator.model.model import Model, Results
+from generator.model.runs import Runs
+from generator.policies.auto.branches import Branches
+from generator.policies.auto.discrete import Discrete
+from generator.policies.auto.estimates import NoisyGoal
+from generator.policies.auto.evolution import Evolution
+from generator.policies.auto.frame import Frame
+from generator.policies.auto.islands import Islands
+from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix
+from generator.policies.auto.niche import Niche
+from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE, Niches
+from generator.policies.auto.recent import RecentPoints
+from generator.policies.auto.shares import Origins, Shares
+from generator.policies.auto.trust_region import TrustRegion
+from generator.stateful import Stateful
+from specs.arrays import Floats, Ints
+
+# A job's origin is its niche's number, or one of these. Further islands count down from the first.
+_EVOLUTION, _FIRST_ISLAND = -1, -2
+# The leader learns no faster from more jobs at once than this, for each term of its quadratic.
+_USEFUL_PER_TERM = 15
+_LEADERS_SHARE, _LEAST_WHEN_IDLE, _ROUNDING = (0.4, 0.85), 0.02, 1e-11
+_LEAST_HOPS = 0.08
+# How the rest is shared where one result tells a setting's goal, and where it does not.
+OF_REST = {"hops": 0.15, "evolution": 0.32, "islands": 0.5, "uniform": 0.03}
+_MOST_HOPS, _HOPS_OF_REST, _UNIFORM_OF_REST = 0.15, 0.6, 0.1
+_JOBS_PER_SCOUTS_ELITE, _MOST_PER_SCOUTS_ELITE = 4, 20
+_RESULTS_PER_DIMENSION_TO_HALVE = 2000
+# Each lot costs a call of its move, so one request serves only a few of the scouts.
+_SCOUT_LOTS = 4
+_CANDIDATES_NEAR_CRASHES, _TRIES_TO_PART = 4, 4
+_REDRAWN_CHOICES = 0.2
+_SHORT_JOB_WEIGHT, _MOST_DEVIATIONS = 1.0, 0.8
+
+
+class _Allotment(NamedTuple):
+    """Shares that add up to 1."""
+
+    leader: float
+    hops: float
+    uniform: float
+    scouts: float = 0.0
+    evolution: float = 0.0
+    islands: float = 0.0
+
+
+class _Lot(NamedTuple):
+    niche: Niche
+    move: int
+    share: float
+
+
+class Dealer(Stateful):
+    saved = (
+        *("niches", "_region", "_islands", "_evolution", "_branches"),
+        *("_origins", "_shares", "_recent", "_next_id"),
+    )
+
+    def __init__(self, model: Model, noisy_goal: NoisyGoal) -> None:
+        self._model, self._spec, self._noisy_goal = model, model.spec, noisy_goal
+        self._discrete, self._branches = Discrete(model.spec), Branches(model.spec)
+        self.niches = Niches(model, self._discrete, noisy_goal)
+        self._region = TrustRegion(model, self._discrete, self._branches)
+        self._islands = Islands(model, self._discrete)
+        self._evolution = Evolution(model, self._discrete)
+        self._origins, self._shares, self._recent = Origins(), Shares(), RecentPoints()
+        self._next_id = 0
+        self._held: Runs | None = None
+        self._supposed: dict[int, Niche] = {}  # by number, copies that have taken the held results
+
+    def deal(self, ids: Ints, twins: Ints, rng: np.random.Generator) -> Floats:
+        """A point for each job. `twins` are the rows that will copy the row before."""
+        points = np.empty((len(ids), len(self._spec.space)))
+        origins, moves = np.zeros((2, len(ids)), np.int64)
+        picked = self._by_model(ids, len(ids) - len(twins), rng)
+        order = rng.permutation(len(ids))
+        if len(picked):
+            order = order[np.argsort(np.isin(order, twins), kind="stable")]
+        modelled, rest = np.split(order, [len(picked)])
+        points[modelled] = picked
+        if len(rest) and self._as_supposed(self.niches.leader).formed:
+            points[rest], origins[rest], moves[rest] = self._by_searches(ids[rest], rng)
+        elif len(rest):
+            points[rest] = self._region.opening(ids[rest], rng)
+        if not self._spec.space.shape:
+            self._part_copies(points, rng)
+        origins[twins] = origins[np.maximum(twins - 1, 0)]
+        self._origins.note(ids, origins, moves)
+        return points
+
+    def adopt(self, params: Floats) -> None:
+        self._recent.holds(self._spec.space.to_unit(params))
+
+    def learn(self, results: Results, points: Floats) -> None:
+        leader, values = self.niches.leader, self._noisy_goal.with_cases(results)
+        origins, moves = self._origins.of(results.ids)
+        own = origins == leader.number
+        self._shares.learn(leader, moves[own], results[own])
+        self._shares.count_failures(moves[origins > 0], results.losses[origins > 0])
+        self._region.note_costs(results.costs)
+        if self._spec.conditions:
+            self._branches.learn(results.params, points, results.losses)
+        if not self._is_exact or not leader.formed or origins.min() >= 0:
+            self.niches.learn(origins, points, values, results.losses)
+            return
+        ids, losses, near = results.ids, results.losses, origins >= 0
+        rows = np.flatnonzero(origins <= _FIRST_ISLAND)
+        self._islands.learn(_FIRST_ISLAND - origins[rows], ids[rows], points[rows], losses[rows])
+        rows = np.flatnonzero(origins == _EVOLUTION)
+        self._evolution.learn(ids[rows], points[rows], losses[rows], leader.best)
+        row = losses.argmin()
+        if not near[row] and losses[row] < leader.best and self.niches.is_elsewhere(points[row]):
+            self.niches.move_leader(points[row], *self._noisy_goal.recent())
+        else:
+            near |= losses < leader.best
+            self.niches.learn(origins[near], points[near], values[near], losses[near])
+        self._islands.prune(leader.points[0], leader.best)
+
+    def suppose(self, results: Results | None) -> None:
+        self._held, self._supposed = None, {}
+        if results and not self._noisy_goal.revises:
+            ids, params, cases = results.ids, results.params, results.cases
+            failed = np.zeros(len(ids), dtype=bool)
+            self._held = Runs(ids, params, cases, results.values, failed, results.hosts)
+            points, values = self._spec.space.to_unit(params), self._noisy_goal.with_cases(results)
+            origins = self._origins.of(ids)[0]
+            self._supposed = self.niches.supposing(origins, points, values, results.losses)
+
+    def take_over(self, earlier: "Dealer", withdrawn: Floats) -> None:
+        self._origins, self._shares = earlier._origins, earlier._shares
+        self._recent, self._islands = earlier._recent, earlier._islands
+        self._evolution = earlier._evolution
+        self._islands.withdraw(withdrawn)
+        self._evolution.withdraw(withdrawn)
+        self.niches.take_over(earlier.niches, withdrawn)
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether a result's own loss can be taken as it is, now and later."""
+        return not (self.niches.leader.noise_sd or self._noisy_goal.revises or self._spec.forecasts)
+
+    def _as_supposed(self, niche: Niche) -> Niche:
+        return self._supposed.get(niche.number, niche)
+
+    def _by_model(self, ids: Ints, most: int, rng: np.random.Generator) -> Floats:
+        """The model has one try at each job, since it would only give the same point again."""
+        is_new, self._next_id = ids[0] >= self._next_id, max(self._next_id, int(ids[-1]) + 1)
+        share = self._region.share(self._model.jobs.open + len(ids))
+        if not is_new or self.niches.leader.noise_sd or self._noisy_goal.limits:
+            share = 0
+        count = min(rng.binomial(int(np.sum(ids > 2 * len(self._spec.space))), share), most)
+        if not count:
+            return np.empty((0, len(self._spec.space)))
+        return self._region.propose(count, self._held, rng)
+
+    def _by_searches(self, ids: Ints, rng: np.random.Generator) -> tuple[Floats, Ints, Ints]:
+        model, leader = self._model, self._as_supposed(self.niches.leader)
+        jobs_out, candidates = model.jobs.open + len(ids), 1
+        if model.evidence.failures:
+            candidates = _CANDIDATES_NEAR_CRASHES
+        allotment = self._allot(leader, jobs_out)
+        lots = self._lots(leader, allotment, jobs_out, rng)
+        others = allotment.evolution, allotment.islands, allotment.uniform
+        shares = np.array([*(lot.share for lot in lots), *others])
+        ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
+        *own, evolving, islanders, uniform = map(slice, [0, *ends], ends)
+        points = np.empty((len(ids), candidates, leader.dimensions))
+        origins, moves = np.zeros((2, len(ids)), np.int64)
+        for lot, rows in zip(lots, own, strict=True):
+            if count := len(ids[rows]):
+                points[rows] = self._draw(lot, count * candidates, rng).reshape(points[rows].shape)
+                origins[rows], moves[rows] = lot.niche.number, lot.move
+        if (free := (origins == leader.number) & ~KEEPS_VALUES[moves]).any():
+            points[free] += toward_short_jobs(leader.frame, model) * ~self._discrete.is_choice
+        if len(ids[evolving]):
+            points[evolving] = self._evolution.propose(ids[evolving], rng)[:, None]
+            origins[evolving] = _EVOLUTION
+        if count := len(ids[islanders]):
+            theirs = allotment.islands * jobs_out
+            drawn, islands = self._islands.propose(count, candidates, theirs, leader.points[0], rng)
+            points[islanders], origins[islanders] = drawn, _FIRST_ISLAND - islands
+        drawn = model.ranges.uniform(len(ids[uniform]) * candidates, rng)
+        points[uniform] = drawn.reshape(points[uniform].shape)
+        return self._safest(self._inside(points, rng), rng), origins, moves
+
+    def _allot(self, leader: Niche, jobs_out: int) -> _Allotment:
+        """Jobs that are still out count, so a wider fleet gives more to the other searches."""
+        useful = _USEFUL_PER_TERM * term_count(leader.dimensions)
+        share = min(max(useful / jobs_out, _LEADERS_SHARE[0]), _LEADERS_SHARE[1])
+        if not self._is_exact:
+            # On a vast fleet the leader takes what the scouts cannot use.
+            room = _MOST_PER_SCOUTS_ELITE * MOST_SCOUTS * leader.least_elite
+            share = max(share, 1 - room / jobs_out)
+        if leader.noise_sd:
+            # Under noise the leader never runs out of things to learn, and the rest slowly does.
+            halving = _RESULTS_PER_DIMENSION_TO_HALVE * leader.dimensions
+            rest = (1 - share) / (1 + self._model.evidence.count / halving)
+        else:
+            idleness = leader.idle / max(PATIENCE * leader.elite, jobs_out)
+            is_busy = not 0 < leader.spread < _ROUNDING * abs(leader.best)
+            rest = 1 - share * max(is_busy / (1 + idleness**2), _LEAST_WHEN_IDLE)
+        if self._is_exact:
+            shares = {name: part * rest * (1 - _LEAST_HOPS) for name, part in OF_REST.items()}
+            shares["hops"] += _LEAST_HOPS
+            return _Allotment((1 - rest) * (1 - _LEAST_HOPS), **shares)
+        hops, uniform = min(_MOST_HOPS, _HOPS_OF_REST * rest), _UNIFORM_OF_REST * rest
+        return _Allotment(1 - rest, hops, uniform, scouts=rest - hops - uniform)
+
+    def _lots(
+        self, leader: Niche, allotment: _Allotment, jobs_out: int, rng: np.random.Generator
+    ) -> list[_Lot]:
+        mixed = mix("noisy" if leader.noise_sd else "leader")
+        shares = allotment.leader * mixed + allotment.hops * mix("hops")
+        shares = shares if leader.noise_sd else self._shares.adjust(shares, allotment.leader)
+        shares = shares.sum() * self._shares.avoid_failures(shares)
+        lots = [_Lot(leader, move, share) for move, share in enumerate(shares.tolist())]
+        if not allotment.scouts or not self.niches.leader.formed:
+            return lots
+        wanted = round(allotment.scouts * jobs_out / (_JOBS_PER_SCOUTS_ELITE * leader.least_elite))
+        # A narrow fleet affords a scout only once the leader has stalled, or is down to the noise.
+        self.niches.send_scouts(max(wanted, allotment.scouts > 0.25 or leader.noise_sd > 0), rng)
+        scouts = [self._as_supposed(scout) for scout in self.niches.scouts]
+        for index in rng.integers(len(scouts), size=_SCOUT_LOTS) if scouts else ():
+            mixed = self._shares.avoid_failures(mix("noisy" if scouts[index].noise_sd else "scout"))
+            move = int(rng.multinomial(1, mixed).argmax())
+            lots.append(_Lot(scouts[index], move, allotment.scouts / _SCOUT_LOTS))
+        return lots
+
+    def _draw(self, lot: _Lot, count: int, rng: np.random.Generator) -> Floats:
+        niche, words = lot.niche, self._discrete.choices
+        if niche.formed:
+            points = MOVES[lot.move](niche, count, rng)
+        else:
+            points = rng.normal(niche.start, niche.radius, (count, niche.dimensions))
+        if len(words) and not (niche.formed and KEEPS_VALUES[lot.move]):
+            models = leading(niche, niche.elite, count, rng) if niche.formed else niche.start[None]
+            points[:, words] = models[:, words]
+            points = self._discrete.redrawn(points, _REDRAWN_CHOICES / len(words), rng)
+        if self._spec.conditions and niche.formed and niche.number == self.niches.leader.number:
+            return self._branches.vary(points, niche.points[0], rng)
+        return points
+
+    def _inside(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """Clipping finds an optimum on a face, and reflecting keeps the cloud from flattening."""
+        ranges = self._model.ranges
+        clipped = rng.random((*points.shape[:2], 1)) < 0.5
+        return np.where(clipped, points.clip(ranges.low, ranges.high), ranges.reflect(points))
+
+    def _part_copies(self, points: Floats, rng: np.random.Generator) -> None:
+        """Rounding and clipping make copies, which teach less than a new point does."""
+        spec, rows = self._spec, np.arange(len(points))
+        for _ in range(_TRIES_TO_PART):
+            rows = rows[self._recent.holds(spec.space.to_unit(spec.settings(points[rows])))]
+            if not len(rows):
+                return
+            moved = hop(points[rows], self._discrete, rng)
+            points[rows] = self._model.ranges.reflect(moved)
+
+    def _safest(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """One of each job's candidates. Some one always wins, so no region is walled off."""
+        if points.shape[1] == 1:
+            return points[:, 0]
+        flat = points.reshape(-1, points.shape[2])
+        worth = np.log(1.01 - self._model.evidence.failure_rate(flat))
+        keys = (worth + rng.gumbel(size=len(flat))).reshape(points.shape[:2])
+        chosen: Floats = points[np.arange(len(points)), keys.argmax(axis=1)]
+        return chosen
+
+
+def toward_short_jobs(frame: Frame, model: Model) -> Floats:
+    """The shift that weights a Gaussian by 1 / length.
+
+    It shrinks with the square of the cloud, so it moves a parameter that the goal leaves free, and
+    not one that the goal has pinned down.
+    """
+    params = model.spec.space.from_unit(frame.centre + np.vstack([frame.axes, -frame.axes]))
+    lengths = model.lengths(params)[0]
+    ahead, behind = np.log(lengths).reshape(2, -1)
+    steps = np.clip(_SHORT_JOB_WEIGHT * (behind - ahead) / 2, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    shift: Floats = steps @ frame.axes
+    return shift
