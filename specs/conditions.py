@@ -109,6 +109,20 @@ def conjuncts(condition: Condition) -> Iterator[Condition]:
         yield condition
 
 
+def edges(condition: Condition) -> Iterator[Condition]:
+    """As `conjuncts`, but `abs(a) <= b` is both of its sides, so that each margin is smooth."""
+    for part in conjuncts(condition):
+        if (
+            isinstance(part, Comparison)
+            and part.operator[0] == "<"
+            and part.left.steps[-1] is np.abs
+        ):
+            for sign in np.positive, np.negative:
+                yield replace(part, left=replace(part.left, steps=(*part.left.steps[:-1], sign)))
+        else:
+            yield part
+
+
 def comparisons_of(condition: Condition) -> list[Comparison]:
     if isinstance(condition, Comparison):
         return [condition]

@@ -9,7 +9,7 @@ from generator.model.rules import job_rules
 from kotree import Summary
 from specs import Spec
 from specs.arrays import Floats, Ints
-from specs.conditions import Condition, conjuncts
+from specs.conditions import Condition, edges
 from specs.expression import Expression, Lookup, Reference
 from specs.spec import MEASURED, NO_CASE
 
@@ -46,6 +46,7 @@ class Goal:
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
+        self._edges = [edge for constraint in spec.constraints for edge in edges(constraint)]
         self.rules = job_rules(spec)
         # From here up, a cell's best result rules it out. One that broke a constraint on a
         # forecast may keep it by now.
@@ -108,7 +109,7 @@ class Goal:
         """As `of_average`, but with the constraints apart: a column each, above 0 if broken."""
         rows = len(params)
         lookup = self.result_lookup(params, np.full(rows, NO_CASE), values)
-        margins = [p.margin(lookup, rows) for c in self.spec.constraints for p in conjuncts(c)]
+        margins = [edge.margin(lookup, rows) for edge in self._edges]
         losses = _constrained(self._signed(lookup, rows), [], lookup)
         return losses, np.reshape(margins, (len(margins), rows)).T
 

@@ -24,7 +24,7 @@ def test_before_any_result():
 
 
 def test_a_result_told_twice_counts_once():
-    study = Study(bowl_spec())
+    study = Study(bowl_spec(), "rnd")
     study.ask(2)
     study.tell([0, 0, 1], [1.0, 50.0, 3.0])
     study.tell([1], [99.0])

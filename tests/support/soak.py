@@ -209,6 +209,9 @@ def is_stored(report, row):
         return row["host"] == LIAR
     if state == State.SUCCEEDED and row["state"] == "failed":
         return row["host"] != host or host == LIAR  # its checks crashed
+    if state == State.FAILED and row["state"] == "succeeded":
+        # A crash at a setting that is being measured is checked, and the checks outvoted it.
+        return row["host"] != host and row["error"] == truth(*arguments)
     # A lie is either kept as it came, or replaced by what the checks found.
     right = state != State.SUCCEEDED or row["error"] in (value, truth(*arguments))
     return right and row["state"] == state.name.lower()

@@ -39,6 +39,14 @@ class Discrete:
         is_redrawn = self.is_choice & (rng.random(points.shape) < chance)
         return np.where(is_redrawn, rng.random(points.shape), points)
 
+    def nudged(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """With a value or two moved to a neighbour on its grid, or to another word."""
+        if not (count := np.count_nonzero(self.resolution)):
+            return points
+        is_moved = (rng.random(points.shape) < 1 / (1 + count)) & ~self.is_choice
+        points = points + is_moved * self.resolution * rng.choice([-1, 1], points.shape)
+        return self.redrawn(points, 0.5 / max(len(self.choices), 1), rng)
+
     def rounded(self, points: Floats, axes: Floats) -> Floats:
         """Onto the grids, the coarsest first, as in Babai's nearest plane.
 

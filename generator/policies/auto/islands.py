@@ -1,14 +1,13 @@
 """Many small searches that look for a better valley, and are dropped unless they do well."""
 
 import numpy as np
-from numba import njit
 
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.frame import rank_weights
 from generator.policies.auto.recent import are_among
 from generator.stateful import Stateful
-from specs.arrays import Bools, Floats, Ints
+from specs.arrays import Floats, Ints
 
 MOST_ISLANDS = 24
 _MEMBERS_PER_DIMENSION, _JOBS_PER_MEMBER = 1.7, 1.8
@@ -21,8 +20,7 @@ _FIRST_RUNG, _RUNGS, _REMEMBERED = 5, 8, 20
 # A search seldom gains more than a few times its members' spread before it settles.
 _HOPE, _PATIENCE = 5, 20
 _SAME_VALLEY, _NARROWEST = 0.003, 1e-7
-_SIZES, _PUSH, _DIFFERENCES = (0.6, 1.6), 2.0, 0.25
-_TRAIL_RATE, _LEAST_WHOLE_SPREAD, _REDRAWN = 0.6, 0.18, 0.1
+_TRAIL_RATE, _LEAST_WHOLE_SPREAD = 0.6, 0.18
 
 
 class Islands(Stateful):
@@ -50,20 +48,26 @@ class Islands(Stateful):
         self, count: int, tries: int, jobs_out: float, leader: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Ints]:
         """Each job's `tries` and island. The islands' own `jobs_out` set how many there are."""
+        from generator.policies.auto import kernels
+
         used = int(np.clip(jobs_out / (_JOBS_PER_MEMBER * self._members) + 1.5, 1, MOST_ISLANDS))
         for island in np.flatnonzero(self._born[:used] < 0).tolist():
             self._begin(island, leader, rng)
         hunger = np.cumsum(1 + self._rungs[:used])
         islands = np.searchsorted(hunger, hunger[-1] * rng.random(count))
         state = self._points, self._losses, self._means, self._trails, self._roots
-        points = _draw(*state, self._jitter, self._discrete.is_choice, islands.repeat(tries), rng)
+        points = kernels.draw_on_islands(
+            *state, self._jitter, self._discrete.is_choice, islands.repeat(tries), rng
+        )
         return points.reshape(count, tries, -1), islands
 
     def learn(self, islands: Ints, ids: Ints, points: Floats, losses: Floats) -> None:
+        from generator.policies.auto import kernels
+
         own = (ids >= self._born[islands]) & (self._born[islands] >= 0)
         self._results += np.bincount(islands[own], minlength=MOST_ISLANDS)
-        counts = self._entered, self._idle
-        _take(self._points, self._losses, *counts, islands[own], points[own], losses[own])
+        state = self._points, self._losses, self._entered, self._idle
+        kernels.take_on_islands(*state, islands[own], points[own], losses[own])
         _follow(self._points, self._losses, self._entered, self._means, self._trails, self._roots)
 
     def prune(self, leader: Floats, least: float) -> None:
@@ -111,71 +115,6 @@ class Islands(Stateful):
         self._roots[island] = np.diag(widths)
         self._born[island], self._kinds[island] = self._model.jobs.next_id, [*KINDS].index(kind)
         self._rungs[island] = self._results[island] = self._entered[island] = self._idle[island] = 0
-
-
-@njit(cache=True)
-def _draw(
-    points: Floats,
-    losses: Floats,
-    means: Floats,
-    trails: Floats,
-    roots: Floats,
-    jitter: Floats,
-    is_choice: Bools,
-    islands: Ints,
-    rng: np.random.Generator,
-) -> Floats:
-    members, size = points.shape[1:]
-    drawn = np.empty((len(islands), size))
-    for row, island in enumerate(islands):
-        own, point = points[island], drawn[row]
-        if losses[island, -1] < np.inf and rng.random() < _DIFFERENCES:
-            base, one = int(rng.random() ** 2 * members / 4), int(rng.random() * members)
-            other = (one + 1 + int(rng.random() * (members - 1))) % members
-            scale = (0.4 + 0.6 * rng.random()) * (1 if one < other else -1)
-            for axis in range(size):
-                point[axis] = own[base, axis] + scale * (own[one, axis] - own[other, axis])
-        else:
-            scale, push = _SIZES[0] * (_SIZES[1] / _SIZES[0]) ** rng.random(), _PUSH * rng.random()
-            for axis in range(size):
-                point[axis] = (1 + push) * means[island, axis] - push * trails[island, axis]
-            for column in range(size):
-                step = scale * rng.standard_normal()
-                for axis in range(column, size):
-                    point[axis] += step * roots[island, axis, column]
-        for axis in range(size):
-            if is_choice[axis]:
-                word = own[int(rng.random() ** 2 * members), axis]
-                point[axis] = rng.random() if rng.random() < _REDRAWN / size**0.5 else word
-            elif jitter[axis]:
-                point[axis] += jitter[axis] * rng.standard_normal()
-    return drawn
-
-
-@njit(cache=True)
-def _take(
-    points: Floats,
-    losses: Floats,
-    entered: Ints,
-    idle: Ints,
-    islands: Ints,
-    new_points: Floats,
-    new_losses: Floats,
-) -> None:
-    for row, island in enumerate(islands):
-        own, loss, place = losses[island], new_losses[row], losses.shape[1] - 1
-        idle[island] = 0 if loss < own[0] else idle[island] + 1
-        if loss > own[place] or loss == np.inf:
-            continue
-        while place and own[place - 1] >= loss:
-            own[place] = own[place - 1]
-            for axis in range(points.shape[2]):
-                points[island, place, axis] = points[island, place - 1, axis]
-            place -= 1
-        own[place] = loss
-        for axis in range(points.shape[2]):
-            points[island, place, axis] = new_points[row, axis]
-        entered[island] += 1
 
 
 def _follow(

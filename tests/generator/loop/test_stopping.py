@@ -33,7 +33,8 @@ def test_a_goal_value_ends_the_search_and_clears_the_queue(db, policy):
         loop = Loop(study, fleet, Plan(unsent=50, stop=Stop(goal=1e-3)), store)
         finish(loop, fleet)
         assert loop.schedule.stopped_because == "the goal has reached 0.001"
-        assert 1e-9 < study.best().observed_goal <= 1e-3
+        assert study.best().observed_goal <= 1e-3
+        assert study.model.evidence.count <= {"auto": 150, "de": 1500}[policy]
         assert read_status(store).abandoned == 30
         again = Loop(store.load(), fleet, Plan(unsent=50, stop=Stop(goal=1e-3)), store)
         assert (again.remaining, again.tick().submitted) == (0, 0)

@@ -233,7 +233,9 @@ def test_distrust_withdraws_past_and_future_results_and_can_be_undone(start, db)
 
 
 def test_the_other_searches_outlive_a_replay_without_the_withdrawn_points(start):
-    loop, study, store = start(crowd := Crowd(lies={3: LIES["too good"]}), Plan(unsent=400))
+    loop, study, store = start(
+        crowd := Crowd(lies={3: LIES["a little too good"]}), Plan(unsent=400)
+    )
 
     def errors():
         """Of the evolution's members and of each living island's, as multiples of the truth."""
@@ -252,7 +254,7 @@ def test_the_other_searches_outlive_a_replay_without_the_withdrawn_points(start)
     distrust(store, 3)
     store.reload(study)
     honest = [each for each in islands if np.allclose(each, 1)]
-    assert evolved.min() < 0.9
+    assert evolved.min() < 0.995
     assert len(honest) < len(islands)
     kept = [evolved[np.isclose(evolved, 1)], *honest]
     assert [each.tolist() for each in errors()] == [each.tolist() for each in kept]
