@@ -66,7 +66,7 @@ def test_a_metric_constraint_binds_the_search_and_the_best():
     study = Study(bowl_spec("@metric cost\n@constraint cost <= 0"))
     jobs = search(study, lambda params: np.column_stack([bowl(params), params[:, 0]]), 30)
     assert -0.5 < study.best().params["x"] <= 0
-    assert np.median(jobs.params[:, 0]) < 0
+    assert np.mean(jobs.params[:, 0] > 0.5) < 0.15  # the bowl's own floor is at 1
 
 
 def test_no_best_while_constraints_are_broken():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from specs import SpecError, parse_spec
+from specs.conditions import edges
 
 HEAD = """
 @parameter a integer [0 9]
@@ -82,6 +83,27 @@ def test_conditions_mean_what_they_do_in_python(written, in_python):
 def test_a_faulty_condition_is_refused_with_the_cause(written, reason):
     with pytest.raises(SpecError, match=reason):
         parse_spec(f"{HEAD}@constraint {written}")
+
+
+@pytest.mark.parametrize(
+    ("written", "margins"),
+    [
+        ("a <= b", [-5]),
+        ("a > b", [5]),
+        ("a <= 3 and b <= 3", [-1, 4]),
+        ("a >= 3 or b <= 3", [1]),
+        ("a >= 9 or (a <= 3 and b <= 9)", [-1]),
+        ("abs(a - b) <= 1", [-6, 4]),
+        ("abs(a - b) >= 1", [-4]),
+        ("a == b", [5]),
+        ("a != b", [0]),
+    ],
+)
+def test_a_margin_is_how_far_each_edge_is_crossed(written, margins):
+    spec = parse_spec(f"{HEAD}@constraint {written}")
+    lookup = spec.lookup(np.array([[2.0, 7, 0, 0, 0]]), np.array([-1]))
+    each = [edge for constraint in spec.constraints for edge in edges(constraint)]
+    assert [edge.margin(lookup, 1).item() for edge in each] == margins
 
 
 def test_a_case_column_of_words_can_be_compared():

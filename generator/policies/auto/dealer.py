@@ -29,7 +29,7 @@ _USEFUL_PER_TERM = 15
 _LEADERS_SHARE, _LEAST_WHEN_IDLE, _ROUNDING = (0.4, 0.85), 0.02, 1e-11
 _LEAST_HOPS = 0.08
 # How the rest is shared where one result tells a setting's goal, and where it does not.
-OF_REST = {"hops": 0.15, "evolution": 0.32, "islands": 0.5, "uniform": 0.03}
+OF_REST = {"hops": 0.15, "evolution": 0.3, "islands": 0.5, "uniform": 0.05}
 _MOST_HOPS, _HOPS_OF_REST, _UNIFORM_OF_REST = 0.15, 0.6, 0.1
 _JOBS_PER_SCOUTS_ELITE, _MOST_PER_SCOUTS_ELITE = 4, 20
 _RESULTS_PER_DIMENSION_TO_HALVE = 2000

@@ -1,6 +1,7 @@
 """Many small searches that look for a better valley, and are dropped unless they do well."""
 
 import numpy as np
+import scipy
 
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
@@ -11,8 +12,10 @@ from specs.arrays import Floats, Ints
 
 MOST_ISLANDS = 24
 _MEMBERS_PER_DIMENSION, _JOBS_PER_MEMBER = 1.7, 1.8
-# An island starts anywhere, or at the leader with a few parameters drawn anew, or a short way off.
-KINDS = {"fresh": 0.35, "hop": 0.5, "shake": 0.15}
+# An island starts anywhere, or in a good cell of the tree that is far from better ones, or at the
+# leader with a few parameters drawn anew, or a short way from it.
+KINDS = {"fresh": 0.2, "cell": 0.2, "hop": 0.45, "shake": 0.15}
+_PROBES, _LAST_DISCOUNT, _STARTS_REMEMBERED = 768, 0.5, 200
 _RADII, _SHAKES, _LOOSENESS = (0.055, 0.2), (0.01, 0.2), (0.003, 0.03)
 _HOPPED, _MOST_IN_A_ROW = 2, 4
 # After this many results for each member, and at each doubling, the worse half of a kind ends.
@@ -28,8 +31,9 @@ class Islands(Stateful):
 
     saved = (
         *("_points", "_losses", "_means", "_trails", "_roots", "_born"),
-        *("_kinds", "_rungs", "_results", "_entered", "_idle", "_earlier"),
+        *("_kinds", "_rungs", "_results", "_entered", "_idle", "_earlier", "_starts"),
     )
+    resized = ("_starts",)
 
     def __init__(self, model: Model, discrete: Discrete) -> None:
         self._model, self._discrete, size = model, discrete, len(model.spec.space)
@@ -43,6 +47,7 @@ class Islands(Stateful):
         counts = np.zeros((5, MOST_ISLANDS), np.int64)
         self._kinds, self._rungs, self._results, self._entered, self._idle = counts
         self._earlier = np.full((len(KINDS), _RUNGS, _REMEMBERED), np.nan)  # best losses at rungs
+        self._starts = np.empty((0, size))  # of those that began in a cell
 
     def propose(
         self, count: int, tries: int, jobs_out: float, leader: Floats, rng: np.random.Generator
@@ -106,7 +111,9 @@ class Islands(Stateful):
             # Parameters that belong together are mostly declared together.
             count = rng.integers(min(_MOST_IN_A_ROW, size)) + 1
             anew[rng.integers(size - count + 1) + np.arange(count)] = True
-        widths = np.where(anew, radius, shake if kind == "shake" else looseness)
+        widths = np.where(anew | (kind == "cell"), radius, shake if kind == "shake" else looseness)
+        if kind == "cell":
+            leader = self._isolated_point(leader, rng)
         near = leader + (kind == "shake") * ~self._discrete.is_choice * rng.normal(0, shake, size)
         starts = np.where(anew, self._model.ranges.uniform(self._members, rng), near)
         starts = starts[np.argsort(self._model.evidence.failure_rate(starts) > 0.5, kind="stable")]
@@ -115,6 +122,19 @@ class Islands(Stateful):
         self._roots[island] = np.diag(widths)
         self._born[island], self._kinds[island] = self._model.jobs.next_id, [*KINDS].index(kind)
         self._rungs[island] = self._results[island] = self._entered[island] = self._idle[island] = 0
+
+    def _isolated_point(self, leader: Floats, rng: np.random.Generator) -> Floats:
+        """A good point that is far from every better one is likely to have a valley of its own."""
+        tree, distances = self._model.evidence.tree, scipy.spatial.distance.cdist
+        cells = np.unique(tree.locate(self._model.ranges.uniform(_PROBES, rng)))
+        points, losses = tree.best(cells)
+        good = points[np.argsort(losses, kind="stable")[: len(cells) // 2 + 1]]
+        to_better = np.where(np.tri(len(good), k=-1), distances(good, good), np.inf).min(axis=1)
+        to_taken = distances(good, np.vstack([self._starts, leader])).min(axis=1)
+        isolation = np.minimum(to_better, to_taken) * np.linspace(1, _LAST_DISCOUNT, len(good))
+        point: Floats = good[isolation.argmax()]
+        self._starts = np.vstack([self._starts, point])[-_STARTS_REMEMBERED:]
+        return point
 
 
 def _follow(

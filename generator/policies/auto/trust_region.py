@@ -17,9 +17,9 @@ _JOBS_PER_DIMENSION_TO_FILL = 40  # the opening's draws reach the faces of the c
 _MOST_SIZE, _MOST_OUT, _MOST_NEWS = 100, 32, 100
 _PENALTY, _RESULTS_FOR_SCALES = 30, 30
 _NO_MARGIN = 1e100  # that of a comparison which has no value
-# The wide view's share rises to the second while no result is a record.
-_WIDE_SHARES, _LOT, _PATIENCE = (0.15, 0.7), 32, 8
-_UNIFORM_SHARE = 0.05
+# These shares rise to their second values while no result is a record.
+_WIDE_SHARES, _UNIFORM_SHARES = (0.15, 0.7), (0.04, 0.3)
+_LOT, _PATIENCE = 32, 8
 # Half of the jobs are the model's with this many out, or with this many results of quick jobs.
 _WIDE_FLEET, _MANY_RESULTS = 90, 1200
 _LEAST_SHARE, _SHARE_WHEN_STALLED = 0.1, 0.25
@@ -81,11 +81,12 @@ class TrustRegion(Stateful):
         self._adjust_radius(sample, min(results - self._seen, _MOST_NEWS))
         self._seen = results
         out = self._spec.space.to_unit(model.jobs.settings(model.jobs.newest_open(_MOST_OUT))[0])
-        wide = _WIDE_SHARES[1] - np.ptp(_WIDE_SHARES) / (1 + self._idleness**2)
+        stall = 1 - 1 / (1 + self._idleness**2)
+        wide, uniform = (np.interp(stall, [0, 1], ends) for ends in (_WIDE_SHARES, _UNIFORM_SHARES))
         # A fit costs more than a few picks, so a view serves whole lots.
         lots = rng.random(1 + count // _LOT) < wide * (valued > 4 * size)
         # A few go anywhere at all, or `predict` would know nothing of the bad regions.
-        picks = model.ranges.uniform(rng.binomial(count, _UNIFORM_SHARE), rng)
+        picks = model.ranges.uniform(rng.binomial(count, uniform), rng)
         count -= len(picks)
         wide_jobs = round(count * lots.mean())
         for view, jobs in (self._near, count - wide_jobs), (self._wide, wide_jobs):

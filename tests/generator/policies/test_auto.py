@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from generator import Study
+from generator.policies.auto import dealer
 from generator.study import engine_of
 from specs import parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, cube_spec, search
@@ -36,6 +37,26 @@ def test_it_leaves_a_wide_basin_for_a_deeper_narrow_one(seed):
     study.observe(near_the_wide_one, basins(near_the_wide_one))
     search(study, basins, 80)
     assert study.best().goal < 1e-3
+
+
+@pytest.mark.parametrize("explorer", ["islands", "evolution", "hops"])
+def test_a_valley_that_no_one_parameter_leads_to_is_found_by_the_other_searches(
+    seed, explorer, monkeypatch
+):
+    def valleys(x):
+        pair = x[:, :2]
+        depths = np.minimum(1 + np.square(pair + 2).sum(axis=1), np.square(pair - 2).sum(axis=1))
+        return depths + np.square(x[:, 2:] - 1).sum(axis=1)
+
+    monkeypatch.setattr(dealer, "OF_REST", dict.fromkeys(dealer.OF_REST, 0) | {explorer: 1})
+    study = Study(cube_spec(4), seed=seed)
+    in_the_worse = np.random.default_rng(seed).normal([-2, -2, 1, 1], 0.01, (200, 4))
+    study.observe(in_the_worse, valleys(in_the_worse))
+    search(study, valleys, 60, 400)
+    if explorer == "hops":
+        assert study.best().goal == pytest.approx(1)
+    else:
+        assert study.best().goal < 1e-6
 
 
 def test_it_hops_between_the_dips_of_each_parameter(seed):

@@ -21,10 +21,8 @@ def test_it_starts_at_the_centre_and_steps_along_each_side():
 
 
 def test_it_starts_around_the_default_even_at_the_end_of_a_range():
-    spec = parse_spec(
-        "@parameter a real [0 10] default 10\n@parameter b real [0 10] default 4\n@metric m\n@goal m"
-    )
-    params = Study(spec).ask(5).params
+    lines = "@parameter a real [0 10] default 10\n@parameter b real [0 10] default 4\n"
+    params = Study(parse_spec(f"{lines}@metric m\n@goal m")).ask(5).params
     assert params == pytest.approx(np.array([[10, 4], [7, 4], [10, 7], [4, 4], [10, 1]]))
 
 
