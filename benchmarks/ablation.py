@@ -33,7 +33,7 @@ ABLATIONS = {
     **{f"no {kind} islands": ("islands", "KINDS", _shared_without(KINDS, kind)) for kind in KINDS},
     "no scouts": ("niches", "MOST_SCOUTS", 0),
     "fixed shares": ("shares", "_EARNED", 0.0),
-    "no lean to short jobs": ("dealer", "_SHORT_JOB_WEIGHT", 0.0),
+    "no lean to short jobs": ("leaning", "_SHORT_JOB_WEIGHT", 0.0),
     "no twins": ("noise", "_PLACE", -1),
 }
 

@@ -11,8 +11,8 @@ from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import NoisyGoal
 from generator.policies.auto.evolution import Evolution
-from generator.policies.auto.frame import Frame
 from generator.policies.auto.islands import Islands
+from generator.policies.auto.leaning import TRIES, safest, toward_short_jobs
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE, Niches
@@ -35,9 +35,8 @@ _JOBS_PER_SCOUTS_ELITE, _MOST_PER_SCOUTS_ELITE = 4, 20
 _RESULTS_PER_DIMENSION_TO_HALVE = 2000
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
 _SCOUT_LOTS = 4
-_CANDIDATES_NEAR_CRASHES, _TRIES_TO_PART = 4, 4
+_TRIES_TO_PART = 4
 _REDRAWN_CHOICES = 0.2
-_SHORT_JOB_WEIGHT, _MOST_DEVIATIONS = 1.0, 0.8
 
 
 class _Allotment(NamedTuple):
@@ -117,7 +116,7 @@ class Dealer(Stateful):
         self._evolution.learn(ids[rows], points[rows], losses[rows], leader.best)
         row = losses.argmin()
         if not near[row] and losses[row] < leader.best and self.niches.is_elsewhere(points[row]):
-            self.niches.move_leader(points[row], *self._noisy_goal.recent())
+            self.niches.move_leader(points[row], values[row])
         else:
             near |= losses < leader.best
             self.niches.learn(origins[near], points[near], values[near], losses[near])
@@ -162,20 +161,18 @@ class Dealer(Stateful):
 
     def _by_searches(self, ids: Ints, rng: np.random.Generator) -> tuple[Floats, Ints, Ints]:
         model, leader = self._model, self._as_supposed(self.niches.leader)
-        jobs_out, candidates = model.jobs.open + len(ids), 1
-        if model.evidence.failures:
-            candidates = _CANDIDATES_NEAR_CRASHES
+        jobs_out, tries = model.jobs.open + len(ids), TRIES if model.evidence.failures else 1
         allotment = self._allot(leader, jobs_out)
         lots = self._lots(leader, allotment, jobs_out, rng)
         others = allotment.evolution, allotment.islands, allotment.uniform
         shares = np.array([*(lot.share for lot in lots), *others])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
         *own, evolving, islanders, uniform = map(slice, [0, *ends], ends)
-        points = np.empty((len(ids), candidates, leader.dimensions))
+        points = np.empty((len(ids), tries, leader.dimensions))
         origins, moves = np.zeros((2, len(ids)), np.int64)
         for lot, rows in zip(lots, own, strict=True):
             if count := len(ids[rows]):
-                points[rows] = self._draw(lot, count * candidates, rng).reshape(points[rows].shape)
+                points[rows] = self._draw(lot, count * tries, rng).reshape(points[rows].shape)
                 origins[rows], moves[rows] = lot.niche.number, lot.move
         if (free := (origins == leader.number) & ~KEEPS_VALUES[moves]).any():
             points[free] += toward_short_jobs(leader.frame, model) * ~self._discrete.is_choice
@@ -184,11 +181,11 @@ class Dealer(Stateful):
             origins[evolving] = _EVOLUTION
         if count := len(ids[islanders]):
             theirs = allotment.islands * jobs_out
-            drawn, islands = self._islands.propose(count, candidates, theirs, leader.points[0], rng)
+            drawn, islands = self._islands.propose(count, tries, theirs, leader.points[0], rng)
             points[islanders], origins[islanders] = drawn, _FIRST_ISLAND - islands
-        drawn = model.ranges.uniform(len(ids[uniform]) * candidates, rng)
+        drawn = model.ranges.uniform(len(ids[uniform]) * tries, rng)
         points[uniform] = drawn.reshape(points[uniform].shape)
-        return self._safest(self._inside(points, rng), rng), origins, moves
+        return safest(model, self._inside(points, rng), rng), origins, moves
 
     def _allot(self, leader: Niche, jobs_out: int) -> _Allotment:
         """Jobs that are still out count, so a wider fleet gives more to the other searches."""
@@ -262,27 +259,3 @@ class Dealer(Stateful):
                 return
             moved = hop(points[rows], self._discrete, rng)
             points[rows] = self._model.ranges.reflect(moved)
-
-    def _safest(self, points: Floats, rng: np.random.Generator) -> Floats:
-        """One of each job's candidates. Some one always wins, so no region is walled off."""
-        if points.shape[1] == 1:
-            return points[:, 0]
-        flat = points.reshape(-1, points.shape[2])
-        worth = np.log(1.01 - self._model.evidence.failure_rate(flat))
-        keys = (worth + rng.gumbel(size=len(flat))).reshape(points.shape[:2])
-        chosen: Floats = points[np.arange(len(points)), keys.argmax(axis=1)]
-        return chosen
-
-
-def toward_short_jobs(frame: Frame, model: Model) -> Floats:
-    """The shift that weights a Gaussian by 1 / length.
-
-    It shrinks with the square of the cloud, so it moves a parameter that the goal leaves free, and
-    not one that the goal has pinned down.
-    """
-    params = model.spec.space.from_unit(frame.centre + np.vstack([frame.axes, -frame.axes]))
-    lengths = model.lengths(params)[0]
-    ahead, behind = np.log(lengths).reshape(2, -1)
-    steps = np.clip(_SHORT_JOB_WEIGHT * (behind - ahead) / 2, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-    shift: Floats = steps @ frame.axes
-    return shift

@@ -7,6 +7,7 @@ import numpy as np
 
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
+from generator.policies.auto.leaning import anywhere
 from generator.policies.auto.recent import are_among
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
@@ -37,7 +38,10 @@ class Evolution(Stateful):
 
         ranges = self._model.ranges
         if self._born < 0:
-            self._points, self._born = ranges.uniform(2 * _MEMBERS, rng), self._model.jobs.next_id
+            self._points, self._born = (
+                anywhere(self._model, 2 * _MEMBERS, rng),
+                self._model.jobs.next_id,
+            )
             self._losses[:], self._memory[:], self._sums[:] = np.inf, 0.5, 0
             self._trials = np.full((_REMEMBERED_JOBS, 4), -1.0)
         leading, box = np.argsort(self._losses)[:_LEADING], (ranges.low, ranges.high)

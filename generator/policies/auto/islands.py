@@ -6,6 +6,7 @@ import scipy
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.frame import rank_weights
+from generator.policies.auto.leaning import anywhere
 from generator.policies.auto.recent import are_among
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
@@ -115,8 +116,7 @@ class Islands(Stateful):
         if kind == "cell":
             leader = self._isolated_point(leader, rng)
         near = leader + (kind == "shake") * ~self._discrete.is_choice * rng.normal(0, shake, size)
-        starts = np.where(anew, self._model.ranges.uniform(self._members, rng), near)
-        starts = starts[np.argsort(self._model.evidence.failure_rate(starts) > 0.5, kind="stable")]
+        starts = np.where(anew, anywhere(self._model, self._members, rng), near)
         self._points[island], self._losses[island] = starts, np.inf
         self._means[island] = self._trails[island] = starts[0]
         self._roots[island] = np.diag(widths)

@@ -85,9 +85,12 @@ class Niches(Stateful):
         leader = self.leader
         return bool(leader.frame.distances(point[None], leader.points[0])[0] > _ELSEWHERE)
 
-    def move_leader(self, to: Floats, points: Floats, values: Floats) -> None:
-        """It starts again, with those of these results that are nearest to its new place."""
+    def move_leader(self, to: Floats, result: Floats) -> None:
+        """It starts again, with this result and the recent ones that are nearest to it."""
         leader, self._begun = self.leader, self._begun + 1
+        points, values = self._noisy_goal.recent()
+        if not are_among(to[None], points)[0]:
+            points, values = np.vstack([points, to]), np.vstack([values, result])
         near = np.argsort(np.square(points - to).sum(axis=1))[: 2 * leader.least_elite]
         losses = self._noisy_goal.own_losses(points[near], values[near])
         leader.begin(self._begun, to, leader.radius)

@@ -6,6 +6,7 @@ from generator.model.model import Model
 from generator.model.runs import Runs
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
+from generator.policies.auto.leaning import anywhere
 from generator.policies.auto.view import Sample, View, WideView
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
@@ -86,7 +87,7 @@ class TrustRegion(Stateful):
         # A fit costs more than a few picks, so a view serves whole lots.
         lots = rng.random(1 + count // _LOT) < wide * (valued > 4 * size)
         # A few go anywhere at all, or `predict` would know nothing of the bad regions.
-        picks = model.ranges.uniform(rng.binomial(count, uniform), rng)
+        picks = anywhere(model, rng.binomial(count, uniform), rng)
         count -= len(picks)
         wide_jobs = round(count * lots.mean())
         for view, jobs in (self._near, count - wide_jobs), (self._wide, wide_jobs):
