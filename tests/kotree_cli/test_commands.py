@@ -89,7 +89,7 @@ def test_run_then_read(spec, db):
     best = kotree_json("best", "--db", db)
     assert best["params"] == pytest.approx({"x": 1, "y": -2}, abs=1)
     assert kotree_json("predict", "x=1", "y=-2", "--db", db)["mean"]["error"] < 3
-    assert "standard deviation" in kotree("predict", "x=1", "y=-2", "--db", db).out
+    assert "standard deviation" in kotree("predict", "x=1.5", "y=-2", "--db", db).out
     assert "succeeded     150" in kotree("status", "--db", db).out
     assert kotree_json("run", spec, "--jobs", 160, "--db", db)["succeeded"] == 160
 

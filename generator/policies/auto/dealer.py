@@ -12,7 +12,7 @@ from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import NoisyGoal
 from generator.policies.auto.evolution import Evolution
 from generator.policies.auto.islands import Islands
-from generator.policies.auto.leaning import TRIES, safest, toward_short_jobs
+from generator.policies.auto.leaning import one_of_each, toward_short_jobs
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE, Niches
@@ -161,7 +161,8 @@ class Dealer(Stateful):
 
     def _by_searches(self, ids: Ints, rng: np.random.Generator) -> tuple[Floats, Ints, Ints]:
         model, leader = self._model, self._as_supposed(self.niches.leader)
-        jobs_out, tries = model.jobs.open + len(ids), TRIES if model.evidence.failures else 1
+        jobs_out = model.jobs.open + len(ids)
+        shift, tries = toward_short_jobs(leader.frame, model)
         allotment = self._allot(leader, jobs_out)
         lots = self._lots(leader, allotment, jobs_out, rng)
         others = allotment.evolution, allotment.islands, allotment.uniform
@@ -174,8 +175,9 @@ class Dealer(Stateful):
             if count := len(ids[rows]):
                 points[rows] = self._draw(lot, count * tries, rng).reshape(points[rows].shape)
                 origins[rows], moves[rows] = lot.niche.number, lot.move
-        if (free := (origins == leader.number) & ~KEEPS_VALUES[moves]).any():
-            points[free] += toward_short_jobs(leader.frame, model) * ~self._discrete.is_choice
+        points[(origins == leader.number) & ~KEEPS_VALUES[moves]] += (
+            shift * ~self._discrete.is_choice
+        )
         if len(ids[evolving]):
             points[evolving] = self._evolution.propose(ids[evolving], rng)[:, None]
             origins[evolving] = _EVOLUTION
@@ -185,7 +187,7 @@ class Dealer(Stateful):
             points[islanders], origins[islanders] = drawn, _FIRST_ISLAND - islands
         drawn = model.ranges.uniform(len(ids[uniform]) * tries, rng)
         points[uniform] = drawn.reshape(points[uniform].shape)
-        return safest(model, self._inside(points, rng), rng), origins, moves
+        return one_of_each(model, self._inside(points, rng), rng), origins, moves
 
     def _allot(self, leader: Niche, jobs_out: int) -> _Allotment:
         """Jobs that are still out count, so a wider fleet gives more to the other searches."""
