@@ -72,7 +72,7 @@ PROBLEMS = {name: make for suite in SUITES.values() for name, make in suite.item
 
 
 def gap(method: str, name: str, seed: int) -> float:
-    """Infinite if there is no answer, or it breaks a constraint."""
+    """Infinite if no result kept the constraints."""
     problem, scale = PROBLEMS[name](seed)
     with ablated(method):
         (goal,) = METHODS.get(method, METHODS["auto"])(Trial(problem, [JOBS], seed))

@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     noise: float = 0.0
 
 
-# Gives the true goal of its answer at each stop, or infinity for one that breaks a limit.
+# Gives the true goal of its answer at each stop, or infinity if it has none.
 Method = Callable[[Trial], list[float]]
 
 
@@ -54,6 +54,8 @@ def _with_jobs_out(maker: Maker, trial: Trial) -> list[float]:
         elif results + 1 in trial.stops:
             answer = searcher.recommend()
             goals.append(np.inf if answer is None else _true_goals(problem, answer[None]).item())
+            if answer is not None and goals[-1] == np.inf:
+                raise ValueError(f"the answer {answer} breaks a limit")
     return goals
 
 

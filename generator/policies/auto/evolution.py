@@ -20,7 +20,7 @@ _SETTLED, _NARROW, _HOPE = 1e-3, 0.03, 10
 class Evolution(Stateful):
     """A job's result replaces only its own parent, so the members stay apart for long."""
 
-    saved = ("_points", "_losses", "_memory", "_sums", "_trials", "_born")
+    saved = ("_points", "_losses", "_memory", "_sums", "_trials", "_is_alive")
     resized = ("_trials",)
 
     def __init__(self, model: Model, discrete: Discrete) -> None:
@@ -31,17 +31,14 @@ class Evolution(Stateful):
         self._memory = np.full((_MEMORY, 2), 0.5)  # scalings and crossover rates that did well
         self._sums = np.zeros(5)  # for their next means, and the results since the last
         self._trials = np.empty((0, 4))  # by id: the id, the parent, and those two
-        self._born = -1  # the id of its first job, while it lives
+        self._is_alive = False
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         from generator.policies.auto import kernels
 
         ranges = self._model.ranges
-        if self._born < 0:
-            self._points, self._born = (
-                anywhere(self._model, 2 * _MEMBERS, rng),
-                self._model.jobs.next_id,
-            )
+        if not self._is_alive:
+            self._points, self._is_alive = anywhere(self._model, 2 * _MEMBERS, rng), True
             self._losses[:], self._memory[:], self._sums[:] = np.inf, 0.5, 0
             self._trials = np.full((_REMEMBERED_JOBS, 4), -1.0)
         leading, box = np.argsort(self._losses)[:_LEADING], (ranges.low, ranges.high)
@@ -55,19 +52,17 @@ class Evolution(Stateful):
         """It starts afresh once it has settled, or is sure to end above the `least` loss."""
         from generator.policies.auto import kernels
 
-        if self._born < 0:
+        if not self._is_alive:
             return
         trials = self._trials[ids % _REMEMBERED_JOBS]
         own = trials[:, 0] == ids
         state = self._points, self._losses, self._memory, self._sums
         kernels.take_trials(*state, trials[own], points[own], losses[own])
-        widths, (best, middle) = (
-            self._points[:_MEMBERS].std(axis=0),
-            np.sort(self._losses)[[0, _MEMBERS // 2]],
-        )
+        widths = self._points[:_MEMBERS].std(axis=0)
+        best, middle = np.sort(self._losses)[[0, _MEMBERS // 2]]
         is_beaten = middle < np.inf and best - least >= _HOPE * (middle - best)
         if widths.max() < _SETTLED or (is_beaten and widths.mean() < _NARROW):
-            self._born = -1
+            self._is_alive = False
 
     def withdraw(self, points: Floats) -> None:
         """A member at one of these points gives way to its next job."""

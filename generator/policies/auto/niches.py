@@ -164,7 +164,7 @@ class Niches(Stateful):
             free[0].begin(self._begun, points[row].copy(), float(leader.frame.widths.mean()))
 
     def _promising_point(self, rng: np.random.Generator) -> Floats:
-        """The best point of the tree's best cell that is not the leader's, or was lately tried."""
+        """The best point of the tree's best cell that is neither the leader's nor lately tried."""
         model = self._model
         tree = model.evidence.tree
         cells = np.unique(tree.locate(model.ranges.uniform(_PROBES, rng)))

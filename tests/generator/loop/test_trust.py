@@ -232,6 +232,23 @@ def test_distrust_withdraws_past_and_future_results_and_can_be_undone(start, db)
     )
 
 
+def test_the_scouts_outlive_a_replay_without_the_withdrawn_points(start, monkeypatch):
+    monkeypatch.setattr("generator.policies.auto.dealer.Dealer._is_exact", False)
+    loop, study, store = start(crowd := Crowd(lies={3: LIES["too bad"]}), Plan(unsent=400))
+
+    def scouts_errors():
+        scouts = [scout for scout in study.policy._niches.scouts if len(scout.points)]
+        points = study.spec.space.from_unit(np.vstack([scout.points for scout in scouts]))
+        return np.concatenate([scout.values[:, 0] for scout in scouts]) / (1 + bowl(points))
+
+    run(loop, crowd, ticks=4)
+    before = scouts_errors()
+    distrust(store, 3)
+    store.reload(study)
+    assert before.max() > 2
+    assert scouts_errors() == pytest.approx(before[before < 2])
+
+
 def test_the_other_searches_outlive_a_replay_without_the_withdrawn_points(start):
     loop, study, store = start(
         crowd := Crowd(lies={3: LIES["a little too good"]}), Plan(unsent=400)
