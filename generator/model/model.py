@@ -25,6 +25,7 @@ from specs.arrays import Batch, Bools, Floats, Ints
 from specs.spec import NO_CASE
 
 _LENGTH_SHARE_OF_MEMORY = 0.3
+_PROBES = 768
 _RESULTS_TO_SIZE_ALONE, _EARLY_SIZER_BYTES = 200, 2**24
 
 
@@ -138,6 +139,10 @@ class Model(Stateful):
     def lengths(self, params: Floats) -> tuple[Floats, Floats]:
         """The expected and the upper length for the average case, in flops."""
         return self.sizer.lengths(params, np.full(len(params), NO_CASE))
+
+    def probed_cells(self, rng: np.random.Generator) -> Ints:
+        """The tree's cells that some uniform points fall in, so most of the large ones."""
+        return np.unique(self.evidence.tree.locate(self.ranges.uniform(_PROBES, rng)))
 
     def fits(self, params: Floats) -> Bools:
         """Which of these points have a place in the tree.

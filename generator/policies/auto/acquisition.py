@@ -91,7 +91,7 @@ class Fits:
             keeping = scipy.special.log_ndtr(-margins.mean / margins.deviation).sum(axis=1)
         means = goal.mean[:, 0]
         expected = np.where(keeping > np.log(0.5), means, np.inf)
-        bar = min(expected[:first].min(initial=np.inf), *means[: len(incumbent)], np.inf)
+        bar = np.append(expected[:first], means[: len(incumbent)]).min(initial=np.inf)
         if len(out):
             goal.expect(slice(len(incumbent), first))
         rows: list[int] = []

@@ -97,8 +97,8 @@ class Dealer(Stateful):
     def adopt(self, params: Floats) -> None:
         self._recent.holds(self._spec.space.to_unit(params))
 
-    def learn(self, results: Results, points: Floats) -> None:
-        leader, values = self.niches.leader, self._noisy_goal.with_cases(results)
+    def learn(self, results: Results, points: Floats, values: Floats) -> None:
+        leader = self.niches.leader
         origins, moves = self._origins.of(results.ids)
         own = origins == leader.number
         self._shares.learn(leader, moves[own], results[own])

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from specs.arrays import Floats
 
@@ -37,6 +38,13 @@ class Frame(NamedTuple):
         steps = (points - origin) @ self.inverse
         squares: Floats = np.einsum("ij,ij->i", steps, steps)
         return squares / len(origin)
+
+
+def to_nearest_better(ranked: Floats) -> Floats:
+    """Each point's distance from the nearest one before it, which for the first is infinite."""
+    distances = scipy.spatial.distance.cdist(ranked, ranked)
+    nearest: Floats = np.where(np.tri(len(ranked), k=-1), distances, np.inf).min(axis=1)
+    return nearest
 
 
 def rank_weights(count: int) -> Floats:

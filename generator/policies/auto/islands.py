@@ -5,7 +5,7 @@ import scipy
 
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
-from generator.policies.auto.frame import rank_weights
+from generator.policies.auto.frame import rank_weights, to_nearest_better
 from generator.policies.auto.leaning import anywhere
 from generator.policies.auto.recent import are_among
 from generator.stateful import Stateful
@@ -16,7 +16,7 @@ _MEMBERS_PER_DIMENSION, _JOBS_PER_MEMBER = 1.7, 1.8
 # An island starts anywhere, or in a good cell of the tree that is far from better ones, or at the
 # leader with a few parameters drawn anew, or a short way from it.
 KINDS = {"fresh": 0.2, "cell": 0.2, "hop": 0.45, "shake": 0.15}
-_PROBES, _LAST_DISCOUNT, _STARTS_REMEMBERED = 768, 0.5, 200
+_LAST_DISCOUNT, _STARTS_REMEMBERED = 0.5, 200
 _RADII, _SHAKES, _LOOSENESS = (0.055, 0.2), (0.01, 0.2), (0.003, 0.03)
 _HOPPED, _MOST_IN_A_ROW = 2, 4
 # After this many results for each member, and at each doubling, the worse half of a kind ends.
@@ -38,7 +38,7 @@ class Islands(Stateful):
 
     def __init__(self, model: Model, discrete: Discrete) -> None:
         self._model, self._discrete, size = model, discrete, len(model.spec.space)
-        self._jitter = _LEAST_WHOLE_SPREAD * model.spec.resolution * ~discrete.is_choice
+        self._jitter = _LEAST_WHOLE_SPREAD * discrete.resolution * ~discrete.is_choice
         self._members = int(_MEMBERS_PER_DIMENSION * (size + 1)) + 4
         self._points = np.zeros((MOST_ISLANDS, self._members, size))
         self._losses = np.full((MOST_ISLANDS, self._members), np.inf)
@@ -125,13 +125,12 @@ class Islands(Stateful):
 
     def _isolated_point(self, leader: Floats, rng: np.random.Generator) -> Floats:
         """A good point that is far from every better one is likely to have a valley of its own."""
-        tree, distances = self._model.evidence.tree, scipy.spatial.distance.cdist
-        cells = np.unique(tree.locate(self._model.ranges.uniform(_PROBES, rng)))
-        points, losses = tree.best(cells)
-        good = points[np.argsort(losses, kind="stable")[: len(cells) // 2 + 1]]
-        to_better = np.where(np.tri(len(good), k=-1), distances(good, good), np.inf).min(axis=1)
-        to_taken = distances(good, np.vstack([self._starts, leader])).min(axis=1)
-        isolation = np.minimum(to_better, to_taken) * np.linspace(1, _LAST_DISCOUNT, len(good))
+        points, losses = self._model.evidence.tree.best(self._model.probed_cells(rng))
+        good = points[np.argsort(losses, kind="stable")[: len(losses) // 2 + 1]]
+        taken = np.vstack([self._starts, leader])
+        to_taken = scipy.spatial.distance.cdist(good, taken).min(axis=1)
+        isolation = np.minimum(to_nearest_better(good), to_taken)
+        isolation *= np.linspace(1, _LAST_DISCOUNT, len(good))
         point: Floats = good[isolation.argmax()]
         self._starts = np.vstack([self._starts, point])[-_STARTS_REMEMBERED:]
         return point

@@ -16,7 +16,7 @@ from specs.arrays import Floats, Ints
 _FIRST_ARCHIVED, _MOST_ARCHIVED = 256, 2048
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 MOST_SCOUTS = 11
-_PROBES, _CELL_RADIUS, _STARTS_REMEMBERED = 768, 0.1, 3
+_CELL_RADIUS, _STARTS_REMEMBERED = 0.1, 3
 # A search seldom gains more than a few times its elite's spread before it settles.
 _HOPE = 5
 _SETTLED_SHARE_OF_RADIUS = 0.1
@@ -166,8 +166,7 @@ class Niches(Stateful):
     def _promising_point(self, rng: np.random.Generator) -> Floats:
         """The best point of the tree's best cell that is neither the leader's nor lately tried."""
         model = self._model
-        tree = model.evidence.tree
-        cells = np.unique(tree.locate(model.ranges.uniform(_PROBES, rng)))
+        tree, cells = model.evidence.tree, model.probed_cells(rng)
         points, losses = tree.best(cells)[0], model.ranking.score(cells, optimistic=False)
         tried = scipy.spatial.distance.cdist(points, self._starts) < _CELL_RADIUS
         known = tried.any(axis=1) | self.leader.reaches(points)

@@ -70,7 +70,7 @@ class Auto(Policy):
         if self._noisy_goal.limits:
             losses = self._noisy_goal.own_losses(points, values)
             results = replace(results, losses=np.where(results.losses < np.inf, losses, np.inf))
-        self._dealer.learn(results, points)
+        self._dealer.learn(results, points, values)
         if self.model.spec.forecasts:
             usable = results.losses < np.inf
             self._archive.keep(results.ids[usable], points[usable], values[usable])

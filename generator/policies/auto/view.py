@@ -10,6 +10,7 @@ from generator.model.model import Model
 from generator.policies.auto.acquisition import Fits
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
+from generator.policies.auto.frame import to_nearest_better
 from generator.policies.auto.gaussian_process import RESULTS_PER_TERM, GaussianProcess
 from generator.policies.auto.moves import hop, scales
 from generator.policies.auto.recent import fingerprints
@@ -74,8 +75,8 @@ class View(Stateful):
         tried = int(_CANDIDATES * effort) + _CANDIDATES_PER_JOB * count
         candidates = self._candidates(fits, centre, radii, tried, rng)
         candidates = self._new_and_legal(candidates, np.vstack([sample.points, out]))
-        chances = _chances(code(candidates), sample)
-        allowed = self.distances(code(candidates), origin) <= self._reach(radii)[:, None]
+        chances = _chances(coded := code(candidates), sample)
+        allowed = self.distances(coded, origin) <= self._reach(radii)[:, None]
         allowed &= chances > min(_LEAST_CHANCE, 0.9 * chances.max(initial=0))
         odds = np.log(chances + 1e-9) - _THRIFT * self._log_lengths(candidates)
         out = out[self.distances(code(out), origin) < _OUT_WITHIN * radius]
@@ -144,9 +145,9 @@ class WideView(View):
         """The results that lie furthest from any better one, which leaves one of each cluster."""
         order = np.argsort(valued.merits, kind="stable")
         order = order[np.unique(np.linspace(0, len(order) - 1, 4 * _MOST_WIDE).astype(np.int64))]
-        distances = scipy.spatial.distance.cdist(valued.coded[order], valued.coded[order])
-        isolation = np.where(np.tri(len(order), k=-1, dtype=bool), distances, np.inf).min(axis=1)
-        rows = order[np.argsort(-isolation, kind="stable")[:_MOST_WIDE]]
+        rows = order[
+            np.argsort(-to_nearest_better(valued.coded[order]), kind="stable")[:_MOST_WIDE]
+        ]
         return rows, _WIDE_RADIUS * len(self._spec.space) ** 0.5
 
     def _reach(self, radii: Floats) -> Floats:
