@@ -22,13 +22,14 @@ DIMENSIONS, BATCH, REPEATS = 6, 1000, 3
 SPEC = parse_spec(
     "@application sweep\n"
     + "".join(f"@parameter x{i} real [0 1]\n" for i in range(DIMENSIONS))
-    + "@metric error\n@metric time\n@metric size\n@goal exp(error)*exp(time)\n"
+    + "@metric error\n@metric time\n@metric size\n@goal mean(error)\n@predict mean(time) seconds\n"
 )
 
 
 def metrics(points: Floats, rng: np.random.Generator) -> Floats:
-    error = 0.1 + ((points - 0.3) ** 2).sum(axis=1) + rng.normal(0, 0.01, len(points))
-    return np.column_stack([error, 1 + 9 * points[:, 0], np.sin(9 * points).sum(axis=1)])
+    """A noisy sum of sines, a time and a size."""
+    error = np.sin(6 * points).sum(axis=1) + rng.normal(0, 0.1, len(points))
+    return np.column_stack([error, 1 + 9 * points[:, 0], points[:, 1]])
 
 
 def rate(count: int, work: Callable[[], object]) -> float:
@@ -80,8 +81,8 @@ def nevergrad_rate(count: int) -> float:
         for _ in range(count // BATCH):
             candidates = [optimizer.ask() for _ in range(BATCH)]
             values = metrics(np.array([candidate.value for candidate in candidates]), rng)
-            for candidate, (error, seconds, _) in zip(candidates, values, strict=True):
-                optimizer.tell(candidate, error * seconds)
+            for candidate, error in zip(candidates, values[:, 0], strict=True):
+                optimizer.tell(candidate, error)
 
     return rate(count, work)
 

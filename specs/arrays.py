@@ -20,7 +20,11 @@ class Batch:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
+        if isinstance(rows, slice):
+            return type(self)(**{name: array[rows] for name, array in vars(self).items()})
+        # `take` is several times faster than indexing, above all with a mask.
+        places = np.arange(len(self))[rows]
+        return type(self)(**{name: array.take(places, 0) for name, array in vars(self).items()})
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:

@@ -32,10 +32,8 @@ class BuildLevels(Stateful):
         self._values = np.empty((0, _WINDOW))
 
     def of(self, builds: Ints) -> Floats:
-        """NaN for a build that has no result."""
-        levels = np.full(len(builds), np.nan)
-        rows, known = np.nonzero(builds[:, None] == self.ids)
-        levels[rows] = self._totals[known] / self.counts[known]
+        """0 for a build that has no result."""
+        levels: Floats = self._totals / np.maximum(self.counts, 1) @ (self.ids[:, None] == builds)
         return levels
 
     def learn(self, builds: Ints, hosts: Ints, values: Floats) -> Bools:

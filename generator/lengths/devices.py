@@ -94,15 +94,16 @@ class Devices(Stateful):
         return too_fast
 
     def learn(self, runs: Runs) -> None:
-        if len(new := np.setdiff1d(runs.builds, self.ids)):
+        if len(new := np.unique(runs.builds[(runs.builds != self.ids[:, None]).all(axis=0)])):
             self.ids = np.concatenate([self.ids, new])
             for name in self.saved[1:]:
                 old = getattr(self, name)
                 setattr(self, name, np.concatenate([old, np.zeros((len(new), *old.shape[1:]))]))
-        rows = np.nonzero(runs.builds[:, None] == self.ids)[1]
-        np.add.at(self._counts, rows, 1)
-        facts = np.column_stack([runs.is_plain, np.log(runs.peaks), np.log(runs.guesses)])
-        np.add.at(self._totals, rows, facts)
+        order = np.argsort(self.ids)
+        rows, size = order[np.searchsorted(self.ids[order], runs.builds)], len(self.ids)
+        self._counts += np.bincount(rows, minlength=size)
+        for column, facts in enumerate([runs.is_plain, np.log(runs.peaks), np.log(runs.guesses)]):
+            self._totals[:, column] += np.bincount(rows, facts, size)
         self._recent = _faded(self._recent, rows, _MEMORY)
         self._recent_plain = _faded(self._recent_plain, rows[runs.is_plain], _PLAIN_MEMORY)
 

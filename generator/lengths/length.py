@@ -61,7 +61,7 @@ class LengthModel(Stateful):
         """The logarithm of how many times longer each takes. 0 for one that has no result."""
         if len(self._builds.ids) < 2:
             return np.zeros(len(builds))
-        return np.nan_to_num(self._builds.of(builds))
+        return self._builds.of(builds)
 
     def predict(self, params: Floats, cases: Ints) -> tuple[Floats, Floats]:
         """The mean length and its 95% quantile, in flops. NaN before any result."""

@@ -179,7 +179,7 @@ class LearnedLength(Sizer):
     def _factors(self, builds: Ints) -> Floats:
         """Each build's elapsed time x peak speed, over the length that `lengths` gives."""
         if self._formula or self._reported:
-            return np.exp(np.nan_to_num(self._over_given.of(builds)))
+            return np.exp(self._over_given.of(builds))
         return np.exp(self._model.build_levels(builds) - self._plain_level)
 
     def _compare_with_given(

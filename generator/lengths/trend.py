@@ -50,15 +50,15 @@ class Trend(Stateful):
         return len(self._slopes)
 
     def __call__(self, params: Floats) -> Floats:
-        unit = self._space.to_unit(params)
-        steps = self._steps(unit)
-        logs = self._linear(params, unit)
-        logs += self._curves.take(steps).sum(axis=0)
-        if len(self._paired):
-            factors = self._factors(steps)
-            logs += (self._products @ factors * factors).sum(axis=0).clip(*self._product_range)
-        for grid, axes in zip(self._grids, self._grid_axes, strict=True):
-            logs += grid.take(_squares(steps[axes], len(grid)))
+        from generator.lengths.kernels import trend_at
+
+        logs = trend_at(
+            np.ascontiguousarray(self._space.to_unit(params)),
+            *(self._slopes, self._curves, self._effects, self._paired, self._products),
+            *(self._product_range, self._grids, self._grid_axes),
+        )
+        if len(self._choosers):
+            logs += self._slopes[self._chosen(params)].sum(axis=1)
         return logs
 
     def fit(self, params: Floats, logs: Floats, *, curved: bool) -> None:
@@ -69,14 +69,15 @@ class Trend(Stateful):
         knots = min(len(logs) // (_RESULTS_PER_KNOT * len(self._axes)), _MOST_KNOTS)
         if knots < 3 or not curved:
             return
-        self._fit_curves(steps, logs - self._linear(params, unit), knots)
+        self._fit_curves(steps, logs - self(params), knots)
         left = logs - self(params)
         self._fit_wiggles(steps, left)
         self._fit_grids(steps, left)
 
     def _fit_slopes(self, params: Floats, unit: Floats, logs: Floats) -> None:
         """Ridge regression. With many choices it is sparse, so its cost follows their number."""
-        numeric, chosen = _numeric_terms(unit), self._chosen(params)
+        numeric = np.hstack([np.ones((len(unit), 1)), unit.clip(-1, 2) - 0.5])
+        chosen = self._chosen(params)
         if self.slope_count <= _MOST_DENSE_SLOPES:
             design = np.pad(numeric, ((0, 0), (0, self.slope_count - numeric.shape[1])))
             np.put_along_axis(design, chosen, 1.0, axis=1)
@@ -159,12 +160,6 @@ class Trend(Stateful):
         steps = (unit.T * _STEPS).clip(0, _STEPS - 1).astype(np.int64, order="C")
         return steps + _STEPS * self._axes[:, None]
 
-    def _linear(self, params: Floats, unit: Floats) -> Floats:
-        logs: Floats = _numeric_terms(unit) @ self._slopes[: 1 + len(self._axes)]
-        if len(self._choosers):
-            logs += self._slopes[self._chosen(params)].sum(axis=1)
-        return logs
-
     def _chosen(self, params: Floats) -> Ints:
         """[points, parameters with choices]: the places of their choices among the slopes."""
         places: Ints = self._first_choices + params[:, self._choosers].astype(np.int64)
@@ -181,10 +176,6 @@ def _slopes_or_constant(design: Floats, penalty: Floats, logs: Floats) -> Floats
     if constant_errors @ constant_errors < _CLEARLY_BETTER * (errors @ errors):
         slopes[0], slopes[1:] = logs.mean(), 0
     return slopes
-
-
-def _numeric_terms(unit: Floats) -> Floats:
-    return np.hstack([np.ones((len(unit), 1)), unit.clip(-1, 2) - 0.5])
 
 
 def _squares(steps: Ints, side: int) -> Ints:

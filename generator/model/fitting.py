@@ -18,9 +18,12 @@ def term_count(dimensions: int) -> int:
 
 def terms(points: Floats, *, crossed: bool) -> Floats:
     """[terms, points]: 1, the coordinates, and their products, or only their squares."""
-    columns = np.ascontiguousarray(points.T)
-    first, second = _pairs(len(columns), crossed)
-    return np.vstack([np.ones(len(points)), columns, columns[first] * columns[second]])
+    size = points.shape[1]
+    first, second = _pairs(size, crossed)
+    design = np.empty((1 + size + len(first), len(points)))
+    design[0], design[1 : 1 + size] = 1, points.T
+    np.multiply(design[1 + first], design[1 + second], out=design[1 + size :])
+    return design
 
 
 def solve(design: Floats, targets: Floats) -> Floats:
