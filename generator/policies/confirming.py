@@ -59,8 +59,7 @@ class Confirmer(Stateful):
         race, scored = self._race, self._model.goal.scored_columns
         repeats, none = race.repeats(), Settings.none(self._model.spec.space)
         self._due = made + 1 + made // 100
-        lacking = int(repeats.lacking[scored].max(initial=0))
-        is_quiet = not repeats.noisy[scored].any()
+        lacking, is_quiet = self._lacking(repeats), not repeats.noisy[scored].any()
         if race.is_needed(repeats):
             if settings := self._racing(repeats, made, most, left):
                 return settings
@@ -68,6 +67,11 @@ class Confirmer(Stateful):
                 return none
             return self._odd_results(1)
         return self._probes(made, lacking, is_urgent) if is_quiet and scored else none
+
+    def _lacking(self, repeats: Repeats) -> int:
+        """How many more repeats must agree before the program counts as exact."""
+        scored = self._model.goal.scored_columns
+        return 0 if repeats.noisy[scored].any() else int(repeats.lacking[scored].max(initial=0))
 
     def _racing(self, repeats: Repeats, made: int, most: int, left: float) -> Settings:
         race, none = self._race, Settings.none(self._model.spec.space)
@@ -86,7 +90,9 @@ class Confirmer(Stateful):
             start = max(_first_job_with(cost) - runs, _LEAST_GROWTH * race.last_id)
             is_due, self._due = made >= start, max(self._due, math.ceil(start))
             if left < math.inf:
-                is_due &= cost + race.runs_for(made + left) <= _budget(made + left, at_end=True)
+                # The last challenger matters most, so this one and its probes must leave it room.
+                cost += race.runs_for(made + left) + self._lacking(repeats)
+                is_due &= cost <= _budget(made + left, at_end=True)
         if not is_due or (params := self._policy.challenger(race, repeats)) is None:
             return none
         is_exact = repeats.exact[self._model.goal.scored_columns].all()

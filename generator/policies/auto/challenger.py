@@ -21,6 +21,7 @@ _SEARCH_FAILURES, _BET_FAILURES = 0.5, 0.1
 _LEAST_CHOICE = 0.1  # the share of recent settings that a margin must allow
 _FEWEST = 8
 _CANDIDATES, _DRAWS, _ROUNDS = 300, 48, 5
+_SWAPPED = 0.5  # values in a candidate that come from another result
 _WELL_FITTED = 1.5  # the most scatter around a surface, in standard deviations of the noise
 _EXACT_SCATTER = 0.2  # or for an exact metric, in those of the nearer results
 _RESULTS_FOR_A_SPREAD = 30
@@ -47,6 +48,7 @@ class Surroundings:
         self._is_choice = np.array([p.kind == "choice" for p in self._spec.space])
         self._valued = np.isfinite(raw[:, self._goal.scored_columns]).all(axis=1)
         self._noisy_limits = [c for c in self._goal.limited_columns if repeats.varies[c]]
+        self._rng = np.random.default_rng([model.seed, len(points), 4])
         self._surfaces: dict[tuple[int, bool], Surface] = {}
 
     @property
@@ -68,39 +70,45 @@ class Surroundings:
             violation += np.maximum(lost - tolerated, 0)
         return violation
 
-    def best_bet(self, noise: Floats, rng: np.random.Generator) -> Bet | None:
-        """The best point of the surfaces, if they describe all that counts to within `noise`.
+    def likely_optima(self, noise: Floats) -> Floats:
+        """The best points of many surfaces that the results allow.
 
-        That is the mean of the best points of many surfaces that the results allow. The best point
-        of the mean surface would follow the noise more.
+        There are none unless the surfaces describe all that counts to within `noise`.
         """
         goal = self._goal
         if self._valued.sum() < _FEWEST or not self._varies[goal.limited_columns].all():
-            return None
+            return self._points[:0]
         surfaces = {column: self._surface(column, is_limit=False) for column in goal.goal_columns}
         if not surfaces or not all(self._fits(c, s, noise[c]) for c, s in surfaces.items()):
-            return None
-        known = self._points[self._valued]
-        normals = {c: rng.standard_normal((len(self._basis.kinds), _DRAWS)) for c in surfaces}
+            return self._points[:0]
+        known, rng = self._points[self._valued], self._rng
         points = known[np.linspace(0, len(known) - 1, _CANDIDATES).astype(np.int64)]
-        best = points[self._losses(points, normals).argmin(axis=0)]
+        best: Floats = points[self._losses(points).argmin(axis=0)]
         for _ in range(_ROUNDS):
             widths = ~self._is_choice * (best.std(axis=0) / 2 + self._frame.widths / 20)
             near = rng.normal(best[rng.integers(_DRAWS, size=_CANDIDATES)], widths)
+            is_swapped = rng.random(near.shape) < _SWAPPED / near.shape[1]
+            near = np.where(is_swapped, rng.choice(known, _CANDIDATES), near)
             points = np.vstack([best, self._as_run(near.clip(known.min(0), known.max(0)))])
-            best = points[self._losses(points, normals).argmin(axis=0)]
+            best = points[self._losses(points).argmin(axis=0)]
+        return best
+
+    def best_bet(self, noise: Floats) -> Bet | None:
+        """The mean of the likely optima. The mean surface's own would follow the noise more."""
+        if not len(best := self.likely_optima(noise)):
+            return None
         choices = best[:, self._is_choice]
         shared = (choices[:, None] == choices).all(axis=2)
         middle = np.where(self._is_choice, best[np.argmax(shared.sum(axis=1))], best.mean(axis=0))
         points = np.vstack([self._as_run(middle[None]), best])
-        losses = np.median(self._losses(points, normals), axis=1)
+        losses = np.median(self._losses(points), axis=1)
         # The mean of two basins, or of two sides of a limit, lies in neither.
         row = 0 if losses[0] <= np.quantile(losses[1:], 0.75, method="lower") else losses.argmin()
         if losses[row] == np.inf:
             return None
         point = points[[int(row)]]
         summary = self._estimated(self._basis(point), self._cells(point), self._noisy_limits, True)
-        summary = self._estimated(self._basis(point), summary, goal.goal_columns, False)
+        summary = self._estimated(self._basis(point), summary, self._goal.goal_columns, False)
         return Bet(point[0], summary, self.failure_rate(point[0]))
 
     def failure_rate(self, point: Floats) -> float:
@@ -192,11 +200,17 @@ class Surroundings:
     def _as_run(self, points: Floats) -> Floats:
         return self._spec.space.to_unit(self._spec.settings(points))
 
-    def _losses(self, points: Floats, normals: dict[int, Floats]) -> Floats:
+    @cached_property
+    def _normals(self) -> Floats:
+        """[the goal's columns, terms, draws]"""
+        shape = len(self._goal.goal_columns), len(self._basis.kinds), _DRAWS
+        return self._rng.standard_normal(shape)
+
+    def _losses(self, points: Floats) -> Floats:
         """[points, draws]"""
         goal, params, cells = self._goal, self._spec.space.from_unit(points), self._cells(points)
         drawn, terms = Summary(*(f.repeat(_DRAWS, axis=0) for f in cells)), self._basis(points)
-        for column, own in normals.items():
+        for column, own in zip(goal.goal_columns, self._normals, strict=True):
             drawn.mean[:, column] = self._surface(column, is_limit=False).draw(terms, own).ravel()
         losses = goal.unconstrained(params.repeat(_DRAWS, axis=0), drawn).reshape(-1, _DRAWS)
         if goal.rules:

@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from generator.model.fitting import term_count
 from generator.model.model import Model, Results
 from generator.model.runs import Runs
+from generator.policies.auto.allotment import Allotment, for_estimates, for_exact_results
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import NoisyGoal
 from generator.policies.auto.evolution import Evolution
+from generator.policies.auto.funnel import Funnel
 from generator.policies.auto.islands import Islands
 from generator.policies.auto.leaning import one_of_each, toward_short_jobs
-from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix
+from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix, scales
 from generator.policies.auto.niche import Niche
-from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE, Niches
+from generator.policies.auto.niches import Niches
 from generator.policies.auto.recent import RecentPoints
 from generator.policies.auto.shares import Origins, Shares
 from generator.policies.auto.trust_region import TrustRegion
@@ -23,31 +24,14 @@ from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 
 # A job's origin is its niche's number, or one of these. Further islands count down from the first.
-_EVOLUTION, _FIRST_ISLAND = -1, -2
-# The leader learns no faster from more jobs at once than this, for each term of its quadratic.
-_USEFUL_PER_TERM = 15
-_LEADERS_SHARE, _LEAST_WHEN_IDLE, _ROUNDING = (0.4, 0.85), 0.02, 1e-11
-_LEAST_HOPS = 0.08
-# How the rest is shared where one result tells a setting's goal, and where it does not.
-OF_REST = {"hops": 0.15, "evolution": 0.3, "islands": 0.5, "uniform": 0.05}
-_MOST_HOPS, _HOPS_OF_REST, _UNIFORM_OF_REST = 0.15, 0.6, 0.1
-_JOBS_PER_SCOUTS_ELITE, _MOST_PER_SCOUTS_ELITE = 4, 20
-_RESULTS_PER_DIMENSION_TO_HALVE = 2000
+_EVOLUTION, _FUNNEL, _FIRST_ISLAND = -1, -2, -3
+_JOBS_PER_SCOUTS_ELITE = 4
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
 _SCOUT_LOTS = 4
+# Under noise: the most that the response surfaces pick, and steps as shares of the leader's cloud.
+_BY_SURFACES, _STEPS_ASIDE = 0.6, (0.4, 1.3)
 _TRIES_TO_PART = 4
 _REDRAWN_CHOICES = 0.2
-
-
-class _Allotment(NamedTuple):
-    """Shares that add up to 1."""
-
-    leader: float
-    hops: float
-    uniform: float
-    scouts: float = 0.0
-    evolution: float = 0.0
-    islands: float = 0.0
 
 
 class _Lot(NamedTuple):
@@ -58,9 +42,10 @@ class _Lot(NamedTuple):
 
 class Dealer(Stateful):
     saved = (
-        *("niches", "_region", "_islands", "_evolution", "_branches"),
-        *("_origins", "_shares", "_recent", "_next_id"),
+        *("niches", "_region", "_islands", "_evolution", "_funnel", "_branches"),
+        *("_origins", "_shares", "_recent", "_next_id", "likely_optima"),
     )
+    resized = ("likely_optima",)
 
     def __init__(self, model: Model, noisy_goal: NoisyGoal) -> None:
         self._model, self._spec, self._noisy_goal = model, model.spec, noisy_goal
@@ -69,8 +54,10 @@ class Dealer(Stateful):
         self._region = TrustRegion(model, self._discrete, self._branches)
         self._islands = Islands(model, self._discrete)
         self._evolution = Evolution(model, self._discrete)
+        self._funnel = Funnel(model, self._discrete)
         self._origins, self._shares, self._recent = Origins(), Shares(), RecentPoints()
         self._next_id = 0
+        self.likely_optima = np.empty((0, len(model.spec.space)))
         self._held: Runs | None = None
         self._supposed: dict[int, Niche] = {}  # by number, copies that have taken the held results
 
@@ -114,6 +101,8 @@ class Dealer(Stateful):
         self._islands.learn(_FIRST_ISLAND - origins[rows], ids[rows], points[rows], losses[rows])
         rows = np.flatnonzero(origins == _EVOLUTION)
         self._evolution.learn(ids[rows], points[rows], losses[rows], leader.best)
+        rows = np.flatnonzero(origins == _FUNNEL)
+        self._funnel.learn(ids[rows], points[rows], losses[rows], leader.best)
         row = losses.argmin()
         if not near[row] and losses[row] < leader.best and self.niches.is_elsewhere(points[row]):
             self.niches.move_leader(points[row], values[row])
@@ -135,10 +124,16 @@ class Dealer(Stateful):
     def take_over(self, earlier: "Dealer", withdrawn: Floats) -> None:
         self._origins, self._shares = earlier._origins, earlier._shares
         self._recent, self._islands = earlier._recent, earlier._islands
-        self._evolution = earlier._evolution
-        self._islands.withdraw(withdrawn)
-        self._evolution.withdraw(withdrawn)
+        self._evolution, self._funnel = earlier._evolution, earlier._funnel
+        for search in self._islands, self._evolution, self._funnel:
+            search.withdraw(withdrawn)
         self.niches.take_over(earlier.niches, withdrawn)
+
+    @property
+    def needs_optima(self) -> bool:
+        """Whether response surfaces pick jobs. A live forecast would soon outdate them."""
+        is_due = self.niches.leader.noise_sd and self._region.room(0)
+        return bool(is_due) and not self._model.forecasts.live
 
     @property
     def _is_exact(self) -> bool:
@@ -151,13 +146,23 @@ class Dealer(Stateful):
     def _by_model(self, ids: Ints, most: int, rng: np.random.Generator) -> Floats:
         """The model has one try at each job, since it would only give the same point again."""
         is_new, self._next_id = ids[0] >= self._next_id, max(self._next_id, int(ids[-1]) + 1)
-        share = self._region.share(self._model.jobs.open + len(ids))
-        if not is_new or self.niches.leader.noise_sd or self._noisy_goal.limits:
-            share = 0
-        count = min(rng.binomial(int(np.sum(ids > 2 * len(self._spec.space))), share), most)
+        leader, jobs_out = self.niches.leader, self._model.jobs.open + len(ids)
+        if is_new and leader.noise_sd and len(self.likely_optima):
+            count = rng.binomial(len(ids), _BY_SURFACES * self._region.room(jobs_out))
+            return self._near_optima(min(count, most), rng)
+        is_fit = is_new and not leader.noise_sd and not self._noisy_goal.limits
+        share = is_fit * self._region.share(jobs_out)
+        count = min(rng.binomial(int(np.sum(ids > 2 * leader.dimensions)), share), most)
         if not count:
-            return np.empty((0, len(self._spec.space)))
+            return np.empty((0, leader.dimensions))
         return self._region.propose(count, self._held, rng)
+
+    def _near_optima(self, count: int, rng: np.random.Generator) -> Floats:
+        """Thompson sampling, with a step aside, since jobs at an optimum cannot show its place."""
+        points = rng.choice(self.likely_optima, count)
+        steps = rng.standard_normal(points.shape) @ self.niches.leader.frame.axes
+        points += scales(*_STEPS_ASIDE, count, rng) * steps * ~self._discrete.is_choice
+        return self._inside(points[:, None], rng)[:, 0]
 
     def _by_searches(self, ids: Ints, rng: np.random.Generator) -> tuple[Floats, Ints, Ints]:
         model, leader = self._model, self._as_supposed(self.niches.leader)
@@ -165,10 +170,10 @@ class Dealer(Stateful):
         shift, tries = toward_short_jobs(leader.frame, model)
         allotment = self._allot(leader, jobs_out)
         lots = self._lots(leader, allotment, jobs_out, rng)
-        others = allotment.evolution, allotment.islands, allotment.uniform
+        others = allotment.evolution, allotment.islands, allotment.funnel, allotment.uniform
         shares = np.array([*(lot.share for lot in lots), *others])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
-        *own, evolving, islanders, uniform = map(slice, [0, *ends], ends)
+        *own, evolving, islanders, funnelled, uniform = map(slice, [0, *ends], ends)
         points = np.empty((len(ids), tries, leader.dimensions))
         origins, moves = np.zeros((2, len(ids)), np.int64)
         for lot, rows in zip(lots, own, strict=True):
@@ -181,6 +186,9 @@ class Dealer(Stateful):
         if len(ids[evolving]):
             points[evolving] = self._evolution.propose(ids[evolving], rng)[:, None]
             origins[evolving] = _EVOLUTION
+        if count := len(ids[funnelled]):
+            drawn = self._funnel.propose(count * tries, leader.points[0], rng)
+            points[funnelled], origins[funnelled] = drawn.reshape(count, tries, -1), _FUNNEL
         if count := len(ids[islanders]):
             theirs = allotment.islands * jobs_out
             drawn, islands = self._islands.propose(count, tries, theirs, leader.points[0], rng)
@@ -189,31 +197,14 @@ class Dealer(Stateful):
         points[uniform] = drawn.reshape(points[uniform].shape)
         return one_of_each(model, self._inside(points, rng), rng), origins, moves
 
-    def _allot(self, leader: Niche, jobs_out: int) -> _Allotment:
-        """Jobs that are still out count, so a wider fleet gives more to the other searches."""
-        useful = _USEFUL_PER_TERM * term_count(leader.dimensions)
-        share = min(max(useful / jobs_out, _LEADERS_SHARE[0]), _LEADERS_SHARE[1])
+    def _allot(self, leader: Niche, jobs_out: int) -> Allotment:
         if not self._is_exact:
-            # On a vast fleet the leader takes what the scouts cannot use.
-            room = _MOST_PER_SCOUTS_ELITE * MOST_SCOUTS * leader.least_elite
-            share = max(share, 1 - room / jobs_out)
-        if leader.noise_sd:
-            # Under noise the leader never runs out of things to learn, and the rest slowly does.
-            halving = _RESULTS_PER_DIMENSION_TO_HALVE * leader.dimensions
-            rest = (1 - share) / (1 + self._model.evidence.count / halving)
-        else:
-            idleness = leader.idle / max(PATIENCE * leader.elite, jobs_out)
-            is_busy = not 0 < leader.spread < _ROUNDING * abs(leader.best)
-            rest = 1 - share * max(is_busy / (1 + idleness**2), _LEAST_WHEN_IDLE)
-        if self._is_exact:
-            shares = {name: part * rest * (1 - _LEAST_HOPS) for name, part in OF_REST.items()}
-            shares["hops"] += _LEAST_HOPS
-            return _Allotment((1 - rest) * (1 - _LEAST_HOPS), **shares)
-        hops, uniform = min(_MOST_HOPS, _HOPS_OF_REST * rest), _UNIFORM_OF_REST * rest
-        return _Allotment(1 - rest, hops, uniform, scouts=rest - hops - uniform)
+            return for_estimates(leader, jobs_out, self._model.evidence.count)
+        evolution, funnel = self._evolution.promise(leader.best), self._funnel.promise
+        return for_exact_results(leader, jobs_out, {"evolution": evolution, "funnel": funnel})
 
     def _lots(
-        self, leader: Niche, allotment: _Allotment, jobs_out: int, rng: np.random.Generator
+        self, leader: Niche, allotment: Allotment, jobs_out: int, rng: np.random.Generator
     ) -> list[_Lot]:
         mixed = mix("noisy" if leader.noise_sd else "leader")
         shares = allotment.leader * mixed + allotment.hops * mix("hops")

@@ -14,6 +14,7 @@ from specs.arrays import Floats, Ints
 
 _MEMBERS, _LEADING, _MEMORY = 30, 4, 6
 _REMEMBERED_JOBS = 2**15
+_BOOST = 5
 _SETTLED, _NARROW, _HOPE = 1e-3, 0.03, 10
 
 
@@ -32,6 +33,11 @@ class Evolution(Stateful):
         self._sums = np.zeros(5)  # for their next means, and the results since the last
         self._trials = np.empty((0, 4))  # by id: the id, the parent, and those two
         self._is_alive = False
+
+    def promise(self, least: float) -> float:
+        """A factor for its share, which is high while the `least` loss is within its reach."""
+        best, middle = np.sort(self._losses)[[0, _MEMBERS // 2]]
+        return _BOOST if middle < np.inf and best - least < middle - best else 1
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         from generator.policies.auto import kernels

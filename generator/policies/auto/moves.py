@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from generator.model.fitting import slope_and_curvature, term_count
+from generator.model.fitting import fit_quadratic, term_count
 from generator.model.goal import INFEASIBLE
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.niche import Niche
@@ -12,7 +12,7 @@ from specs.arrays import Floats
 
 # From a niche to that many new points, which may lie outside the cube.
 Move = Callable[[Niche, int, np.random.Generator], Floats]
-_POINTS_PER_TERM = 1.4, 2.6
+_POINTS_PER_TERM, _MOST_PER_TERM = (1.4, 2.6), 12
 _REACH = 0.2, 7.0
 # Narrower clouds hug a curved valley's floor, and then the fit can only crawl along it.
 _NEWTON_SIZES, _SIZE_OF_STEP = (0.4, 0.85), 0.3
@@ -47,18 +47,20 @@ def newton(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
     terms = term_count(size) if crossed else 2 * size + 1
     wanted = max(terms * scales(*_POINTS_PER_TERM, 1, rng).item(), niche.elite)
     used = min(int(wanted), usable)
-    rises = niche.losses[:used] - niche.best
+    # A noisy niche's losses are smooth already, so some of its thousands tell the same.
+    rows = slice(0, used, 1 + used // (_MOST_PER_TERM * terms))
+    rises = niche.losses[rows] - niche.best
     if used < terms + 2 or rises[-1] == 0:
         return gaussian(niche, count, rng)
     widths = frame.widths
     axes, inverse = (
         (frame.axes, frame.inverse) if crossed else (np.diag(widths), np.diag(1 / widths))
     )
-    offsets, words = niche.points[:used] - niche.points[0], niche.discrete.choices
+    offsets, words = niche.points[rows] - niche.points[0], niche.discrete.choices
     offsets[:, words] = (offsets[:, words] != 0) * widths[words]
     offsets = offsets @ inverse
     weights = (1 + np.square(offsets).mean(axis=1)) ** -1.5
-    slope, curvature = slope_and_curvature(offsets, rises / rises[-1], weights, crossed=crossed)
+    slope, curvature, _ = fit_quadratic(offsets, rises / rises[-1], weights, crossed=crossed)
     bends, directions = np.linalg.eigh(curvature)
     sharpest = np.abs(bends).max() + 1e-30
     # Less and less damping traces a path from the best point to the fit's minimum.

@@ -23,11 +23,11 @@ from specs.arrays import Bools, Floats, Ints
 _FIRST_TWIN_IN_A_GRID = 100
 _ENOUGH_PAIRS = 32  # more from one setting would crowd out the twins, which map the noise
 _SETTLED, _THIN = 8, 0.015  # elites, and a share of the ranges
-_REVIEW_GROWTH, _REVIEW_GAPS = 0.15, (10, 4096)
+_REVIEW_GROWTH, _OPTIMA_GROWTH, _REVIEW_GAPS = 0.15, 0.25, (10, 4096)
 
 
 class Auto(Policy):
-    saved = ("_dealer", "_noise", "_latest", "_archive")
+    saved = ("_dealer", "_noise", "_latest", "_archive", "_next_optima")
     confirms = expands_ranges = goes_stale = True
 
     def __init__(self, model: Model) -> None:
@@ -41,7 +41,7 @@ class Auto(Policy):
         self._niches, self._scored = self._dealer.niches, self._noisy_goal.scored
         self._archive = Archive(self.dimensions, len(goal.columns) + 1)
         self._latest = np.full(self.dimensions, 0.5)
-        self._next_review = 0  # in results
+        self._next_review = self._next_optima = 0  # in results
 
     @property
     def takes_leaders_as_exact(self) -> bool:
@@ -105,7 +105,7 @@ class Auto(Policy):
             self.learn(latest[differs])
 
     def review(self, race: Race) -> None:
-        """Now and then, works out again where the noisy constraints hold and hard cases succeed."""
+        """Now and then, fits anew where noisy limits hold, hard cases succeed and optima lie."""
         model, count = self.model, self.model.evidence.count
         may_have_limits = model.goal.limited_columns or (
             model.spec.cases and model.evidence.failures
@@ -113,6 +113,10 @@ class Auto(Policy):
         if may_have_limits and count >= self._next_review and self._niches.leader.formed:
             self._next_review = count + int(np.clip(_REVIEW_GROWTH * count, *_REVIEW_GAPS))
             self._follow_limits(race.repeats())
+        if count >= self._next_optima and self._niches.leader.formed and self._dealer.needs_optima:
+            self._next_optima = count + int(np.clip(_OPTIMA_GROWTH * count, *_REVIEW_GAPS))
+            near = self._surroundings(race.repeats())
+            self._dealer.likely_optima = near.likely_optima(self._leaders_noise())
 
     def challenger(self, race: Race, repeats: Repeats) -> Floats | None:
         bet = self._best_bet(repeats, follow=True)
@@ -146,6 +150,9 @@ class Auto(Policy):
     def _level(self, values: Floats) -> Floats:
         return self._noisy_goal.for_average_case(values) * self._scored
 
+    def _leaders_noise(self) -> Floats:
+        return np.sqrt(self._noise.near(self._niches.leader.points[0])[0])
+
     def _surroundings(self, repeats: Repeats) -> Surroundings:
         return Surroundings(self.model, self.model.recent.runs, repeats, self._niches.leader.frame)
 
@@ -161,7 +168,7 @@ class Auto(Policy):
         if not self._niches.leader.formed:
             return None
         near = self._follow_limits(repeats) if follow else self._surroundings(repeats)
-        leader, rng = self._niches.leader, np.random.default_rng([self.model.seed, 4])
+        leader = self._niches.leader
         # A surface cannot resolve a thin cloud, and sees only the end of a long search.
         # But a few fast hosts can draw the leader to the wrong place, and so can many small cases.
         is_sound = not (self.model.goal.is_timed or self.model.spec.cases)
@@ -170,7 +177,7 @@ class Auto(Policy):
         )
         is_thin = is_settled and np.linalg.norm(leader.frame.axes, -2) < _THIN
         if not (is_thin or (is_sound and len(self.model.recent) == RECENT)):
-            bet = near.best_bet(np.sqrt(self._noise.near(leader.points[0])[0]), rng)
+            bet = near.best_bet(self._leaders_noise())
             if bet and (not is_settled or leader.reaches(bet.point[None])[0]):
                 return bet
         point, summary = self._noisy_goal.best_bet(leader.points, leader.values)

@@ -45,13 +45,17 @@ class TrustRegion(Stateful):
             weight = min(len(costs) / _COSTS_REMEMBERED, 1) if self._cost else 1
             self._cost += weight * (float(costs.mean()) - self._cost)
 
-    def share(self, jobs_out: int) -> float:
-        """Of the jobs. On a wide fleet most of what a fit could tell is already under way."""
+    def room(self, jobs_out: int) -> float:
+        """The share of jobs worth a fit. On a wide fleet, most that it could tell is under way."""
         if self._discrete.coded_size > _MOST_SIZE or self._model.goal.needs_cells:
             return 0.0
         results = self._model.evidence.count / (_MANY_RESULTS * self._effort)
         share = 1 / (1 + (jobs_out / _WIDE_FLEET) ** 4) / (1 + results**4)
-        share *= max(1 / (1 + (self._idleness / 4) ** 2), _SHARE_WHEN_STALLED)
+        return share if share > _LEAST_SHARE else 0.0
+
+    def share(self, jobs_out: int) -> float:
+        """Its own, which falls while no result is a record."""
+        share = self.room(jobs_out) * max(1 / (1 + (self._idleness / 4) ** 2), _SHARE_WHEN_STALLED)
         return share if share > _LEAST_SHARE else 0.0
 
     def opening(self, ids: Ints, rng: np.random.Generator) -> Floats:

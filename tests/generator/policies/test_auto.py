@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from generator import Study
-from generator.policies.auto import dealer
+from generator.policies.auto import allotment
 from generator.study import engine_of
 from specs import parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, cube_spec, search
@@ -48,7 +48,7 @@ def test_a_valley_that_no_one_parameter_leads_to_is_found_by_the_other_searches(
         depths = np.minimum(1 + np.square(pair + 2).sum(axis=1), np.square(pair - 2).sum(axis=1))
         return depths + np.square(x[:, 2:] - 1).sum(axis=1)
 
-    monkeypatch.setattr(dealer, "OF_REST", dict.fromkeys(dealer.OF_REST, 0) | {explorer: 1})
+    monkeypatch.setattr(allotment, "OF_REST", dict.fromkeys(allotment.OF_REST, 0) | {explorer: 1})
     study = Study(cube_spec(4), seed=seed)
     in_the_worse = np.random.default_rng(seed).normal([-2, -2, 1, 1], 0.01, (200, 4))
     study.observe(in_the_worse, valleys(in_the_worse))

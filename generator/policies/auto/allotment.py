@@ -1,0 +1,64 @@
+"""How the jobs are shared between the leader and the searches for a better valley."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from generator.model.fitting import term_count
+from generator.policies.auto.niche import Niche
+from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE
+
+# The leader learns no faster from more jobs at once than this, for each term of its quadratic.
+_USEFUL_PER_TERM = 15
+_LEADERS_SHARE, _LEAST_WHEN_IDLE, _ROUNDING = (0.4, 0.85), 0.02, 1e-11
+_LEAST_HOPS = 0.1
+# How the rest is shared where one result tells a setting's goal, and where it does not.
+OF_REST = {"hops": 0.15, "uniform": 0.05, "evolution": 0.3, "funnel": 0.8, "islands": 0.5}
+_MOST_HOPS, _HOPS_OF_REST, _UNIFORM_OF_REST = 0.15, 0.6, 0.1
+_MOST_PER_SCOUTS_ELITE, _RESULTS_PER_DIMENSION_TO_HALVE = 20, 2000
+
+
+class Allotment(NamedTuple):
+    """Shares that add up to 1."""
+
+    leader: float
+    hops: float
+    uniform: float
+    scouts: float = 0.0
+    evolution: float = 0.0
+    funnel: float = 0.0
+    islands: float = 0.0
+
+
+def for_exact_results(leader: Niche, jobs_out: int, promises: Mapping[str, float]) -> Allotment:
+    """`promises` multiply some of the searches' parts."""
+    own = _while_it_gains(leader, jobs_out, _useful_share(leader, jobs_out)) * (1 - _LEAST_HOPS)
+    parts = {name: part * promises.get(name, 1) for name, part in OF_REST.items()}
+    each = (1 - _LEAST_HOPS - own) / sum(parts.values())
+    shares = {name: part * each for name, part in parts.items()}
+    shares["hops"] += _LEAST_HOPS
+    return Allotment(own, **shares)
+
+
+def for_estimates(leader: Niche, jobs_out: int, results: int) -> Allotment:
+    # On a vast fleet the leader takes what the scouts cannot use.
+    room = _MOST_PER_SCOUTS_ELITE * MOST_SCOUTS * leader.least_elite
+    share = max(_useful_share(leader, jobs_out), 1 - room / jobs_out)
+    if leader.noise_sd:
+        # Under noise the leader never runs out of things to learn, and the rest slowly does.
+        rest = (1 - share) / (1 + results / (_RESULTS_PER_DIMENSION_TO_HALVE * leader.dimensions))
+    else:
+        rest = 1 - _while_it_gains(leader, jobs_out, share)
+    hops, uniform = min(_MOST_HOPS, _HOPS_OF_REST * rest), _UNIFORM_OF_REST * rest
+    return Allotment(1 - rest, hops, uniform, scouts=rest - hops - uniform)
+
+
+def _useful_share(leader: Niche, jobs_out: int) -> float:
+    """Jobs that are still out count, so a wider fleet gives more to the other searches."""
+    useful = _USEFUL_PER_TERM * term_count(leader.dimensions)
+    return min(max(useful / jobs_out, _LEADERS_SHARE[0]), _LEADERS_SHARE[1])
+
+
+def _while_it_gains(leader: Niche, jobs_out: int, share: float) -> float:
+    idleness = leader.idle / max(PATIENCE * leader.elite, jobs_out)
+    is_busy = not 0 < leader.spread < _ROUNDING * abs(leader.best)
+    return share * max(is_busy / (1 + idleness**2), _LEAST_WHEN_IDLE)
