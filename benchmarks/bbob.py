@@ -37,7 +37,8 @@ def load(variant: Variant, function: int, instance: int) -> Problem:
 def run_problem(maker: Maker, variant: Variant, function: int, instance: int) -> float:
     problem, seed = load(variant, function, instance), 100 * instance + function
     searcher = maker(problem.spec, variant.conditions, seed)
-    return score(run(searcher, problem.function, variant.conditions, seed) - problem.optimum)
+    least = run(searcher, problem.function, variant.conditions, seed, problem.optimum + 1e-8)
+    return score(least - problem.optimum)
 
 
 def _continuous(function: int, dimensions: int, instance: int) -> Problem:

@@ -26,10 +26,13 @@ _LEAST_GAP = 0.01
 
 def gap(method: str, name: str, seed: int) -> float:
     problem, conditions = PROBLEMS[name](), Conditions(duration=150)
+    unit = max(abs(problem.optimum), 1)
     with ablated(method):
         searcher = METHODS[method](problem.spec, conditions, seed)
-        least = run(searcher, problem.function, conditions, seed)
-    return max((least - problem.optimum) / max(abs(problem.optimum), 1), _LEAST_GAP)
+        least = run(
+            searcher, problem.function, conditions, seed, problem.optimum + _LEAST_GAP * unit
+        )
+    return max((least - problem.optimum) / unit, _LEAST_GAP)
 
 
 def main() -> None:

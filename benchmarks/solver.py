@@ -1,7 +1,7 @@
 """`auto` and Optuna's TPE tune minisat on 12 random formulas, and are scored on 120 fresh ones.
 
 The formulas have 90 to 150 variables. A score is the mean number of conflicts as a share of that
-of minisat's defaults, which both methods try first. The budget counts runs of the solver, one at a
+of minisat's defaults, which a method may be given. The budget counts runs of the solver, one at a
 time. TPE runs a setting on every formula, or with Optuna's Wilcoxon pruner only until it has lost.
 """
 

@@ -56,9 +56,16 @@ class Conditions:
 
 
 def run(
-    searcher: Searcher, function: Callable[[Floats], Floats], conditions: Conditions, seed: int
+    searcher: Searcher,
+    function: Callable[[Floats], Floats],
+    conditions: Conditions,
+    seed: int,
+    enough: float = -np.inf,
 ) -> float:
-    """The best value returned or, under noise, the true value of the recommended point."""
+    """The best value returned, which ends the run once it is `enough`.
+
+    Under noise it is the true value of the point that is recommended at the end.
+    """
     rng = np.random.default_rng([seed, 7])
     points = searcher.ask(conditions.in_flight, 0.0)
     ids, made, best = np.arange(len(points)), len(points), np.inf
@@ -70,7 +77,8 @@ def run(
         back = back[np.argsort(due[back])]
         if len(back):
             values = function(points[back])
-            best = min(best, values.min())
+            if (best := min(best, values.min())) < enough and not conditions.noise:
+                break
             values += conditions.noise * rng.standard_normal(len(back))
             costs = latencies[back] if conditions.slowness else np.full(len(back), np.nan)
             searcher.tell(ids[back], points[back], values, costs)

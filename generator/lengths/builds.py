@@ -39,7 +39,7 @@ class BuildLevels(Stateful):
     def learn(self, builds: Ints, hosts: Ints, values: Floats) -> Bools:
         """Says which of the values are believed."""
         believed = np.ones(len(builds), dtype=bool)
-        for build in np.unique(builds).tolist():
+        for build in sorted(set(builds.tolist())):
             own, row = builds == build, self._row(build)
             if build != NO_BUILD:
                 believed[own] = self._judge(row, hosts[own], values[own])

@@ -59,7 +59,7 @@ class Race(Stateful):
     def enter(self, jobs: Jobs) -> None:
         """Counts the runs of these jobs as fresh, since their settings were picked before."""
         self._out_ids = np.concatenate([self.out, jobs.ids])
-        for params in np.unique(jobs.params, axis=0):
+        for params in jobs.params[np.unique(digest(jobs.params), return_index=True)[1]]:
             ids = jobs.ids[(jobs.params == params).all(axis=1)]
             if (row := self._rows(params[None])[0]) < 0:
                 self._settings = np.vstack([self._settings, params])
@@ -190,7 +190,9 @@ class Race(Stateful):
     def _rows(self, params: Floats) -> Ints:
         """Each one's place among the settings, or -1."""
         rows = np.full(len(params), -1)
-        places, settings = np.nonzero(params[:, :1] == self._settings[:, 0])
+        # This is several times faster than `nonzero` in two dimensions.
+        pairs = np.flatnonzero(self._settings[:, :1] == params[:, 0].copy())
+        settings, places = np.divmod(pairs, max(len(params), 1))
         same = (params[places] == self._settings[settings]).all(axis=1)
         rows[places[same]] = settings[same]
         return rows

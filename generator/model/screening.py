@@ -59,7 +59,7 @@ def result_values(outcomes: Outcomes, goal: Goal, params: Floats, cases: Ints) -
     spec, values = goal.spec, column_values(outcomes, goal)
     succeeded = outcomes.states == State.SUCCEEDED
     penalized = (outcomes.states == State.FAILED) & spec.is_penalized
-    is_measured = np.isin(goal.columns, MEASURED)
+    is_measured = np.array([name in MEASURED for name in goal.columns], dtype=bool)
     values[~(succeeded[:, None] | (penalized[:, None] & is_measured))] = np.nan
     if spec.is_penalized:
         # A crash may come with no time, and must not escape its penalty for that.

@@ -27,7 +27,7 @@ from specs.arrays import Floats, Ints
 _EVOLUTION, _FUNNEL, _FIRST_ISLAND = -1, -2, -3
 _JOBS_PER_SCOUTS_ELITE = 4
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
-_SCOUT_LOTS = 4
+_SCOUT_LOTS, _JOBS_PER_LOT = 4, 12
 # Under noise: the most that the response surfaces pick, and steps as shares of the leader's cloud.
 _BY_SURFACES, _STEPS_ASIDE = 0.6, (0.4, 1.3)
 _TRIES_TO_PART = 4
@@ -169,7 +169,7 @@ class Dealer(Stateful):
         jobs_out = model.jobs.open + len(ids)
         shift, tries = toward_short_jobs(leader.frame, model)
         allotment = self._allot(leader, jobs_out)
-        lots = self._lots(leader, allotment, jobs_out, rng)
+        lots = self._lots(leader, allotment, len(ids), jobs_out, rng)
         others = allotment.evolution, allotment.islands, allotment.funnel, allotment.uniform
         shares = np.array([*(lot.share for lot in lots), *others])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
@@ -204,7 +204,12 @@ class Dealer(Stateful):
         return for_exact_results(leader, jobs_out, {"evolution": evolution, "funnel": funnel})
 
     def _lots(
-        self, leader: Niche, allotment: Allotment, jobs_out: int, rng: np.random.Generator
+        self,
+        leader: Niche,
+        allotment: Allotment,
+        jobs: int,
+        jobs_out: int,
+        rng: np.random.Generator,
     ) -> list[_Lot]:
         mixed = mix("noisy" if leader.noise_sd else "leader")
         shares = allotment.leader * mixed + allotment.hops * mix("hops")
@@ -217,10 +222,11 @@ class Dealer(Stateful):
         # A narrow fleet affords a scout only once the leader has stalled, or is down to the noise.
         self.niches.send_scouts(max(wanted, allotment.scouts > 0.25 or leader.noise_sd > 0), rng)
         scouts = [self._as_supposed(scout) for scout in self.niches.scouts]
-        for index in rng.integers(len(scouts), size=_SCOUT_LOTS) if scouts else ():
+        count = min(1 + int(allotment.scouts * jobs / _JOBS_PER_LOT), _SCOUT_LOTS)
+        for index in rng.integers(len(scouts), size=count) if scouts else ():
             mixed = self._shares.avoid_failures(mix("noisy" if scouts[index].noise_sd else "scout"))
             move = int(rng.multinomial(1, mixed).argmax())
-            lots.append(_Lot(scouts[index], move, allotment.scouts / _SCOUT_LOTS))
+            lots.append(_Lot(scouts[index], move, allotment.scouts / count))
         return lots
 
     def _draw(self, lot: _Lot, count: int, rng: np.random.Generator) -> Floats:

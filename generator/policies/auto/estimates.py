@@ -86,7 +86,8 @@ class NoisyGoal:
     def losses(self, points: Floats, summary: Summary) -> Floats:
         if self.limits:
             return self._limited(points, summary)
-        return self._goal.of_cells(self._space.from_unit(points), summary)
+        params = self._space.from_unit(points) if self._goal.uses_parameters else points[:, :0]
+        return self._goal.of_cells(params, summary)
 
     def own_losses(self, points: Floats, values: Floats) -> Floats:
         average = self.for_average_case(values)

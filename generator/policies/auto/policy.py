@@ -10,7 +10,7 @@ from generator.model.best import Best, estimated_best
 from generator.model.goal import INFEASIBLE
 from generator.model.model import Model, Results
 from generator.model.race import Race
-from generator.model.runs import RECENT, Repeats
+from generator.model.runs import RECENT, Repeats, digest
 from generator.policies.auto.challenger import Bet, Surroundings
 from generator.policies.auto.dealer import Dealer
 from generator.policies.auto.estimates import CASE, NoisyGoal
@@ -82,7 +82,7 @@ class Auto(Policy):
         """Each run measures the noise. A niche takes the latest in place of its lucky result."""
         model, space = self.model, self.model.spec.space
         valued = np.flatnonzero(results.losses < np.inf)[::-1]
-        latest = results[valued[np.unique(results.params[valued], axis=0, return_index=True)[1]]]
+        latest = results[valued[np.unique(digest(results.params[valued]), return_index=True)[1]]]
         differs = np.zeros(len(latest), dtype=bool)
         for row, params in enumerate(latest.params):
             runs = race.runs_at(params)

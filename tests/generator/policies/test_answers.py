@@ -200,3 +200,18 @@ def test_a_replay_of_the_store_gives_the_same_confirmed_answer():
         stored.reload(replayed := StudyEngine(stored.spec))
     assert study.best().confirmed
     assert replayed.top(3) == study.top(3)
+
+
+def test_a_run_on_exact_cases_ends_by_confirming_what_all_of_it_found():
+    study = Study(with_cases(LINE + "@parameter y real [0 1]\n@goal m", 12), seed=1)
+    engine = engine_of(study)
+
+    def results(jobs):
+        luck = np.sin(1e6 * (jobs.params @ [1, 2**0.5]) * (1 + jobs.cases))
+        return (1 + jobs.cases) * (2 + np.square(jobs.params - 0.3).sum(axis=1) + luck)
+
+    for left in range(192, 0, -1):
+        answer(study, last := engine.confirm(1, None, left) or engine.search(1), results)
+    best = study.best()
+    assert (best.confirmed, best.cases) == (True, 12)
+    assert best.params == study.spec.space.describe(last.params[0])

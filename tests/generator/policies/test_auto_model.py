@@ -6,6 +6,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import special_ortho_group
 
 from generator import Study
+from generator.policies.auto import dealer
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.gaussian_process import Belief, GaussianProcess
 from generator.policies.auto.trust_region import TrustRegion
@@ -145,3 +146,13 @@ def test_expecting_a_result_is_as_good_as_having_it():
     across = kernel.between(known, at)
     variance = kernel.variance(at) - (across * np.linalg.solve(covariance, across)).sum(axis=0)
     assert belief.deviation[:, 0] == pytest.approx(posterior.scales * variance**0.5, rel=1e-5)
+
+
+def test_under_noise_the_response_surfaces_draw_the_jobs_downhill(monkeypatch):
+    def late_heights(seed):
+        study, rng = Study(cube_spec(6), seed=seed), np.random.default_rng(seed)
+        return search(study, lambda x: rng.normal(x.sum(axis=1), 8), 12, 25).params.sum(axis=1)
+
+    with_them = np.mean([late_heights(seed) for seed in range(3)])
+    monkeypatch.setattr(dealer, "_BY_SURFACES", 0)
+    assert with_them < np.mean([late_heights(seed) for seed in range(3)]) - 2
