@@ -33,6 +33,8 @@ def for_exact_results(leader: Niche, jobs_out: int, promises: Mapping[str, float
     """`promises` multiply some of the searches' parts."""
     own = _while_it_gains(leader, jobs_out, _useful_share(leader, jobs_out)) * (1 - _LEAST_HOPS)
     parts = {name: part * promises.get(name, 1) for name, part in OF_REST.items()}
+    # Whatever promises, nothing else can find a narrow basin.
+    parts["uniform"] *= sum(parts.values())
     each = (1 - _LEAST_HOPS - own) / sum(parts.values())
     shares = {name: part * each for name, part in parts.items()}
     shares["hops"] += _LEAST_HOPS

@@ -14,14 +14,14 @@ from specs.arrays import Floats, Ints
 
 _MEMBERS, _LEADING, _MEMORY = 30, 4, 6
 _REMEMBERED_JOBS = 2**15
-_BOOST = 5
+_BOOST = 4
 _SETTLED, _NARROW, _HOPE = 1e-3, 0.03, 10
 
 
 class Evolution(Stateful):
     """A job's result replaces only its own parent, so the members stay apart for long."""
 
-    saved = ("_points", "_losses", "_memory", "_sums", "_trials", "_is_alive")
+    saved = ("_points", "_losses", "_memory", "_sums", "_trials", "_is_alive", "_misses")
     resized = ("_trials",)
 
     def __init__(self, model: Model, discrete: Discrete) -> None:
@@ -33,11 +33,13 @@ class Evolution(Stateful):
         self._sums = np.zeros(5)  # for their next means, and the results since the last
         self._trials = np.empty((0, 4))  # by id: the id, the parent, and those two
         self._is_alive = False
+        self._misses = 0  # how many have ended since one of them set a record
 
     def promise(self, least: float) -> float:
         """A factor for its share, which is high while the `least` loss is within its reach."""
         best, middle = np.sort(self._losses)[[0, _MEMBERS // 2]]
-        return _BOOST if middle < np.inf and best - least < middle - best else 1
+        is_close = middle < np.inf and best - least < middle - best
+        return float(1 + is_close * _BOOST / (1 + self._misses))
 
     def propose(self, ids: Ints, rng: np.random.Generator) -> Floats:
         from generator.policies.auto import kernels
@@ -64,11 +66,13 @@ class Evolution(Stateful):
         own = trials[:, 0] == ids
         state = self._points, self._losses, self._memory, self._sums
         kernels.take_trials(*state, trials[own], points[own], losses[own])
+        if losses[own].min(initial=np.inf) < least:
+            self._misses = 0
         widths = self._points[:_MEMBERS].std(axis=0)
         best, middle = np.sort(self._losses)[[0, _MEMBERS // 2]]
         is_beaten = middle < np.inf and best - least >= _HOPE * (middle - best)
         if widths.max() < _SETTLED or (is_beaten and widths.mean() < _NARROW):
-            self._is_alive = False
+            self._is_alive, self._misses = False, self._misses + 1
 
     def withdraw(self, points: Floats) -> None:
         """A member at one of these points gives way to its next job."""

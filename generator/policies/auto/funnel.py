@@ -18,6 +18,7 @@ _REACH, _LEAST_WEIGHT = 3.0, 1e-3  # the first is squared and per dimension
 _STEP, _BENDING, _FLATTEST, _SQUASHING = 0.65, 0.125, 0.08, 0.15
 # Its width follows so many standard errors of the minimum's place, or this share of the way there.
 _ERRORS, _OF_WAY, _RESIZING = 1.5, 0.77, (0.6, 1.2)
+_SMOOTH = 0.08  # scatter around the fit, as a share of the mean rise
 _HOPE, _CLOSE, _PATIENCE, _PROGRESS = 5, 0.3, 12, 0.7
 
 
@@ -65,16 +66,18 @@ class Funnel(Stateful):
         self._points = np.vstack([self._points, points[own]])[-_MOST_KEPT:]
         self._losses = np.append(self._losses, losses[own])[-_MOST_KEPT:]
         self._news, self._idle = self._news + len(own), self._idle + len(own)
-        if losses[own].min() < least:
-            self._misses = 0
         if self._news < _NEWS_PER_TERM * self._terms or len(self._losses) < 2 * self._terms:
             return
-        best, spread = self._move()
-        self._news, self._is_close = 0, best - least < _CLOSE * spread
+        best, spread, is_rough = self._move()
+        self._news, self._is_close = 0, is_rough and best - least < _CLOSE * spread
+        if is_rough and best <= least:
+            self._misses = 0
         if self._width < _PROGRESS * self._least_width:
             self._idle, self._least_width = 0, self._width
         is_stalled = self._idle > _PATIENCE * self._terms + self._model.jobs.open / 2
-        if is_stalled or self._width < _NARROWEST or not best - least < _HOPE * spread:
+        # Where there are no dips, the leader does the same faster.
+        is_hopeless = not best - least < _HOPE * spread * is_rough
+        if is_stalled or is_hopeless or self._width < _NARROWEST:
             self._born, self._misses, self._is_close = -1, self._misses + 1, False
             self._points, self._losses = self._points[:0], self._losses[:0]
 
@@ -103,8 +106,8 @@ class Funnel(Stateful):
         self._axes, self._least_width = width * np.eye(len(self._axes)), float(width)
         self._born, self._idle = self._model.jobs.next_id, 0
 
-    def _move(self) -> tuple[float, float]:
-        """Gives the best loss near it, and the mean rise from that."""
+    def _move(self) -> tuple[float, float, bool]:
+        """Gives the best loss near it, the mean rise from that, and whether the fit left much."""
         axes = self._padded()
         steps = (self._points - self._centre)[:, self._numeric] @ np.linalg.inv(axes)
         weights = (1 + (np.square(steps).mean(axis=1) / _REACH) ** 2) ** -3
@@ -112,15 +115,17 @@ class Funnel(Stateful):
         rows = weights >= min(_LEAST_WEIGHT, np.sort(weights)[-2 * self._terms])
         steps, weights, losses = steps[rows], weights[rows], self._losses[rows]
         if (best := float(losses.min())) >= INFEASIBLE:
-            return best, 0.0
+            return best, 0.0, False
         # A crash or a broken constraint counts as the worst result.
         rises = np.minimum(losses, losses[losses < INFEASIBLE].max()) - best
-        if spread := float(np.average(rises, weights=weights)):
-            self._follow(steps, np.log1p(_SQUASHING * rises / spread), weights, axes)
-        return best, spread
-
-    def _follow(self, steps: Floats, rises: Floats, weights: Floats, axes: Floats) -> None:
+        if not (spread := float(np.average(rises, weights=weights))):
+            return best, 0.0, False
+        rises = np.log1p(_SQUASHING * rises / spread)
         slope, curvature, error = fit_quadratic(steps, rises, weights**0.5, crossed=self._crossed)
+        self._follow(slope, curvature, error, axes)
+        return best, spread, error * np.sqrt(weights.sum()) > _SMOOTH * _SQUASHING
+
+    def _follow(self, slope: Floats, curvature: Floats, error: float, axes: Floats) -> None:
         bends, directions = np.linalg.eigh(curvature)
         # Bends differ by chance too, so they are drawn toward their mean.
         trust = max(1 - (len(axes) + 1) * error**2 / (bends.var() + 1e-30), 0)
