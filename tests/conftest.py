@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,8 @@ from tests.support.servers import MariaDb, Postgres, find_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# With PyTorch and the rest loaded, each full collection is slow.
+gc.set_threshold(50_000)
 
 
 def require(program, purpose):

@@ -43,7 +43,7 @@ class _Lot(NamedTuple):
 class Dealer(Stateful):
     saved = (
         *("niches", "_region", "_islands", "_evolution", "_funnel", "_branches"),
-        *("_origins", "_shares", "_recent", "_next_id", "likely_optima"),
+        *("_origins", "_shares", "_recent", "_next_id", "_jobs_out", "likely_optima"),
     )
     resized = ("likely_optima",)
 
@@ -56,7 +56,7 @@ class Dealer(Stateful):
         self._evolution = Evolution(model, self._discrete)
         self._funnel = Funnel(model, self._discrete)
         self._origins, self._shares, self._recent = Origins(), Shares(), RecentPoints()
-        self._next_id = 0
+        self._next_id = self._jobs_out = 0
         self.likely_optima = np.empty((0, len(model.spec.space)))
         self._held: Runs | None = None
         self._supposed: dict[int, Niche] = {}  # by number, copies that have taken the held results
@@ -65,6 +65,7 @@ class Dealer(Stateful):
         """A point for each job. `twins` are the rows that will copy the row before."""
         points = np.empty((len(ids), len(self._spec.space)))
         origins, moves = np.zeros((2, len(ids)), np.int64)
+        self._jobs_out = self._model.jobs.open + len(ids)
         picked = self._by_model(ids, len(ids) - len(twins), rng)
         order = rng.permutation(len(ids))
         if len(picked):
@@ -132,7 +133,7 @@ class Dealer(Stateful):
     @property
     def needs_optima(self) -> bool:
         """Whether response surfaces pick jobs. A live forecast would soon outdate them."""
-        is_due = self.niches.leader.noise_sd and self._region.room(0)
+        is_due = self.niches.leader.noise_sd and self._region.room(self._jobs_out)
         return bool(is_due) and not self._model.forecasts.live
 
     @property
@@ -146,7 +147,7 @@ class Dealer(Stateful):
     def _by_model(self, ids: Ints, most: int, rng: np.random.Generator) -> Floats:
         """The model has one try at each job, since it would only give the same point again."""
         is_new, self._next_id = ids[0] >= self._next_id, max(self._next_id, int(ids[-1]) + 1)
-        leader, jobs_out = self.niches.leader, self._model.jobs.open + len(ids)
+        leader, jobs_out = self.niches.leader, self._jobs_out
         if is_new and leader.noise_sd and len(self.likely_optima):
             count = rng.binomial(len(ids), _BY_SURFACES * self._region.room(jobs_out))
             return self._near_optima(min(count, most), rng)
@@ -166,10 +167,9 @@ class Dealer(Stateful):
 
     def _by_searches(self, ids: Ints, rng: np.random.Generator) -> tuple[Floats, Ints, Ints]:
         model, leader = self._model, self._as_supposed(self.niches.leader)
-        jobs_out = model.jobs.open + len(ids)
         shift, tries = toward_short_jobs(leader.frame, model)
-        allotment = self._allot(leader, jobs_out)
-        lots = self._lots(leader, allotment, len(ids), jobs_out, rng)
+        allotment = self._allot(leader)
+        lots = self._lots(leader, allotment, len(ids), rng)
         others = allotment.evolution, allotment.islands, allotment.funnel, allotment.uniform
         shares = np.array([*(lot.share for lot in lots), *others])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
@@ -190,26 +190,21 @@ class Dealer(Stateful):
             drawn = self._funnel.propose(count * tries, leader.points[0], rng)
             points[funnelled], origins[funnelled] = drawn.reshape(count, tries, -1), _FUNNEL
         if count := len(ids[islanders]):
-            theirs = allotment.islands * jobs_out
+            theirs = allotment.islands * self._jobs_out
             drawn, islands = self._islands.propose(count, tries, theirs, leader.points[0], rng)
             points[islanders], origins[islanders] = drawn, _FIRST_ISLAND - islands
         drawn = model.ranges.uniform(len(ids[uniform]) * tries, rng)
         points[uniform] = drawn.reshape(points[uniform].shape)
         return one_of_each(model, self._inside(points, rng), rng), origins, moves
 
-    def _allot(self, leader: Niche, jobs_out: int) -> Allotment:
+    def _allot(self, leader: Niche) -> Allotment:
         if not self._is_exact:
-            return for_estimates(leader, jobs_out, self._model.evidence.count)
+            return for_estimates(leader, self._jobs_out, self._model.evidence.count)
         evolution, funnel = self._evolution.promise(leader.best), self._funnel.promise
-        return for_exact_results(leader, jobs_out, {"evolution": evolution, "funnel": funnel})
+        return for_exact_results(leader, self._jobs_out, {"evolution": evolution, "funnel": funnel})
 
     def _lots(
-        self,
-        leader: Niche,
-        allotment: Allotment,
-        jobs: int,
-        jobs_out: int,
-        rng: np.random.Generator,
+        self, leader: Niche, allotment: Allotment, jobs: int, rng: np.random.Generator
     ) -> list[_Lot]:
         mixed = mix("noisy" if leader.noise_sd else "leader")
         shares = allotment.leader * mixed + allotment.hops * mix("hops")
@@ -218,7 +213,8 @@ class Dealer(Stateful):
         lots = [_Lot(leader, move, share) for move, share in enumerate(shares.tolist())]
         if not allotment.scouts or not self.niches.leader.formed:
             return lots
-        wanted = round(allotment.scouts * jobs_out / (_JOBS_PER_SCOUTS_ELITE * leader.least_elite))
+        theirs = allotment.scouts * self._jobs_out
+        wanted = round(theirs / (_JOBS_PER_SCOUTS_ELITE * leader.least_elite))
         # A narrow fleet affords a scout only once the leader has stalled, or is down to the noise.
         self.niches.send_scouts(max(wanted, allotment.scouts > 0.25 or leader.noise_sd > 0), rng)
         scouts = [self._as_supposed(scout) for scout in self.niches.scouts]

@@ -186,7 +186,12 @@ def test_a_funnel_that_cannot_win_gives_up_its_jobs_until_one_sets_a_record(seed
     funnel, promises = Funnel(engine_of(Study(spec)).model, Discrete(spec)), []
     for least in -100, -100, -100, 100:
         points = funnel.propose(50, np.full(3, 0.5), rng)
-        funnel.learn(np.arange(50), points, points.sum(axis=1), least)
+        funnel.learn(np.arange(50), points, rng.random(50), least)
         promises.append(funnel.promise)
     assert 1 > promises[0] > promises[1] > promises[2]
     assert promises[3] > 1
+    # A smooth bowl is the leader's.
+    funnel = Funnel(engine_of(Study(spec)).model, Discrete(spec))
+    points = funnel.propose(50, np.full(3, 0.5), rng)
+    funnel.learn(np.arange(50), points, np.square(points - 0.4).sum(axis=1), 0)
+    assert funnel.promise < 1
