@@ -172,11 +172,15 @@ class Race(Stateful):
             each.neighbours = [valued[index] for index in order if valued[index] is not each]
         ready = [each for row, each in measured.items() if self._is_ready(row, each, repeats)]
         incumbent = ready[0] if ready else None
+        default = measured.get(0) if len(self.default) else None
         for challenger in ready[1:]:
             assert incumbent
-            incumbent = incumbent if _holds_off(incumbent, challenger) else challenger
+            # Nobody wants to give up what they run today for a setting that measured worse.
+            is_beaten = ready[0] is default and _holds_off(ready[0], challenger, margins=0)
+            if not is_beaten and not _holds_off(incumbent, challenger):
+                incumbent = challenger
         ready.sort(key=lambda m: (m is not incumbent, len(m.unsolved), m.violation, m.loss))
-        return ready, measured.get(0) if len(self.default) else None
+        return ready, default
 
     def is_solvable(self, cases: Ints) -> Bools:
         """Whether some setting has lately succeeded on each."""
@@ -281,7 +285,7 @@ class Race(Stateful):
         self._last_ids, self._made = self._last_ids[kept], self._made[kept]
 
 
-def _holds_off(incumbent: Measurement, challenger: Measurement) -> bool:
+def _holds_off(incumbent: Measurement, challenger: Measurement, margins: float = _CLEARLY) -> bool:
     """Failures come first, then the constraints, and last the goal on the same cases."""
     lost = np.isin(challenger.unsolved, incumbent.cases).sum()
     won = np.isin(incumbent.unsolved, challenger.cases).sum()
@@ -295,4 +299,4 @@ def _holds_off(incumbent: Measurement, challenger: Measurement) -> bool:
     if incumbent.violation or challenger.violation:
         return incumbent.violation < challenger.violation
     lead, margin = incumbent.lead_over(challenger) or (0, 0)
-    return lead > _CLEARLY * margin
+    return lead > (margins and margins * margin)

@@ -215,3 +215,20 @@ def test_a_run_on_exact_cases_ends_by_confirming_what_all_of_it_found():
     best = study.best()
     assert (best.confirmed, best.cases) == (True, 12)
     assert best.params == study.spec.space.describe(last.params[0])
+
+
+@pytest.mark.parametrize(("on_the_last", "keeps_the_default"), [(40, True), (10, False)])
+def test_the_default_gives_way_only_to_a_setting_that_measured_better(
+    on_the_last, keeps_the_default
+):
+    study = Study(with_cases("@parameter x real [0 1] default 0.9\n@metric m\n@goal m", 12))
+    engine = engine_of(study)
+
+    def results(jobs):
+        others = np.where(jobs.cases == 11, on_the_last, 9)
+        return np.where(jobs.params[:, 0] == 0.9, 10, others)
+
+    answer(study, study.ask(12), results)
+    engine.race.adopt(challenge := engine.assign(np.full((12, 1), 0.2), np.arange(12)))
+    answer(study, challenge, results)
+    assert study.best().params == {"x": 0.9 if keeps_the_default else 0.2}
