@@ -84,7 +84,7 @@ def _tpe(spec: Spec, solve: Solver, runs: int, seed: int, *, prunes: bool) -> Se
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), pruner=pruner)
     if spec.space.defaults is not None:
         study.enqueue_trial(spec.space.describe(spec.space.defaults))
-    rng, whole = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
     while runs >= len(SIZES):
         trial, counts = study.ask(), []
         for p in spec.space:
@@ -102,7 +102,6 @@ def _tpe(spec: Spec, solve: Solver, runs: int, seed: int, *, prunes: bool) -> Se
         runs -= len(counts)
         if len(counts) == len(SIZES):
             study.tell(trial, np.mean(counts))
-            whole.append(trial)
         else:
             # Optuna's advice is to tell an estimate. This one allows for the formulas left out.
             best = study.best_trial.intermediate_values
@@ -141,13 +140,12 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="*", type=int, default=range(1, 11))
     given = parser.parse_args()
     finished = resuming.Finished(given.scores)
-    rows = [
-        (method, defaults, runs, finished.figures([*key], partial(score, *key)))
-        for seed, defaults, runs, method in product(
-            given.seeds, (False, True), (192, 960), given.methods
-        )
-        for key in [(method, defaults, runs, seed)]
-    ]
+    rows = []
+    for seed, defaults, runs, method in product(
+        given.seeds, (False, True), (192, 960), given.methods
+    ):
+        key = [method, defaults, runs, seed]
+        rows.append((method, defaults, runs, finished.figures(key, partial(score, *key))))
     table = pd.DataFrame(rows, columns=["method", "given the defaults", "runs", "score"])
     scores = table.groupby(["given the defaults", "runs", "method"], sort=False).score
     print(scores.agg(["mean", "sem", "max"]).round(3).to_string())
