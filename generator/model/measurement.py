@@ -69,6 +69,16 @@ class Measurement:
     def violation(self) -> float:
         return float(self._goal.violation(self.params, self.summary)[0])
 
+    @cached_property
+    def may_break(self) -> bool:
+        """Whether the interval of some metric reaches past a constraint."""
+        for column in self._goal.limited_columns:
+            for end in self.interval(column) or ():
+                mean = np.where(np.arange(len(self._goal.columns)) == column, end, self.summary.mean)
+                if self._goal.violation(self.params, self.summary._replace(mean=mean))[0]:
+                    return True
+        return False
+
     def goal_interval(self) -> Interval | None:
         goal, value = self._goal, self._goal.sign * self.loss
         statistics = {reference.statistic for reference in goal.spec.goal.references}

@@ -298,5 +298,7 @@ def _holds_off(incumbent: Measurement, challenger: Measurement, margins: float =
         return bool(ours < theirs)
     if incumbent.violation or challenger.violation:
         return incumbent.violation < challenger.violation
+    if margins and incumbent.may_break:
+        return False  # the search may have drawn back because it has learned where the edge is
     lead, margin = incumbent.lead_over(challenger) or (0, 0)
     return lead > (margins and margins * margin)

@@ -15,10 +15,10 @@ from kotree import Summary
 from specs.arrays import Bools, Floats
 
 # In standard errors: the margins that a constraint is kept with, and that for a case's failure.
-_LIMIT_ERRORS, _FAILURE_ERRORS = (2.5, 2.0, 1.5, 1.0, 0.5), 1.0
+_LIMIT_ERRORS, _FAILURE_ERRORS = (2.5, 2.0, 1.5, 1.0), 1.0
 # Shares of the safest setting's successes that may be lost. A search must cross an edge to find it.
 _SEARCH_FAILURES, _BET_FAILURES = 0.5, 0.1
-_LEAST_CHOICE = 0.1  # the share of recent settings that a margin must allow
+_LEAST_CHOICE = 0.25  # the share of recent settings that a margin must allow
 _FEWEST = 8
 _CANDIDATES, _DRAWS, _ROUNDS = 300, 48, 5
 _SWAPPED = 0.5  # values in a candidate that come from another result

@@ -151,7 +151,9 @@ class Dealer(Stateful):
         if is_new and leader.noise_sd and len(self.likely_optima):
             count = rng.binomial(len(ids), _BY_SURFACES * self._region.room(jobs_out))
             return self._near_optima(min(count, most), rng)
-        is_fit = is_new and not leader.noise_sd and not self._noisy_goal.limits
+        # The model would take a hard case's failure for the setting's, or an easy one's success.
+        has_hard_cases = self._spec.cases and self._model.evidence.failures
+        is_fit = is_new and not (leader.noise_sd or self._noisy_goal.limits or has_hard_cases)
         share = is_fit * self._region.share(jobs_out)
         count = min(rng.binomial(int(np.sum(ids > 2 * leader.dimensions)), share), most)
         if not count:

@@ -66,6 +66,8 @@ class TrustRegion(Stateful):
         if self._model.goal.illegality(self._spec.settings(start[None]), np.array([NO_CASE]))[0]:
             return points
         reach = (ids[:, None] / (_JOBS_PER_DIMENSION_TO_FILL * size)) ** 0.25
+        # Where a job has failed, the start is no sign of where the good settings are.
+        reach += bool(self._model.evidence.failures)
         points = start + np.clip(reach, 2 * self._discrete.resolution, 1) * (points - start)
         # Two jobs on different cases do not show what one step changes.
         if len(rows := np.flatnonzero(ids <= 2 * size * (not self._spec.cases))):
