@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from generator.policies.auto.allotment import OF_REST
+from generator.policies.auto.allotment import SHARES
 from generator.policies.auto.islands import KINDS
 from generator.policies.auto.moves import MIXES, MOVES
 
-_SEARCHES = ("uniform", "evolution", "funnel", "islands")
+_SEARCHES = ("uniform", "evolution", "funnel", "islands", "sweep")
 
 
 def _without(move: Any) -> tuple[str, str, object]:
@@ -31,7 +31,7 @@ ABLATIONS = {
     "no model": ("trust_region", "_LEAST_SHARE", 1.0),
     "no wide model": ("trust_region", "_WIDE_SHARES", (0.0, 0.0)),
     **{f"no {move.__name__}": _without(move) for move in MOVES},
-    **{f"no {name}": ("allotment", "OF_REST", OF_REST | {name: 0}) for name in _SEARCHES},
+    **{f"no {name}": ("allotment", "SHARES", SHARES | {name: (0, 0)}) for name in _SEARCHES},
     "no surfaces": ("dealer", "_BY_SURFACES", 0.0),
     **{f"no {kind} islands": ("islands", "KINDS", _shared_without(KINDS, kind)) for kind in KINDS},
     "no scouts": ("niches", "MOST_SCOUTS", 0),

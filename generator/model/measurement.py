@@ -74,7 +74,9 @@ class Measurement:
         """Whether the interval of some metric reaches past a constraint."""
         for column in self._goal.limited_columns:
             for end in self.interval(column) or ():
-                mean = np.where(np.arange(len(self._goal.columns)) == column, end, self.summary.mean)
+                mean = np.where(
+                    np.arange(len(self._goal.columns)) == column, end, self.summary.mean
+                )
                 if self._goal.violation(self.params, self.summary._replace(mean=mean))[0]:
                     return True
         return False

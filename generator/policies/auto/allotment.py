@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from generator.model.fitting import term_count
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE
@@ -10,9 +12,16 @@ from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE
 # The leader learns no faster from more jobs at once than this, for each term of its quadratic.
 _USEFUL_PER_TERM = 15
 _LEADERS_SHARE, _LEAST_WHEN_IDLE, _ROUNDING = (0.4, 0.85), 0.02, 1e-11
-_LEAST_HOPS = 0.1
-# How the rest is shared where one result tells a setting's goal, and where it does not.
-OF_REST = {"hops": 0.15, "uniform": 0.05, "evolution": 0.3, "funnel": 0.8, "islands": 0.5}
+# Where one result tells a setting's goal: a share of all jobs, and a part of what is left.
+SHARES = {
+    "hops": (0.03, 0.03),
+    "uniform": (0.0, 0.05),
+    "evolution": (0.0, 0.3),
+    "islands": (0.0, 0.5),
+    "funnel": (0.0, 0.8),
+    "sweep": (0.07, 0.12),
+}
+# Where it does not.
 _MOST_HOPS, _HOPS_OF_REST, _UNIFORM_OF_REST = 0.15, 0.6, 0.1
 _MOST_PER_SCOUTS_ELITE, _RESULTS_PER_DIMENSION_TO_HALVE = 20, 2000
 
@@ -27,18 +36,17 @@ class Allotment(NamedTuple):
     evolution: float = 0.0
     funnel: float = 0.0
     islands: float = 0.0
+    sweep: float = 0.0
 
 
 def for_exact_results(leader: Niche, jobs_out: int, promises: Mapping[str, float]) -> Allotment:
-    """`promises` multiply some of the searches' parts."""
-    own = _while_it_gains(leader, jobs_out, _useful_share(leader, jobs_out)) * (1 - _LEAST_HOPS)
-    parts = {name: part * promises.get(name, 1) for name, part in OF_REST.items()}
+    """`promises` multiply some of the searches' shares."""
+    sure, parts = np.transpose([*SHARES.values()]) * [promises.get(name, 1) for name in SHARES]
     # Whatever promises, nothing else can find a narrow basin.
-    parts["uniform"] *= sum(parts.values())
-    each = (1 - _LEAST_HOPS - own) / sum(parts.values())
-    shares = {name: part * each for name, part in parts.items()}
-    shares["hops"] += _LEAST_HOPS
-    return Allotment(own, **shares)
+    parts[[*SHARES].index("uniform")] *= parts.sum()
+    own = _while_it_gains(leader, jobs_out, _useful_share(leader, jobs_out))
+    shares = sure + (1 - sure.sum()) * (1 - own) * parts / parts.sum()
+    return Allotment(1 - shares.sum(), **dict(zip(SHARES, shares.tolist(), strict=True)))
 
 
 def for_estimates(leader: Niche, jobs_out: int, results: int) -> Allotment:

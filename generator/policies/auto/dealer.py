@@ -19,12 +19,13 @@ from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import Niches
 from generator.policies.auto.recent import RecentPoints
 from generator.policies.auto.shares import Origins, Shares
+from generator.policies.auto.sweep import Sweep
 from generator.policies.auto.trust_region import TrustRegion
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 
 # A job's origin is its niche's number, or one of these. Further islands count down from the first.
-_EVOLUTION, _FUNNEL, _FIRST_ISLAND = -1, -2, -3
+_EVOLUTION, _FUNNEL, _SWEEP, _FIRST_ISLAND = -1, -2, -3, -4
 _JOBS_PER_SCOUTS_ELITE = 4
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
 _SCOUT_LOTS, _JOBS_PER_LOT = 4, 12
@@ -42,7 +43,7 @@ class _Lot(NamedTuple):
 
 class Dealer(Stateful):
     saved = (
-        *("niches", "_region", "_islands", "_evolution", "_funnel", "_branches"),
+        *("niches", "_region", "_islands", "_evolution", "_funnel", "_sweep", "_branches"),
         *("_origins", "_shares", "_recent", "_next_id", "_jobs_out", "likely_optima"),
     )
     resized = ("likely_optima",)
@@ -54,7 +55,7 @@ class Dealer(Stateful):
         self._region = TrustRegion(model, self._discrete, self._branches)
         self._islands = Islands(model, self._discrete)
         self._evolution = Evolution(model, self._discrete)
-        self._funnel = Funnel(model, self._discrete)
+        self._funnel, self._sweep = Funnel(model, self._discrete), Sweep(model, self._discrete)
         self._origins, self._shares, self._recent = Origins(), Shares(), RecentPoints()
         self._next_id = self._jobs_out = 0
         self.likely_optima = np.empty((0, len(model.spec.space)))
@@ -104,6 +105,8 @@ class Dealer(Stateful):
         self._evolution.learn(ids[rows], points[rows], losses[rows], leader.best)
         rows = np.flatnonzero(origins == _FUNNEL)
         self._funnel.learn(ids[rows], points[rows], losses[rows], leader.best)
+        rows = np.flatnonzero(origins == _SWEEP)
+        self._sweep.learn(ids[rows], points[rows], losses[rows], leader.points[0])
         row = losses.argmin()
         if not near[row] and losses[row] < leader.best and self.niches.is_elsewhere(points[row]):
             self.niches.move_leader(points[row], values[row])
@@ -172,10 +175,10 @@ class Dealer(Stateful):
         shift, tries = toward_short_jobs(leader.frame, model)
         allotment = self._allot(leader)
         lots = self._lots(leader, allotment, len(ids), rng)
-        others = allotment.evolution, allotment.islands, allotment.funnel, allotment.uniform
-        shares = np.array([*(lot.share for lot in lots), *others])
+        others = allotment.evolution, allotment.islands, allotment.funnel, allotment.sweep
+        shares = np.array([*(lot.share for lot in lots), *others, allotment.uniform])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
-        *own, evolving, islanders, funnelled, uniform = map(slice, [0, *ends], ends)
+        *own, evolving, islanders, funnelled, swept, uniform = map(slice, [0, *ends], ends)
         points = np.empty((len(ids), tries, leader.dimensions))
         origins, moves = np.zeros((2, len(ids)), np.int64)
         for lot, rows in zip(lots, own, strict=True):
@@ -191,6 +194,9 @@ class Dealer(Stateful):
         if count := len(ids[funnelled]):
             drawn = self._funnel.propose(count * tries, leader.points[0], rng)
             points[funnelled], origins[funnelled] = drawn.reshape(count, tries, -1), _FUNNEL
+        if count := len(ids[swept]):
+            drawn = self._sweep.propose(count * tries, leader.points[0], leader.best, rng)
+            points[swept], origins[swept] = drawn.reshape(count, tries, -1), _SWEEP
         if count := len(ids[islanders]):
             theirs = allotment.islands * self._jobs_out
             drawn, islands = self._islands.propose(count, tries, theirs, leader.points[0], rng)
@@ -202,8 +208,12 @@ class Dealer(Stateful):
     def _allot(self, leader: Niche) -> Allotment:
         if not self._is_exact:
             return for_estimates(leader, self._jobs_out, self._model.evidence.count)
-        evolution, funnel = self._evolution.promise(leader.best), self._funnel.promise
-        return for_exact_results(leader, self._jobs_out, {"evolution": evolution, "funnel": funnel})
+        promises = {
+            "evolution": self._evolution.promise(leader.best),
+            "funnel": self._funnel.promise,
+            "sweep": self._sweep.promise(leader.best),
+        }
+        return for_exact_results(leader, self._jobs_out, promises)
 
     def _lots(
         self, leader: Niche, allotment: Allotment, jobs: int, rng: np.random.Generator

@@ -8,6 +8,7 @@ from generator import Study
 from generator.policies.auto import allotment
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.funnel import Funnel
+from generator.policies.auto.sweep import Sweep
 from generator.study import engine_of
 from specs import parse_spec
 from tests.support.studies import best_point, bowl, bowl_spec, cube_spec, search
@@ -51,7 +52,9 @@ def test_a_valley_that_no_one_parameter_leads_to_is_found_by_the_other_searches(
         depths = np.minimum(1 + np.square(pair + 2).sum(axis=1), np.square(pair - 2).sum(axis=1))
         return depths + np.square(x[:, 2:] - 1).sum(axis=1)
 
-    monkeypatch.setattr(allotment, "OF_REST", dict.fromkeys(allotment.OF_REST, 0) | {explorer: 1})
+    monkeypatch.setattr(
+        allotment, "SHARES", dict.fromkeys(allotment.SHARES, (0, 0)) | {explorer: (0, 1)}
+    )
     study = Study(cube_spec(4), seed=seed)
     in_the_worse = np.random.default_rng(seed).normal([-2, -2, 1, 1], 0.01, (200, 4))
     study.observe(in_the_worse, valleys(in_the_worse))
@@ -195,3 +198,28 @@ def test_a_funnel_that_cannot_win_gives_up_its_jobs_until_one_sets_a_record(seed
     points = funnel.propose(50, np.full(3, 0.5), rng)
     funnel.learn(np.arange(50), points, np.square(points - 0.4).sum(axis=1), 0)
     assert funnel.promise < 1
+
+
+def test_gains_along_each_of_many_parameters_are_joined(seed):
+    # The other searches end above 5 here, since each of their jobs hops out of one dip at most.
+    study, optimum = Study(cube_spec(16), seed=seed), np.linspace(-4, 4, 16)
+
+    def dips(x):
+        return ((x - optimum) ** 2 + 10 - 10 * np.cos(2 * np.pi * (x - optimum))).sum(axis=1)
+
+    search(study, dips, 25, 400)
+    assert study.best().goal < 1e-3
+
+
+@pytest.mark.parametrize("adds_up", [True, False])
+def test_the_sweep_gets_more_jobs_only_where_gains_add_up(seed, adds_up):
+    spec, rng = cube_spec(4), np.random.default_rng(seed)
+    sweep, base = Sweep(engine_of(Study(spec)).model, Discrete(spec)), np.full(4, 0.9)
+
+    def goal(x):
+        return np.square(x - 0.3).sum(axis=1) if adds_up else np.square(x.mean(axis=1) - 0.7)
+
+    for first in range(0, 300, 60):
+        points = sweep.propose(60, base, goal(base[None])[0], rng)
+        sweep.learn(first + np.arange(60), points, goal(points), base)
+    assert (sweep.promise(0.0) > 1) == adds_up
