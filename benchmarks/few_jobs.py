@@ -19,19 +19,23 @@ from benchmarks.ablation import ABLATIONS, ablated
 from benchmarks.bbob import FUNCTIONS, Variant, load
 from benchmarks.narrow_fleet import METHODS, Trial
 
-# Dimensions, and the noise's standard deviation.
-VARIANTS = {**{f"{size}-D": (size, 0.0) for size in (5, 2, 10, 20)}, "noise": (5, 1.0)}
+# Dimensions, the noise's standard deviation, and a job's CPU hours.
+VARIANTS = {
+    **{f"{size}-D": (size, 0.0, np.nan) for size in (5, 2, 10, 20)},
+    "noise": (5, 1.0, np.nan),
+    "dear": (5, 0.0, 1.0),
+}
 STOPS = 40, 100, 300
 _FOR_THE_SLOW = FUNCTIONS[1::3]
 
 
 def regrets(variant: str, method: str, instance: int, function: int) -> dict[str, float]:
-    dimensions, noise = VARIANTS[variant]
+    dimensions, noise, hours = VARIANTS[variant]
     problem, stops = load(Variant(dimensions), function, instance), STOPS[: 3 - (method == "GP")]
     started = time.process_time()
     with ablated(method):
         run = METHODS.get(method, METHODS["auto"])
-        goals = run(Trial(problem, stops, 100 * instance + function, noise))
+        goals = run(Trial(problem, stops, 100 * instance + function, noise, hours))
     logs = np.log10(np.maximum(np.array(goals) - problem.optimum, 1e-8)).tolist()
     pace = 1000 * (time.process_time() - started) / stops[-1]
     return dict(zip(map(str, stops), logs, strict=True)) | {"ms a job": pace}

@@ -23,6 +23,7 @@ class Trial(NamedTuple):
     stops: Sequence[int]  # the numbers of results at which it is scored
     seed: int
     noise: float = 0.0
+    hours: float = np.nan  # the CPU time that each job reports
 
 
 # Gives the true goal of its answer at each stop, or infinity if it has none.
@@ -48,7 +49,7 @@ def _with_jobs_out(maker: Maker, trial: Trial) -> list[float]:
         values = np.array(problem.function(point))
         least = min(least, values.flat[0])
         values += trial.noise * rng.standard_normal()
-        searcher.tell(np.array([job]), point, values, np.array([np.nan]))
+        searcher.tell(np.array([job]), point, values, np.array([trial.hours]))
         if results + 1 in trial.stops and not (trial.noise or problem.limits):
             goals.append(float(least))
         elif results + 1 in trial.stops:

@@ -237,7 +237,7 @@ RIVALS: dict[str, Maker] = {
     "de-small": partial(Baseline, _evolution(40, (0.4, 1.0), 0.9)),
     # The best population depends on how many jobs are out.
     **{f"cma/{parts}": partial(Cma, parts) for parts in (4, 10, 25, 50)},
-    **{f"shade/{parts}": partial(Shade, parts) for parts in (3, 10, 25)},
+    **{f"shade/{parts}": partial(Shade, parts) for parts in (3, 10, 25, 50)},
 }
 SLOW_RIVALS: dict[str, Maker] = {
     name: partial(Nevergrad, name) for name in ("TwoPointsDE", "TBPSA", "NGOpt")

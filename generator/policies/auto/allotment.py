@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from generator.model.fitting import term_count
+from generator.model.model import Model
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import MOST_SCOUTS, PATIENCE
 
@@ -24,6 +25,7 @@ SHARES = {
 # Where it does not.
 _MOST_HOPS, _HOPS_OF_REST, _UNIFORM_OF_REST = 0.15, 0.6, 0.1
 _MOST_PER_SCOUTS_ELITE, _RESULTS_PER_DIMENSION_TO_HALVE = 20, 2000
+_FAILURES_TO_HALVE = 50
 
 
 class Allotment(NamedTuple):
@@ -60,6 +62,18 @@ def for_estimates(leader: Niche, jobs_out: int, results: int) -> Allotment:
         rest = 1 - _while_it_gains(leader, jobs_out, share)
     hops, uniform = min(_MOST_HOPS, _HOPS_OF_REST * rest), _UNIFORM_OF_REST * rest
     return Allotment(1 - rest, hops, uniform, scouts=rest - hops - uniform)
+
+
+def unsolved_share(model: Model) -> float:
+    """The share of jobs that go anywhere, since nothing says where a case that always fails works.
+
+    It fades, as some cases are hopeless.
+    """
+    if not model.spec.cases or not (failures := model.evidence.failures):
+        return 0.0
+    runs = model.recent.runs
+    is_unsolved = ~np.isin(runs.cases, runs.cases[~runs.failed])
+    return float(is_unsolved.mean() / (1 + failures / _FAILURES_TO_HALVE))
 
 
 def _useful_share(leader: Niche, jobs_out: int) -> float:

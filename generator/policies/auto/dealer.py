@@ -6,7 +6,12 @@ import numpy as np
 
 from generator.model.model import Model, Results
 from generator.model.runs import Runs
-from generator.policies.auto.allotment import Allotment, for_estimates, for_exact_results
+from generator.policies.auto.allotment import (
+    Allotment,
+    for_estimates,
+    for_exact_results,
+    unsolved_share,
+)
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import NoisyGoal
@@ -77,6 +82,9 @@ class Dealer(Stateful):
             points[rest], origins[rest], moves[rest] = self._by_searches(ids[rest], rng)
         elif len(rest):
             points[rest] = self._region.opening(ids[rest], rng)
+        if share := unsolved_share(self._model):
+            blind = np.flatnonzero(rng.random(len(ids)) < share)
+            points[blind], origins[blind] = self._model.ranges.uniform(len(blind), rng), 0
         if not self._spec.space.shape:
             self._part_copies(points, rng)
         origins[twins] = origins[np.maximum(twins - 1, 0)]

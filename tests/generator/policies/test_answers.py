@@ -232,3 +232,30 @@ def test_the_default_gives_way_only_to_a_setting_that_measured_better(
     engine.race.adopt(challenge := engine.assign(np.full((12, 1), 0.2), np.arange(12)))
     answer(study, challenge, results)
     assert study.best().params == {"x": 0.9 if keeps_the_default else 0.2}
+
+
+@pytest.mark.parametrize(("limit", "wanted"), [("exp(crashed) <= 0.05", 0.6), ("x >= 0", 0.2)])
+def test_runs_too_few_to_show_a_rare_event_do_not_keep_out_a_warier_challenger(limit, wanted):
+    study = Study(parse_spec(f"{LINE}@metric crashed\n@goal m\n@constraint {limit}"))
+    engine, rng = engine_of(study), np.random.default_rng(1)
+
+    def results(jobs):
+        x = jobs.params[:, 0]
+        return np.column_stack([rng.normal(x, 0.001), (x < 0.1) & (jobs.ids % 2 == 0)])
+
+    for x in 0.0, 0.2, 0.6:
+        challenge = engine.assign(np.full((6, 1), x))
+        if x:
+            engine.race.adopt(challenge)
+        answer(study, challenge, results)
+    assert study.best().params == {"x": wanted}
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_hard_cases_that_are_solved_only_far_from_the_start_are_solved(seed):
+    def results(jobs):
+        x, size = jobs.params[:, 0], np.array([1, 10, 0.5, 100])[jobs.cases]
+        return np.where((size > 5) & (x < 0.8), np.nan, size * (1 + jobs.params.sum(axis=1)))
+
+    spec = with_cases(LINE + "@parameter y real [0 1]\n@goal m", 4)
+    assert searched(Study(spec, seed=seed), results, 120, 4).best().params["x"] >= 0.8
