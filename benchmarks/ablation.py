@@ -10,7 +10,7 @@ from generator.policies.auto.allotment import SHARES
 from generator.policies.auto.islands import KINDS
 from generator.policies.auto.moves import MIXES, MOVES
 
-_SEARCHES = ("uniform", "evolution", "funnel", "islands", "sweep")
+_SEARCHES = ("uniform", "evolution", "islands", "sweep")
 
 
 def _without(move: Any) -> tuple[str, str, object]:

@@ -35,19 +35,13 @@ def solve(design: Floats, targets: Floats) -> Floats:
 
 def fit_quadratic(
     points: Floats, targets: Floats, weights: Floats, *, crossed: bool
-) -> tuple[Floats, Floats, float]:
-    """The gradient at the origin, the Hessian, and a slope's standard error in a round cloud.
-
-    The weights multiply the residuals.
-    """
-    size, squares = points.shape[1], weights**2
-    design, targets = terms(points, crossed=crossed) * weights, targets * weights
-    coefficients = solve(design, targets)
+) -> tuple[Floats, Floats]:
+    """The gradient at the origin, and the Hessian. The weights multiply the residuals."""
+    size = points.shape[1]
+    coefficients = solve(terms(points, crossed=crossed) * weights, targets * weights)
     half = np.zeros((size, size))
     half[_pairs(size, crossed)] = coefficients[size + 1 :]
-    residuals, mass = targets - coefficients @ design, squares.sum() + 1e-300
-    spare = max(1 / (np.square(squares / mass).sum() + 1e-300) - len(design), 1)
-    return coefficients[1 : size + 1], half + half.T, np.sqrt(residuals @ residuals / mass / spare)
+    return coefficients[1 : size + 1], half + half.T
 
 
 @cache

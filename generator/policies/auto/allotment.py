@@ -19,7 +19,6 @@ SHARES = {
     "uniform": (0.0, 0.05),
     "evolution": (0.0, 0.3),
     "islands": (0.0, 0.5),
-    "funnel": (0.0, 0.8),
     "sweep": (0.07, 0.12),
 }
 # Where it does not.
@@ -36,7 +35,6 @@ class Allotment(NamedTuple):
     uniform: float
     scouts: float = 0.0
     evolution: float = 0.0
-    funnel: float = 0.0
     islands: float = 0.0
     sweep: float = 0.0
 

@@ -16,7 +16,6 @@ from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import NoisyGoal
 from generator.policies.auto.evolution import Evolution
-from generator.policies.auto.funnel import Funnel
 from generator.policies.auto.islands import Islands
 from generator.policies.auto.leaning import one_of_each, toward_short_jobs
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix, scales
@@ -30,7 +29,7 @@ from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 
 # A job's origin is its niche's number, or one of these. Further islands count down from the first.
-_EVOLUTION, _FUNNEL, _SWEEP, _FIRST_ISLAND = -1, -2, -3, -4
+_EVOLUTION, _SWEEP, _FIRST_ISLAND = -1, -2, -3
 _JOBS_PER_SCOUTS_ELITE = 4
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
 _SCOUT_LOTS, _JOBS_PER_LOT = 4, 12
@@ -48,7 +47,7 @@ class _Lot(NamedTuple):
 
 class Dealer(Stateful):
     saved = (
-        *("niches", "_region", "_islands", "_evolution", "_funnel", "_sweep", "_branches"),
+        *("niches", "_region", "_islands", "_evolution", "_sweep", "_branches"),
         *("_origins", "_shares", "_recent", "_next_id", "_jobs_out", "likely_optima"),
     )
     resized = ("likely_optima",)
@@ -60,7 +59,7 @@ class Dealer(Stateful):
         self._region = TrustRegion(model, self._discrete, self._branches)
         self._islands = Islands(model, self._discrete)
         self._evolution = Evolution(model, self._discrete)
-        self._funnel, self._sweep = Funnel(model, self._discrete), Sweep(model, self._discrete)
+        self._sweep = Sweep(model, self._discrete)
         self._origins, self._shares, self._recent = Origins(), Shares(), RecentPoints()
         self._next_id = self._jobs_out = 0
         self.likely_optima = np.empty((0, len(model.spec.space)))
@@ -111,8 +110,6 @@ class Dealer(Stateful):
         self._islands.learn(_FIRST_ISLAND - origins[rows], ids[rows], points[rows], losses[rows])
         rows = np.flatnonzero(origins == _EVOLUTION)
         self._evolution.learn(ids[rows], points[rows], losses[rows], leader.best)
-        rows = np.flatnonzero(origins == _FUNNEL)
-        self._funnel.learn(ids[rows], points[rows], losses[rows], leader.best)
         rows = np.flatnonzero(origins == _SWEEP)
         self._sweep.learn(ids[rows], points[rows], losses[rows], leader.points[0])
         row = losses.argmin()
@@ -136,8 +133,8 @@ class Dealer(Stateful):
     def take_over(self, earlier: "Dealer", withdrawn: Floats) -> None:
         self._origins, self._shares = earlier._origins, earlier._shares
         self._recent, self._islands = earlier._recent, earlier._islands
-        self._evolution, self._funnel = earlier._evolution, earlier._funnel
-        for search in self._islands, self._evolution, self._funnel:
+        self._evolution = earlier._evolution
+        for search in self._islands, self._evolution:
             search.withdraw(withdrawn)
         self.niches.take_over(earlier.niches, withdrawn)
 
@@ -183,10 +180,10 @@ class Dealer(Stateful):
         shift, tries = toward_short_jobs(leader.frame, model)
         allotment = self._allot(leader)
         lots = self._lots(leader, allotment, len(ids), rng)
-        others = allotment.evolution, allotment.islands, allotment.funnel, allotment.sweep
-        shares = np.array([*(lot.share for lot in lots), *others, allotment.uniform])
+        others = allotment.evolution, allotment.islands, allotment.sweep, allotment.uniform
+        shares = np.array([*(lot.share for lot in lots), *others])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
-        *own, evolving, islanders, funnelled, swept, uniform = map(slice, [0, *ends], ends)
+        *own, evolving, islanders, swept, uniform = map(slice, [0, *ends], ends)
         points = np.empty((len(ids), tries, leader.dimensions))
         origins, moves = np.zeros((2, len(ids)), np.int64)
         for lot, rows in zip(lots, own, strict=True):
@@ -199,9 +196,6 @@ class Dealer(Stateful):
         if len(ids[evolving]):
             points[evolving] = self._evolution.propose(ids[evolving], rng)[:, None]
             origins[evolving] = _EVOLUTION
-        if count := len(ids[funnelled]):
-            drawn = self._funnel.propose(count * tries, leader.points[0], rng)
-            points[funnelled], origins[funnelled] = drawn.reshape(count, tries, -1), _FUNNEL
         if count := len(ids[swept]):
             drawn = self._sweep.propose(count * tries, leader.points[0], leader.best, rng)
             points[swept], origins[swept] = drawn.reshape(count, tries, -1), _SWEEP
@@ -218,7 +212,6 @@ class Dealer(Stateful):
             return for_estimates(leader, self._jobs_out, self._model.evidence.count)
         promises = {
             "evolution": self._evolution.promise(leader.best),
-            "funnel": self._funnel.promise,
             "sweep": self._sweep.promise(leader.best),
         }
         return for_exact_results(leader, self._jobs_out, promises)

@@ -60,7 +60,7 @@ def newton(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
     offsets[:, words] = (offsets[:, words] != 0) * widths[words]
     offsets = offsets @ inverse
     weights = (1 + np.square(offsets).mean(axis=1)) ** -1.5
-    slope, curvature, _ = fit_quadratic(offsets, rises / rises[-1], weights, crossed=crossed)
+    slope, curvature = fit_quadratic(offsets, rises / rises[-1], weights, crossed=crossed)
     bends, directions = np.linalg.eigh(curvature)
     sharpest = np.abs(bends).max() + 1e-30
     # Less and less damping traces a path from the best point to the fit's minimum.

@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy.stats import special_ortho_group
 
 from generator import Study
 from generator.policies.auto import allotment
 from generator.policies.auto.discrete import Discrete
-from generator.policies.auto.funnel import Funnel
 from generator.policies.auto.sweep import Sweep
 from generator.study import engine_of
 from specs import parse_spec
@@ -168,36 +166,6 @@ def test_a_resumed_study_does_not_copy_its_earlier_jobs(seed):
     resumed.tell(jobs.ids, np.square(jobs.params).sum(axis=1))
     distances = np.abs(engine_of(resumed).search(300).params[:, None] - jobs.params).max(axis=2)
     assert distances.min() > 1e-9
-
-
-@pytest.mark.parametrize("dimensions", [5, 10])
-def test_the_funnel_finds_the_bowl_under_many_dips(seed, dimensions):
-    spec, rng = cube_spec(dimensions), np.random.default_rng(seed)
-    funnel = Funnel(engine_of(Study(spec)).model, Discrete(spec))
-    rotation = special_ortho_group.rvs(dimensions, random_state=seed)
-    for first in range(0, 600, 100):
-        points = funnel.propose(100, np.zeros(dimensions), rng)
-        steps = (10 * points - 7) @ rotation
-        losses = (4 * steps**2 - 10 * np.cos(2 * np.pi * steps)).sum(axis=1)
-        funnel.learn(first + np.arange(100), points, losses, np.inf)
-    # It began 0.2 away, and the dips are 0.1 apart.
-    assert np.sqrt(np.square(points.mean(axis=0) - 0.7).mean()) < 0.05
-
-
-def test_a_funnel_that_cannot_win_gives_up_its_jobs_until_one_sets_a_record(seed):
-    spec, rng = cube_spec(3), np.random.default_rng(seed)
-    funnel, promises = Funnel(engine_of(Study(spec)).model, Discrete(spec)), []
-    for least in -100, -100, -100, 100:
-        points = funnel.propose(50, np.full(3, 0.5), rng)
-        funnel.learn(np.arange(50), points, rng.random(50), least)
-        promises.append(funnel.promise)
-    assert 1 > promises[0] > promises[1] > promises[2]
-    assert promises[3] > 1
-    # A smooth bowl is the leader's.
-    funnel = Funnel(engine_of(Study(spec)).model, Discrete(spec))
-    points = funnel.propose(50, np.full(3, 0.5), rng)
-    funnel.learn(np.arange(50), points, np.square(points - 0.4).sum(axis=1), 0)
-    assert funnel.promise < 1
 
 
 def test_gains_along_each_of_many_parameters_are_joined(seed):
