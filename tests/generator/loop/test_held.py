@@ -137,8 +137,9 @@ def test_the_search_goes_by_held_results_and_best_does_not(open_loop):
         fleet.queue = [jobs[~jobs.urgent] for jobs in fleet.queue]  # no check comes back
         fleet.work()
     loop.tick()
-    best, latest = kotree_json("best"), fleet.sent[-1]
-    assert bowl(latest.params).min() < (best["goal"] - 1) / 1e5
+    best, new = kotree_json("best"), np.vstack([jobs.params[~jobs.urgent] for jobs in fleet.sent])
+    # Confirmed results alone lead a handful of jobs so near.
+    assert np.sum(bowl(new) < (best["goal"] - 1) / 1e5) > 30
     assert best["held"] == len(loop.trust.held)
     assert best["held"] >= best["held_better"] > 0
     assert f"held for checking, and {best['held_better']} would be better" in kotree("best").out
