@@ -83,6 +83,7 @@ nav:
   - Methods and results:
       - How the search works: search.md
       - The default search: auto.md
+      - Noise, cost and conditions: auto-conditions.md
       - The best setting: best.md
       - Predictions, importance and maps: maps.md
       - Measured results: results.md

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from benchmarks.ablation import ABLATIONS, ablated
 from generator import Study
 from specs import parse_spec
 from specs.arrays import Floats
@@ -65,7 +66,8 @@ Ask = Callable[[], tuple[Point, Callable[[float, float], object]]]
 
 def our_policy(name: str, grid: Grid, seed: int) -> Ask:
     lines = [f"@parameter x{i} integer [0 {size - 1}]" for i, size in enumerate(grid.sizes)]
-    study = Study(parse_spec("\n".join([*lines, "@metric m", "@goal m"])), name, seed)
+    spec = parse_spec("\n".join([*lines, "@metric m", "@goal m"]))
+    study = Study(spec, "auto" if name in ABLATIONS else name, seed)
 
     def ask() -> tuple[Point, Callable[[float, float], object]]:
         jobs = study.ask(1)
@@ -122,17 +124,18 @@ def main() -> None:
     given = parser.parse_args()
     for name, grid in read_grids(given.directory).items():
         optima = sum(loss == grid.optimum for loss, _ in grid.runs.values())
-        at_random = (len(grid.runs) + 1) / (optima + 1)
+        at_random = round((len(grid.runs) + 1) / (optima + 1))
         for method in given.methods:
             make = tpe if method == "tpe" else our_policy
-            jobs = [
-                jobs_to_optimum(make(method, grid, seed), grid, given.in_flight, round(at_random))
-                for seed in range(given.seeds[0], given.seeds[1] + 1)
-            ]
+            with ablated(method):
+                jobs = [
+                    jobs_to_optimum(make(method, grid, seed), grid, given.in_flight, at_random)
+                    for seed in range(given.seeds[0], given.seeds[1] + 1)
+                ]
             print(
-                f"{name}, {method}: mean {np.mean(jobs):.0f} jobs, median {np.median(jobs):.0f}, "
-                f"against {at_random:.0f} in random order; {jobs.count(round(at_random))} of "
-                f"{len(jobs)} runs were cut off there",
+                f"{name}, {method}: mean {np.mean(jobs):.0f} ± {pd.Series(jobs).sem():.0f} jobs, "
+                f"median {np.median(jobs):.0f}, against {at_random} in random order; "
+                f"{jobs.count(at_random)} of {len(jobs)} runs were cut off there",
                 flush=True,
             )
 
