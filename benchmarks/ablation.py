@@ -7,10 +7,9 @@ from typing import Any
 from unittest.mock import patch
 
 from generator.policies.auto.allotment import SHARES
-from generator.policies.auto.islands import KINDS
 from generator.policies.auto.moves import MIXES, MOVES
 
-_SEARCHES = ("uniform", "evolution", "islands", "sweep")
+_SEARCHES = ("uniform", "evolution", "sweep")
 
 
 def _without(move: Any) -> tuple[str, str, object]:
@@ -22,18 +21,12 @@ def _without(move: Any) -> tuple[str, str, object]:
     return "moves", "MIXES", {kind: mix or mixes["leader"] for kind, mix in mixes.items()}
 
 
-def _shared_without(shares: dict[str, float], name: str) -> dict[str, float]:
-    left = 1 - shares[name]
-    return {key: (key != name) * share / left for key, share in shares.items()}
-
-
 ABLATIONS = {
     "no model": ("trust_region", "_LEAST_SHARE", 1.0),
     "no wide model": ("trust_region", "_WIDE_SHARES", (0.0, 0.0)),
     **{f"no {move.__name__}": _without(move) for move in MOVES},
     **{f"no {name}": ("allotment", "SHARES", SHARES | {name: (0, 0)}) for name in _SEARCHES},
     "no surfaces": ("dealer", "_BY_SURFACES", 0.0),
-    **{f"no {kind} islands": ("islands", "KINDS", _shared_without(KINDS, kind)) for kind in KINDS},
     "no scouts": ("niches", "MOST_SCOUTS", 0),
     "fixed shares": ("shares", "_EARNED", 0.0),
     "no lean to short jobs": ("leaning", "_SHORT_JOB_WEIGHT", 0.0),

@@ -16,9 +16,8 @@ _LEADERS_SHARE, _LEAST_WHEN_IDLE, _ROUNDING = (0.4, 0.85), 0.02, 1e-11
 # Where one result tells a setting's goal: a share of all jobs, and a part of what is left.
 SHARES = {
     "hops": (0.03, 0.03),
-    "uniform": (0.0, 0.05),
+    "uniform": (0.0, 0.1),
     "evolution": (0.0, 0.3),
-    "islands": (0.0, 0.5),
     "sweep": (0.07, 0.12),
 }
 # Where it does not.
@@ -35,7 +34,6 @@ class Allotment(NamedTuple):
     uniform: float
     scouts: float = 0.0
     evolution: float = 0.0
-    islands: float = 0.0
     sweep: float = 0.0
 
 

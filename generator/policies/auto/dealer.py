@@ -16,7 +16,6 @@ from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.estimates import NoisyGoal
 from generator.policies.auto.evolution import Evolution
-from generator.policies.auto.islands import Islands
 from generator.policies.auto.leaning import one_of_each, toward_short_jobs
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix, scales
 from generator.policies.auto.niche import Niche
@@ -28,8 +27,8 @@ from generator.policies.auto.trust_region import TrustRegion
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 
-# A job's origin is its niche's number, or one of these. Further islands count down from the first.
-_EVOLUTION, _SWEEP, _FIRST_ISLAND = -1, -2, -3
+# A job's origin is its niche's number, or one of these.
+_EVOLUTION, _SWEEP = -1, -2
 _JOBS_PER_SCOUTS_ELITE = 4
 # Each lot costs a call of its move, so one request serves only a few of the scouts.
 _SCOUT_LOTS, _JOBS_PER_LOT = 4, 12
@@ -47,7 +46,7 @@ class _Lot(NamedTuple):
 
 class Dealer(Stateful):
     saved = (
-        *("niches", "_region", "_islands", "_evolution", "_sweep", "_branches"),
+        *("niches", "_region", "_evolution", "_sweep", "_branches"),
         *("_origins", "_shares", "_recent", "_next_id", "_jobs_out", "likely_optima"),
     )
     resized = ("likely_optima",)
@@ -57,7 +56,6 @@ class Dealer(Stateful):
         self._discrete, self._branches = Discrete(model.spec), Branches(model.spec)
         self.niches = Niches(model, self._discrete, noisy_goal)
         self._region = TrustRegion(model, self._discrete, self._branches)
-        self._islands = Islands(model, self._discrete)
         self._evolution = Evolution(model, self._discrete)
         self._sweep = Sweep(model, self._discrete)
         self._origins, self._shares, self._recent = Origins(), Shares(), RecentPoints()
@@ -106,8 +104,6 @@ class Dealer(Stateful):
             self.niches.learn(origins, points, values, results.losses)
             return
         ids, losses, near = results.ids, results.losses, origins >= 0
-        rows = np.flatnonzero(origins <= _FIRST_ISLAND)
-        self._islands.learn(_FIRST_ISLAND - origins[rows], ids[rows], points[rows], losses[rows])
         rows = np.flatnonzero(origins == _EVOLUTION)
         self._evolution.learn(ids[rows], points[rows], losses[rows], leader.best)
         rows = np.flatnonzero(origins == _SWEEP)
@@ -118,7 +114,6 @@ class Dealer(Stateful):
         else:
             near |= losses < leader.best
             self.niches.learn(origins[near], points[near], values[near], losses[near])
-        self._islands.prune(leader.points[0], leader.best)
 
     def suppose(self, results: Results | None) -> None:
         self._held, self._supposed = None, {}
@@ -132,10 +127,8 @@ class Dealer(Stateful):
 
     def take_over(self, earlier: "Dealer", withdrawn: Floats) -> None:
         self._origins, self._shares = earlier._origins, earlier._shares
-        self._recent, self._islands = earlier._recent, earlier._islands
-        self._evolution = earlier._evolution
-        for search in self._islands, self._evolution:
-            search.withdraw(withdrawn)
+        self._recent, self._evolution = earlier._recent, earlier._evolution
+        self._evolution.withdraw(withdrawn)
         self.niches.take_over(earlier.niches, withdrawn)
 
     @property
@@ -180,10 +173,10 @@ class Dealer(Stateful):
         shift, tries = toward_short_jobs(leader.frame, model)
         allotment = self._allot(leader)
         lots = self._lots(leader, allotment, len(ids), rng)
-        others = allotment.evolution, allotment.islands, allotment.sweep, allotment.uniform
+        others = allotment.evolution, allotment.sweep, allotment.uniform
         shares = np.array([*(lot.share for lot in lots), *others])
         ends = np.cumsum(rng.multinomial(len(ids), shares / shares.sum())).tolist()
-        *own, evolving, islanders, swept, uniform = map(slice, [0, *ends], ends)
+        *own, evolving, swept, uniform = map(slice, [0, *ends], ends)
         points = np.empty((len(ids), tries, leader.dimensions))
         origins, moves = np.zeros((2, len(ids)), np.int64)
         for lot, rows in zip(lots, own, strict=True):
@@ -199,10 +192,6 @@ class Dealer(Stateful):
         if count := len(ids[swept]):
             drawn = self._sweep.propose(count * tries, leader.points[0], leader.best, rng)
             points[swept], origins[swept] = drawn.reshape(count, tries, -1), _SWEEP
-        if count := len(ids[islanders]):
-            theirs = allotment.islands * self._jobs_out
-            drawn, islands = self._islands.propose(count, tries, theirs, leader.points[0], rng)
-            points[islanders], origins[islanders] = drawn, _FIRST_ISLAND - islands
         drawn = model.ranges.uniform(len(ids[uniform]) * tries, rng)
         points[uniform] = drawn.reshape(points[uniform].shape)
         return one_of_each(model, self._inside(points, rng), rng), origins, moves

@@ -1,79 +1,11 @@
-"""The islands' and the evolution's loops over jobs. They import it late: Numba loads slowly."""
+"""The evolution's loops over jobs. It imports them late, since Numba loads slowly."""
 
 import numpy as np
 
 from kotree.compiling import cached_njit
 from specs.arrays import Bools, Floats, Ints
 
-_SIZES, _PUSH, _DIFFERENCES, _REDRAWN = (0.6, 1.6), 2.0, 0.25, 0.1
 _SPREAD_OF_RATES, _REDRAWN_IN_TRIALS = 0.1, 0.02
-
-
-@cached_njit()
-def draw_on_islands(
-    points: Floats,
-    losses: Floats,
-    means: Floats,
-    trails: Floats,
-    roots: Floats,
-    jitter: Floats,
-    is_choice: Bools,
-    islands: Ints,
-    rng: np.random.Generator,
-) -> Floats:
-    """A point on each of these islands: from its Gaussian, or by a difference of two members."""
-    members, size = points.shape[1:]
-    drawn = np.empty((len(islands), size))
-    for row, island in enumerate(islands):
-        own, point = points[island], drawn[row]
-        if losses[island, -1] < np.inf and rng.random() < _DIFFERENCES:
-            base, one = int(rng.random() ** 2 * members / 4), int(rng.random() * members)
-            other = (one + 1 + int(rng.random() * (members - 1))) % members
-            scale = (0.4 + 0.6 * rng.random()) * (1 if one < other else -1)
-            for axis in range(size):
-                point[axis] = own[base, axis] + scale * (own[one, axis] - own[other, axis])
-        else:
-            scale, push = _SIZES[0] * (_SIZES[1] / _SIZES[0]) ** rng.random(), _PUSH * rng.random()
-            for axis in range(size):
-                point[axis] = (1 + push) * means[island, axis] - push * trails[island, axis]
-            for column in range(size):
-                step = scale * rng.standard_normal()
-                for axis in range(column, size):
-                    point[axis] += step * roots[island, axis, column]
-        for axis in range(size):
-            if is_choice[axis]:
-                word = own[int(rng.random() ** 2 * members), axis]
-                point[axis] = rng.random() if rng.random() < _REDRAWN / size**0.5 else word
-            elif jitter[axis]:
-                point[axis] += jitter[axis] * rng.standard_normal()
-    return drawn
-
-
-@cached_njit()
-def take_on_islands(
-    points: Floats,
-    losses: Floats,
-    entered: Ints,
-    idle: Ints,
-    islands: Ints,
-    new_points: Floats,
-    new_losses: Floats,
-) -> None:
-    """Sorts each result in among its island's members. A newcomer wins a tie."""
-    for row, island in enumerate(islands):
-        own, loss, place = losses[island], new_losses[row], losses.shape[1] - 1
-        idle[island] = 0 if loss < own[0] else idle[island] + 1
-        if loss > own[place] or loss == np.inf:
-            continue
-        while place and own[place - 1] >= loss:
-            own[place] = own[place - 1]
-            for axis in range(points.shape[2]):
-                points[island, place, axis] = points[island, place - 1, axis]
-            place -= 1
-        own[place] = loss
-        for axis in range(points.shape[2]):
-            points[island, place, axis] = new_points[row, axis]
-        entered[island] += 1
 
 
 @cached_njit()

@@ -249,32 +249,23 @@ def test_the_scouts_outlive_a_replay_without_the_withdrawn_points(start, monkeyp
     assert scouts_errors() == pytest.approx(before[before < 2])
 
 
-def test_the_other_searches_outlive_a_replay_without_the_withdrawn_points(start):
+def test_the_evolution_outlives_a_replay_without_the_withdrawn_points(start):
     loop, study, store = start(
         crowd := Crowd(lies={3: LIES["a little too good"]}), Plan(unsent=400)
     )
 
     def errors():
-        """Of the evolution's members and of each living island's, as multiples of the truth."""
-        islands, evolution = study.policy._dealer._islands, study.policy._dealer._evolution
-        lives = islands._born >= 0
-        searches = zip(islands._points[lives], islands._losses[lives], strict=True)
-        return [
-            (losses / (1 + bowl(study.spec.space.from_unit(points[: len(losses)]))))[
-                losses < np.inf
-            ]
-            for points, losses in [(evolution._points, evolution._losses), *searches]
-        ]
+        """Of the evolution's members, as multiples of the truth."""
+        evolution = study.policy._dealer._evolution
+        points = study.spec.space.from_unit(evolution._points[: len(evolution._losses)])
+        return (evolution._losses / (1 + bowl(points)))[evolution._losses < np.inf]
 
     run(loop, crowd, ticks=4)
-    evolved, *islands = errors()
+    before = errors()
     distrust(store, 3)
     store.reload(study)
-    honest = [each for each in islands if np.allclose(each, 1)]
-    assert evolved.min() < 0.995
-    assert len(honest) < len(islands)
-    kept = [evolved[np.isclose(evolved, 1)], *honest]
-    assert [each.tolist() for each in errors()] == [each.tolist() for each in kept]
+    assert before.min() < 0.995
+    assert errors().tolist() == before[np.isclose(before, 1)].tolist()
 
 
 def test_a_person_can_overrule_a_doubt_for_good(start):

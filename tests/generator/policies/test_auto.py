@@ -41,7 +41,7 @@ def test_it_leaves_a_wide_basin_for_a_deeper_narrow_one(seed):
     assert study.best().goal < 1e-3
 
 
-@pytest.mark.parametrize("explorer", ["islands", "evolution", "hops"])
+@pytest.mark.parametrize("explorer", ["evolution", "hops"])
 def test_a_valley_that_no_one_parameter_leads_to_is_found_by_the_other_searches(
     seed, explorer, monkeypatch
 ):
