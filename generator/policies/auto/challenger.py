@@ -18,7 +18,8 @@ from specs.arrays import Bools, Floats
 _LIMIT_ERRORS, _FAILURE_ERRORS = (2.5, 2.0, 1.5, 1.0), 1.0
 # Shares of the safest setting's successes that may be lost. A search must cross an edge to find it.
 _SEARCH_FAILURES, _BET_FAILURES = 0.5, 0.1
-_LEAST_CHOICE = 0.25  # the share of recent settings that a margin must allow
+# Shares of the recent settings that a margin must allow. A bet needs less room than a search.
+_SEARCH_CHOICE, _BET_CHOICE = 0.25, 0.1
 _FEWEST = 8
 _CANDIDATES, _DRAWS, _ROUNDS = 300, 48, 5
 _SWAPPED = 0.5  # values in a candidate that come from another result
@@ -50,6 +51,7 @@ class Surroundings:
         self._noisy_limits = [c for c in self._goal.limited_columns if repeats.varies[c]]
         self._rng = np.random.default_rng([model.seed, len(points), 4])
         self._surfaces: dict[tuple[int, bool], Surface] = {}
+        self._margins: dict[float, float] = {}
 
     @property
     def has_limits(self) -> bool:
@@ -62,7 +64,8 @@ class Surroundings:
         `summary` is used for the exact metrics, and for spreads and extremes.
         """
         params, terms = self._spec.space.from_unit(points), self._basis(points)
-        violation = self._beyond(self._margin, params, terms, summary)
+        margin = self._margin(_SEARCH_CHOICE if searching else _BET_CHOICE)
+        violation = self._beyond(margin, params, terms, summary)
         if failures := self._failures:
             surface, least = failures
             tolerated = _SEARCH_FAILURES if searching else _BET_FAILURES
@@ -129,16 +132,17 @@ class Surroundings:
         summary = self._estimated(terms, summary, self._noisy_limits, True, errors)
         return self._goal.violation(params, summary, errors)
 
-    @cached_property
-    def _margin(self) -> float:
-        """The widest that leaves the goal some of the settings so far to choose from."""
-        rows, values = self._valued, self._values[self._valued]
-        summary = self._cells(self._points[rows])._replace(mean=values)
-        for errors in _LIMIT_ERRORS:
-            violation = self._beyond(errors, self._runs.params[rows], self._terms[rows], summary)
-            if np.mean(violation == 0) >= _LEAST_CHOICE:
-                break
-        return errors
+    def _margin(self, choice: float) -> float:
+        """The widest that leaves the goal this share of the settings so far to choose from."""
+        if choice not in self._margins:
+            rows, values = self._valued, self._values[self._valued]
+            summary = self._cells(self._points[rows])._replace(mean=values)
+            for errors in _LIMIT_ERRORS:
+                beyond = self._beyond(errors, self._runs.params[rows], self._terms[rows], summary)
+                if np.mean(beyond == 0) >= choice:
+                    break
+            self._margins[choice] = errors
+        return self._margins[choice]
 
     @cached_property
     def _basis(self) -> Basis:

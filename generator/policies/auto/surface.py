@@ -16,6 +16,9 @@ from specs.arrays import Bools, Floats, Ints
 
 _MOST_CROSSED, _MOST_HINGED, _MOST_CHOICES = 10, 30, 32
 _HINGES, _BUMPS = 5, 32
+# How much each kind of term counts in a fit to rare events, which cannot place hinges or bumps.
+# A bend that took a slope's place would make the middle of the results look safest.
+_RARE_SCALES = (1.0, 0.0, 0.1, 0.0, 0.0, 0.0, 0.0, 1.0)
 _ROUNDS, _LOGISTIC_ROUNDS, _PRIOR_ROUNDS = 3, 8, 6
 _STEP_SHARES = 0.5 ** np.arange(10)
 _HUBER = 1.35  # standard deviations
@@ -44,7 +47,7 @@ class Basis:
         self._choices = [level[1:] for level in sorted(levels, reverse=True)[:_MOST_CHOICES]]
         sizes = [part.shape[1] for part in self._parts(points[:1])]
         self.kinds = np.repeat(np.arange(len(sizes)), sizes)
-        self.is_plain = np.isin(self.kinds, [0, 2, len(sizes) - 1])  # slopes, bends and choices
+        self.rare_scales = np.repeat(_RARE_SCALES, sizes)
 
     def __call__(self, points: Floats) -> Floats:
         """[points, terms], starting with the slopes and their one common bend."""
@@ -141,24 +144,24 @@ def fit_for_limit(
     kinds[: basis.slopes] = np.arange(basis.slopes)
     if not np.isin(values, [0, 1]).all():
         return _fit(kinds, terms, values, cases, "plain", sizes=sizes)[0]
-    # A few events cannot place bumps, and half a result of each kind keeps the fit finite.
-    kinds, terms = kinds[basis.is_plain], terms[:, basis.is_plain]
+    places = np.diag(basis.rare_scales)[:, basis.rare_scales > 0]
+    kinds, plain = kinds[basis.rare_scales > 0], terms @ places
+    # Half a result of each kind keeps the fit finite.
     targets = (values * len(values) + 0.5) / (len(values) + 1)
     logits = np.full(len(values), scipy.special.logit(targets.mean()))
     coefficients = np.zeros(len(kinds))
     for _ in range(_LOGISTIC_ROUNDS):
         chances = scipy.special.expit(logits)
         weights = chances * (1 - chances) + 1e-9
-        newton = _regress(kinds, terms, logits + (targets - chances) / weights, weights, 1.0)
+        newton = _regress(kinds, plain, logits + (targets - chances) / weights, weights, 1.0)
         # Newton's whole step may overshoot.
-        tries = logits + np.outer(_STEP_SHARES, newton.mean(terms) - logits)
+        tries = logits + np.outer(_STEP_SHARES, newton.mean(plain) - logits)
         best = (np.logaddexp(0, tries) - targets * tries).sum(axis=1).argmin()
         logits = tries[best]
         coefficients += _STEP_SHARES[best] * (newton.coefficients - coefficients)
     level = float(np.average(logits, weights=weights))
-    places = np.eye(len(basis.kinds))[:, basis.is_plain]
     posterior = _Posterior(
-        places @ newton.centre,
+        np.average(terms, axis=0, weights=weights),
         level,
         newton.level_variance,
         places @ coefficients,
