@@ -94,14 +94,15 @@ class MariaDb(Server):
 
     def installer(self):
         options = ["--skip-test-db", "--auth-root-authentication-method=normal"]
-        return [find_program("mariadb-install-db"), "--no-defaults", self.datadir(), *options]
+        return [find_program("mariadb-install-db"), "--no-defaults", *self.folders(), *options]
 
     def command(self):
         network = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.socket}"]
-        return [find_program(self.program), "--no-defaults", self.datadir(), *network]
+        return [find_program(self.program), "--no-defaults", *self.folders(), *network]
 
-    def datadir(self):
-        return f"--datadir={self.directory / 'data'}"
+    def folders(self):
+        # A server that starts deletes the temporary tables in its tmpdir, which can crash another.
+        return [f"--datadir={self.directory / 'data'}", f"--tmpdir={self.directory}"]
 
     def connect(self, database=None):
         return pymysql.connect(
