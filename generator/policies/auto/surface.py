@@ -16,7 +16,8 @@ from specs.arrays import Bools, Floats, Ints
 
 _MOST_CROSSED, _MOST_HINGED, _MOST_CHOICES = 10, 30, 32
 _HINGES, _BUMPS = 5, 32
-# How much each kind of term counts in a fit to rare events, which cannot place hinges or bumps.
+# How much each of `Basis._parts` counts in a fit to rare events. So few results can place only
+# the slopes, each parameter's bend and the choices.
 # A bend that took a slope's place would make the middle of the results look safest.
 _RARE_SCALES = (1.0, 0.0, 0.1, 0.0, 0.0, 0.0, 0.0, 1.0)
 _ROUNDS, _LOGISTIC_ROUNDS, _PRIOR_ROUNDS = 3, 8, 6
