@@ -79,7 +79,7 @@ def run(
             values = function(points[back])
             if (best := min(best, values.min())) < enough and not conditions.noise:
                 break
-            values += conditions.noise * rng.standard_normal(len(back))
+            values += conditions.noise * rng.standard_normal(values.shape)
             costs = latencies[back] if conditions.slowness else np.full(len(back), np.nan)
             searcher.tell(ids[back], points[back], values, costs)
         if (ended & lost).any():
