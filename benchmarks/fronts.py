@@ -2,7 +2,7 @@
 
 The table has the mean shortfall from the reference front's hypervolume. A rival is scored on all
 its results, and `auto` on the bounded front that it reports. `auto` was tuned on instances from
-11 up.
+7 up.
 """
 
 import argparse

@@ -49,6 +49,7 @@ class Purpose(StrEnum):
     DEFAULT = "default"
     TRY = "try"
     CONFIRM = "confirm"
+    PROMOTE = "promote"
 
 
 @dataclass(frozen=True, eq=False)

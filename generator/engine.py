@@ -1,4 +1,4 @@
-"""A search in memory: a model of what is known, and a policy that makes jobs from it."""
+"""A search in memory: a model of what is known, and an objective that makes jobs from it."""
 
 import logging
 import math
@@ -10,27 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from generator import given
-from generator.batches import Jobs, Outcomes, Settings, State, parameter_matrix
+from generator.batches import Jobs, Outcomes, Settings, parameter_matrix
 from generator.forecasts.bound import Forecasts
 from generator.given import SettingQueue
 from generator.lengths.sizing import ConstantLength, LearnedLength
 from generator.model.best import Best
-from generator.model.goal import INFEASIBLE
-from generator.model.model import Model, Results
-from generator.model.race import Race
-from generator.model.screening import reference_seconds, result_values
-from generator.policies import DEFAULT_POLICY, POLICIES, for_goal
+from generator.model.model import Model
+from generator.objectives import check_policy, objective_of
+from generator.policies import DEFAULT_POLICY, POLICIES
 from generator.policies.base import Policy
-from generator.policies.confirming import Confirmer
 from generator.policies.ko import SAMPLERS, ByExpectation
-from generator.policies.proposer import Proposer
-from generator.policies.recommending import has_reached, recommendations
-from generator.stateful import Arrays, Stateful
+from generator.stateful import Stateful
 from kotree.tree import DEFAULT_MEMORY
 from specs import InputError, Spec
 from specs.arrays import Bools, Floats, Ints
 from specs.errors import suggest
-from specs.space import Value
 from specs.spec import NO_CASE
 
 _SEED_MODULUS = 2**31 - 1
@@ -39,10 +33,9 @@ _log = logging.getLogger(__name__)
 
 
 class StudyEngine(Stateful):
-    """Makes jobs, and hands outcomes to the model and the policy. `Study` is its public face."""
+    """Gives the objective's jobs their seeds and sizes. `Study` is its public face."""
 
-    saved = ("model", "race", "policy", "_confirmer")
-    _unreached: tuple[float, int] | None  # a goal, and the race's news when it was last missed
+    saved = ("model", "objective")
 
     def __init__(
         self,
@@ -56,29 +49,34 @@ class StudyEngine(Stateful):
         max_bytes: int = DEFAULT_MEMORY,
     ) -> None:
         check_options(policy if isinstance(policy, str) else DEFAULT_POLICY, sampler, seed)
-        kind = for_goal(POLICIES[policy] if isinstance(policy, str) else policy, spec)
-        self._new_policy: Callable[[Model], Policy] = kind
+        kind = POLICIES[policy] if isinstance(policy, str) else policy
+        check_policy(kind, spec)
+        new_policy: Callable[[Model], Policy] = kind
         if issubclass(kind, ByExpectation):
-            self._new_policy = partial(kind, sampler=sampler)
+            new_policy = partial(kind, sampler=sampler)
         elif sampler:
             _log.warning("only koe and kom take a sampler, so '%s' is not used", sampler)
-        if spec.space.expands and not kind.expands_ranges:
-            _log.warning("only auto expands ranges, so they stay as they are written")
         self.model = Model(
             Forecasts(spec, forecasts or {}),
             seed,
             (lambda *_: constant) if constant else LearnedLength,
             max_bytes,
-            optimistic=kind.optimistic,
+            optimistic=kind.optimistic and not spec.cover,
         )
         self.spec = self.model.spec
+        self.objective = objective_of(self.model, new_policy)
+        if spec.space.expands and not self.policy.expands_ranges:
+            _log.warning("only auto expands ranges, so they stay as they are written")
         rng = np.random.default_rng(seed)
-        self._case_order = rng.permutation(len(spec.cases)) if spec.cases else np.array([NO_CASE])
+        rng.permutation(len(spec.cases or ()))  # the order of the cases takes the first draws
         self._seed_stride, self._seed_start = rng.integers(2**20, _SEED_MODULUS - 2**20, 2)
         self.enqueued = SettingQueue(Settings.none(spec.space))
         # Held results, which may steer new jobs but are no part of what the study knows.
         self.provisional: Outcomes | None = None
-        self._start_policy()
+
+    @property
+    def policy(self) -> Policy:
+        return self.objective.policy
 
     @cached_property
     def default_settings(self) -> Settings:
@@ -92,17 +90,14 @@ class StudyEngine(Stateful):
     def forget(self) -> None:
         """Goes back to before the first job."""
         self.model.forget()
-        self._start_policy()
-
-    def restore(self, state: Arrays) -> None:
-        super().restore(state)
-        self.model.ranking.refresh()
+        self.objective.forget()
 
     def ask(self, n: int, max_flops: float | None = None) -> Jobs:
-        """The confirmations that are due, and then the policy's new points."""
-        confirmations = self.confirm(n, max_flops)
-        jobs = self.search(n - len(confirmations or ()), max_flops)
-        return Jobs.join([confirmations, jobs]) if confirmations else jobs
+        """The confirmations and promotions that are due, and then the policy's new points."""
+        first = [jobs] if (jobs := self.confirm(n, max_flops)) else []
+        first += [jobs] if (jobs := self.promote(n - sum(map(len, first)), max_flops)) else []
+        jobs = self.search(n - sum(map(len, first)), max_flops)
+        return Jobs.join([*first, jobs]) if first else jobs
 
     def confirm(
         self, most: int, max_flops: float | None, left: float = math.inf, goal: float | None = None
@@ -110,29 +105,19 @@ class StudyEngine(Stateful):
         """Jobs that run a setting again. The search ends after `left` more, or at that `goal`."""
         if not self.policy.confirms or not most:
             return None
-        self.follow_forecasts()
-        target = None if goal is None else self.model.goal.sign * goal
-        if not (settings := self._confirmer.take(most, max_flops or math.inf, left, target)):
-            return None
-        jobs = self.assign(settings.params, settings.cases)
-        self.race.adopt(jobs)
-        return replace(jobs, urgent=np.ones(len(jobs), dtype=bool))
+        self.objective.follow_forecasts()
+        jobs = self.objective.confirm(most, max_flops or math.inf, left, goal)
+        return self._sized(jobs, urgent=True) if jobs else None
+
+    def promote(self, most: int, max_flops: float | None) -> Jobs | None:
+        """Those of the next `most` jobs that run a setting again at another fidelity."""
+        jobs = self.objective.promote(most, max_flops or math.inf)
+        return self._sized(jobs, urgent=True) if jobs else None
 
     def search(self, n: int, max_flops: float | None = None) -> Jobs:
         """New jobs at points of the policy's choosing; fewer than `n` if the space is used up."""
-        self.follow_forecasts()
-        first = self.model.jobs.next_id
-        ids = first + np.arange(n)
-        params, cases = np.empty((0, len(self.spec.space))), ids[:0]
-        if n:
-            # Keyed by the first id, so that no generator's state has to outlive a crash.
-            rng = np.random.default_rng([self.model.seed, first, 1])
-            cases = self._case_order[(ids - self.race.spent) % len(self._case_order)]
-            self.policy.suppose(self._provisional_results())
-            params, cases = self.proposer.draw(ids, cases, max_flops, rng)
-        jobs = self._new_jobs(params, cases)
-        self.model.jobs.add(jobs)
-        return jobs
+        self.objective.follow_forecasts()
+        return self._sized(self.objective.search(n, max_flops, self.provisional))
 
     def assign(self, params: ArrayLike, cases: ArrayLike = NO_CASE) -> Jobs:
         """New jobs at points of the caller's choosing."""
@@ -143,88 +128,33 @@ class StudyEngine(Stateful):
             raise InputError(f"cases must be one row for each of {len(params)} jobs") from error
         if ((cases < NO_CASE) | (cases >= len(self.spec.cases or ()))).any():
             raise InputError(f"cases must be rows of the spec's {len(self.spec.cases or ())} cases")
-        jobs = self._new_jobs(params, cases)
-        self.adopt(jobs)
-        return jobs
+        return self._sized(self.objective.assign(Settings.of(params, cases)))
 
     def repeat(self, ids: Ints) -> Jobs:
         """New jobs with the parameters, cases and seeds of these, which have not yet succeeded."""
-        jobs = self._new_jobs(*self.model.jobs.settings(ids))
+        jobs = self.model.jobs.numbered(*self.model.jobs.settings(ids))
         self.model.jobs.add(jobs)
-        return replace(jobs, seeds=self._seeds(ids), urgent=np.ones(len(ids), bool))
-
-    def adopt(self, jobs: Jobs) -> None:
-        """Takes on jobs that an earlier life of this study made, in order of id."""
-        self.model.jobs.add(jobs)
-        inside = self.spec.space.contains(jobs.params)
-        self.model.visited.claim(jobs.params[inside], jobs.cases[inside])
-        self.policy.adopt(jobs.params[inside])
+        return replace(self._sized(jobs, urgent=True), seeds=self._seeds(ids))
 
     def learn(self, outcomes: Outcomes, ignored: Bools | bool = False) -> Floats:
         """Takes in outcomes that `model.screen` returned. Gives each one's own loss, or NaN.
 
         An `ignored` one ends its job, and teaches as little as if the job had been lost.
         """
-        model, policy = self.model, self.policy
-        losses, results = model.learn(outcomes, np.asarray(ignored))
-        if results:
-            if self.spec.cases:
-                params, cases, values = results.params, results.cases, results.values
-                own = model.goal.of_results(params, cases, values, values)
-                losses[~np.isnan(losses)] = np.where(results.losses < np.inf, own, np.inf)
-            is_news = ~np.isnan(losses)
-            self._teach(results, outcomes.states[is_news] == State.FAILED, losses[is_news])
-            if self.spec.space.expands and policy.expands_ranges:
-                model.ranges.hold(self.spec.space.to_unit(results.params[results.losses < np.inf]))
-                if (leaders := policy.leaders()) is not None:
-                    model.ranges.grow(leaders)
-            if policy.uses_ranking:
-                model.ranking.refresh()
-        return losses
-
-    def follow_forecasts(self) -> None:
-        """Scores what is known again, if a forecast that all jobs share has moved."""
-        model = self.model
-        if model.forecasts.poll():
-            model.evidence.rescore()
-            if leader := self.policy.rescore():
-                model.record.learn(*leader)
-            model.ranking.widen()
-            if self.policy.uses_ranking:
-                model.ranking.refresh()
+        return self.objective.learn(outcomes, np.asarray(ignored))
 
     def best(self) -> Best:
         return self.top(1)[0]
 
     def top(self, most: int) -> list[Best]:
         """The recommendation, and the runners-up."""
-        self.follow_forecasts()
-        return recommendations(self.model, self.race, self.policy, most)
+        self.objective.follow_forecasts()
+        return self.objective.top(most)
 
-    def has_reached(self, value: float) -> bool:
-        """Whether the goal is that good: beyond doubt if the policy confirms, else by luck too."""
-        goal, race, record = self.model.goal, self.race, self.model.record
-        if not goal.needs_cells:
-            if record.loss > goal.sign * value and not (self.policy.confirms and self.spec.cases):
-                return False
-            if not self.policy.confirms:
-                return True
-        if self.policy.confirms and not goal.needs_cells and not self.spec.forecasts:
-            if self._unreached == (value, race.news):
-                return False
-            self._unreached = value, race.news
-        if reached := has_reached(self.model, race, self.policy, goal.sign * value):
-            self._unreached = None
-        return reached
-
-    def pressed_bounds(self) -> dict[str, Value]:
-        """The parameters whose best values lie at an end of their range, each with that end."""
-        record, leaders = self.model.record, self.policy.leaders()
-        if self.spec.cover or record.loss >= INFEASIBLE:
-            return {}
-        if leaders is None:
-            leaders = self.spec.space.to_unit(record.params[None])
-        return self.model.ranges.pressed_ends(leaders)
+    def front(self) -> list[Best]:
+        """The settings that no other beats on every goal, in the order of the first goal."""
+        self.objective.follow_forecasts()
+        return self.objective.front()
 
     def constant_metrics(self) -> dict[str, float]:
         """The metrics that have had one value at several settings, each with that value."""
@@ -242,40 +172,8 @@ class StudyEngine(Stateful):
         names = self.spec.metric_names
         return {names[column]: float(low[column]) for column in np.flatnonzero(is_constant)}
 
-    def _start_policy(self) -> None:
-        model, default = self.model, self.spec.space.defaults
-        self.policy = self._new_policy(model)
-        # The other policies are as published, and their jobs depend on how cases are levelled.
-        model.evidence.may_multiply = self.policy.confirms
-        self.proposer = Proposer(model, self.policy)
-        none = np.empty((0, len(self.spec.space)))
-        self.race = Race(model, none if default is None else self.spec.as_run(default[None]))
-        self._confirmer = Confirmer(model, self.policy, self.race)
-        self._unreached = None
-
-    def _provisional_results(self) -> Results | None:
-        model, held = self.model, self.provisional
-        if not held or not (held := held[model.jobs.find(held.ids)[1] < State.SUCCEEDED]):
-            return None
-        params, cases = model.jobs.settings(held.ids)
-        values, losses = result_values(held, model.goal, params, cases), model.appraise(held)[0]
-        costs = reference_seconds(held, self.spec)
-        results = Results(held.ids, params, losses, values, cases, costs, held.hosts)
-        return results[losses < np.inf]
-
-    def _teach(self, results: Results, failed: Bools, own_losses: Floats) -> None:
-        policy, confirming = self.policy, self.race.learn(results, failed, own_losses)
-        if not policy.confirms or not confirming.any():
-            policy.learn(results)
-        else:
-            policy.learn_confirmations(results[confirming], self.race)
-            if not confirming.all():
-                policy.learn(results[~confirming])
-        policy.review(self.race)
-
-    def _new_jobs(self, params: Floats, cases: Ints) -> Jobs:
-        model = self.model
-        ids = model.jobs.next_id + np.arange(len(params))
+    def _sized(self, jobs: Jobs, *, urgent: bool = False) -> Jobs:
+        model, ids, params, cases = self.model, jobs.ids, jobs.params, jobs.cases
         placed = np.where(model.fits(params)[:, None], params, self.spec.space.high)
         expected, upper = model.best_sizer.lengths(placed, cases)
         bounds, deadlines = model.best_sizer.limits(upper)
@@ -284,7 +182,9 @@ class StudyEngine(Stateful):
             bounds = np.where(seconds > 0, seconds * self.spec.reference_speed, bounds)
         sizes = expected, upper, bounds, deadlines
         quorums = np.full(len(ids), self.spec.quorum)
-        return Jobs(ids, params, self._seeds(ids), cases, *sizes, quorums, np.zeros(len(ids), bool))
+        return Jobs(
+            ids, params, self._seeds(ids), cases, *sizes, quorums, np.full(len(ids), urgent)
+        )
 
     def _seeds(self, ids: Ints) -> Ints:
         # The modulus is prime, so no two jobs get the same seed.

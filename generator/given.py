@@ -51,8 +51,9 @@ def sample_cases(spec: Spec) -> Ints:
 
 
 def stated_defaults(space: Space) -> Floats:
-    """NaN for a parameter that has no default."""
-    return np.array([np.nan if p.default is None else p.default for p in space])
+    """NaN for a parameter that has no default, unless it is a fidelity, which is then full."""
+    is_stated = space.is_fidelity | [parameter.default is not None for parameter in space]
+    return np.where(is_stated, space.resting, np.nan)
 
 
 def default_settings(goal: Goal) -> Settings:

@@ -289,7 +289,7 @@ class Study:
             >>> study.predict([2.5, 9]).mean.round().tolist()
             [[20.0], [4.0]]
         """
-        self._engine.follow_forecasts()
+        self._engine.objective.follow_forecasts()
         return self._engine.model.predict(parameter_matrix(params, self.spec))
 
     def importance(self) -> dict[str, float]:
@@ -309,7 +309,7 @@ class Study:
             >>> {name: round(share, 1) for name, share in study.importance().items()}
             {'x': 0.9, 'y': 0.1}
         """
-        self._engine.follow_forecasts()
+        self._engine.objective.follow_forecasts()
         return importance(self._engine.model.surrogate)
 
     def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
@@ -333,7 +333,7 @@ class Study:
         return self._engine.model.lengths(parameter_matrix(params, self.spec))
 
     def best(self) -> Best:
-        """Recommends a setting.
+        """Recommends a setting. With several goals, it is the knee of the front.
 
         Returns:
             The setting, and the goal that can be expected there.
@@ -342,6 +342,28 @@ class Study:
             NoBestError: There is no result yet, or none that keeps the constraints.
         """
         return self._engine.best()
+
+    def front(self) -> list[Best]:
+        """Lists the settings that no other beats on every goal.
+
+        Returns:
+            At most 1,000 settings, from the best in the first goal to the worst. With one goal,
+                there is only the best setting.
+
+        Raises:
+            NoBestError: There is no result yet, or none that keeps the constraints.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> lines = "@parameter x real [0 9]\\n@metric a\\n@metric b\\n@goal a\\n@goal b"
+            >>> study = Study(parse_spec(lines))
+            >>> study.observe([1, 2, 3, 4], [[1, 9], [2, 2], [3, 3], [9, 1]])
+            >>> [point.goals for point in study.front()]
+            [(1.0, 9.0), (2.0, 2.0), (9.0, 1.0)]
+            >>> study.best().params
+            {'x': 2.0}
+        """
+        return self._engine.front()
 
     def _report(self, ids: ArrayLike, state: State, **known: ArrayLike | None) -> None:
         engine = self._engine
@@ -361,7 +383,7 @@ class Study:
         return rearranged(named_matrix(metrics, rows, (*reported,), "metrics"), reported, names)
 
     def _check_measured(self, **given: ArrayLike | None) -> None:
-        formulas = (self.spec.goal, *self.spec.constraints, *self.spec.derived.values())
+        formulas = (*self.spec.goal_formulas, *self.spec.constraints, *self.spec.derived.values())
         for name in {r.name for formula in formulas for r in formula.references} & given.keys():
             if given[name] is None and name not in self.spec.metric_names:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")

@@ -49,6 +49,11 @@ def check_names(spec: Spec) -> None:
             or first.statistic not in (None, "exp")
         ):
             raise SpecError("cover takes the name of one metric", spec.goal.place)
+    for index, goal in enumerate(spec.goal_formulas):
+        for earlier_goal in spec.goal_formulas[:index]:
+            if goal.text.split() == earlier_goal.text.split():
+                reason = f"this goal was already given on line {earlier_goal.place.line}"
+                raise SpecError(reason, goal.place)
     for failure in spec.failures:
         _refuse_forecasts(spec, failure, "@fail")
         for reference in failure.references:

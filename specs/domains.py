@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Literal
@@ -36,6 +37,19 @@ def parse_values(cursor: Cursor, parameter: Parameter) -> Parameter:
     while _take_value(cursor, parameter.name, texts):
         pass
     return _with_values(parameter, texts)
+
+
+def check_fidelity(
+    space: Space, conditional: Collection[str], covers: bool, places: Mapping[str, Place]
+) -> None:
+    for name in (parameter.name for parameter in space if parameter.full is not None):
+        if name in conditional:
+            raise SpecError("a fidelity cannot have an 'if'", places[name])
+        if covers:
+            reason = f"cover maps the metric along {name} too, so leave out 'fidelity'"
+            raise SpecError(reason, places[name])
+        if space.is_fidelity.all():
+            raise SpecError("every parameter is a fidelity, so none is left to seek", places[name])
 
 
 def _take_value(cursor: Cursor, name: str, texts: dict[str, tuple[Place, str]]) -> bool:
@@ -74,7 +88,7 @@ def _range(cursor: Cursor, name: str, kind: Literal["real", "integer"]) -> Param
     widest = _MAX_INTEGER if integer else _MAX_REAL
     limits, step = None, None
     texts: dict[str, tuple[Place, str]] = {}
-    unused = ["log", "expand", "step"]
+    unused, full = ["log", "expand", "step", "fidelity"], None
     while not cursor.at_end and not cursor.peek(r"if\b"):
         if _take_value(cursor, name, texts):
             continue
@@ -83,12 +97,16 @@ def _range(cursor: Cursor, name: str, kind: Literal["real", "integer"]) -> Param
         unused.remove(keyword)
         if keyword == "step":
             step_place, step = cursor.place, cursor.number("the size of a step")
+        elif keyword == "fidelity":
+            full = cursor.keyword("low") or "high"
         elif keyword == "expand" and cursor.peek(r"\["):
             limits_place = cursor.place
             limits = _bounds(cursor, "limits, such as [0 inf]", unlimited=widest)
     log = "log" not in unused
     _check_bounds(low, high, place, integer=integer, log=log)
     if "expand" not in unused:
+        if full:
+            raise SpecError("a fidelity's range cannot expand, since its end is the truth", place)
         if log and (not limits or limits[0] == 0):
             limits = (1.0 if integer else 1 / _MAX_REAL, limits[1] if limits else widest)
         limits = limits or (-widest, widest)
@@ -98,7 +116,10 @@ def _range(cursor: Cursor, name: str, kind: Literal["real", "integer"]) -> Param
         if low < limits[0] or high > limits[1]:
             raise SpecError(f"the limits must hold the range, [{low:g} {high:g}]", limits_place)
     parameter = Parameter(name, kind, low, high, log, limits=limits)
-    return _with_values(parameter if step is None else _on_grid(parameter, step, step_place), texts)
+    parameter = parameter if step is None else _on_grid(parameter, step, step_place)
+    if full:
+        parameter = replace(parameter, full=parameter.low if full == "low" else parameter.high)
+    return _with_values(parameter, texts)
 
 
 def _on_grid(parameter: Parameter, step: float, place: Place) -> Parameter:

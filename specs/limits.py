@@ -21,6 +21,7 @@ CELLS = 50_000_000
 NAME_CHARACTERS = 1_000  # of a value in JSON, with the names of the objects around it
 
 DIRECTIVES = 1_000  # of each kind
+GOALS = 4
 FORMULAS = 10_000
 CHOICES = 10_000
 NESTING = 50

@@ -19,7 +19,7 @@ from specs.command import parse_command
 from specs.conditional import with_guards
 from specs.conditions import Condition, conjuncts, parse_condition
 from specs.cursor import NAME, Cursor
-from specs.domains import VALUE_KEYWORDS, parse_domain, parse_values
+from specs.domains import VALUE_KEYWORDS, check_fidelity, parse_domain, parse_values
 from specs.errors import InputError, Place, SpecError, suggest
 from specs.expression import Expression, Names, parse_expression
 from specs.files import read_bytes, read_text
@@ -28,7 +28,17 @@ from specs.markers import job_file_name, parse_marker
 from specs.model import parse_formulas
 from specs.rounding import check_formats, rounding_fields
 from specs.space import Parameter, Space
-from specs.spec import MEASURED, Forecast, Formula, Input, Length, Metric, Spec, Tolerance
+from specs.spec import (
+    MEASURED,
+    Criterion,
+    Forecast,
+    Formula,
+    Input,
+    Length,
+    Metric,
+    Spec,
+    Tolerance,
+)
 from specs.template import parse_template
 
 _MAX_HEIGHT = 30
@@ -37,6 +47,7 @@ _MAX_EXIT_STATUS = 255
 _REPEATABLE = (
     "parameter",
     "metric",
+    "goal",
     "let",
     "constraint",
     "fail",
@@ -53,6 +64,7 @@ _INSTEAD = {
     "start": "write the value after its parameter, as in: default 0.5",
     "default": "write the value after its parameter, as in: default 0.5",
     "forbid": "write: @constraint not (a == x and b == y)",
+    "fidelity": "write it after its parameter's range, as in: [10 1000] fidelity",
     "timeout": "did you mean '@time_limit'?",
 }
 
@@ -171,6 +183,7 @@ class _Reader:
         self._parameters: dict[str, Parameter] = {}
         self._conditions: dict[str, Condition] = {}
         self._metrics: list[Metric] = []
+        self._goals: list[Criterion] = []
         self._lets: dict[str, Expression] = {}
         self._penalties: dict[str, Expression] = {}
         self._constraints: list[Condition] = []
@@ -235,15 +248,18 @@ class _Reader:
                 raise SpecError(f"{name} needs a type and a range, such as: real [0 1]", place)
         if not self._parameters:
             raise SpecError("there is no @parameter, such as: @parameter x real [0 1]", end)
-        if "goal" not in self._settings:
+        if not self._goals:
             raise SpecError("there is no @goal, such as: @goal minimize mean(error)", end)
+        space = Space(list(self._parameters.values()))
+        check_fidelity(space, self._conditions, self._settings["cover"], self.parameter_places)
         self._settings.setdefault("application", path.stem if path else "study")
         return Spec(
             text=text,
             path=path,
-            space=Space(list(self._parameters.values())),
+            space=space,
             conditions=self._conditions,
             metrics=tuple(self._metrics),
+            goals=tuple(self._goals),
             lets=self._lets,
             penalties=self._penalties,
             constraints=tuple(self._constraints),
@@ -362,13 +378,19 @@ class _Reader:
         self._metrics.append(Metric(name, integer, marker, tolerance, unit))
 
     def _goal(self, cursor: Cursor) -> None:
+        place = cursor.place
+        if len(self._goals) == limits.GOALS:
+            reason = f"the limit is {limits.GOALS} goals; add some up, or make one a @constraint"
+            raise SpecError(reason, place)
         directions = ("minimize", "maximize", "minimise", "maximise")
         if cursor.peek(rf"{NAME}\s+[\w.]"):
             direction: str | None = cursor.expect_keyword(*directions, "cover")
         else:
             direction = cursor.keyword(*directions)
-        self._set(maximize=direction in directions[1::2], cover=direction == "cover")
-        self._set(goal=self._formula(cursor))
+        if self._goals and (direction == "cover" or self._settings["cover"]):
+            raise SpecError("a goal to cover must be the only goal", place)
+        self._set(cover=direction == "cover")
+        self._goals.append(Criterion(self._formula(cursor), direction in directions[1::2]))
 
     def _constraint(self, cursor: Cursor) -> None:
         # Apart, since a part on parameters binds every job, and one on metrics only the best.

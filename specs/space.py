@@ -47,6 +47,7 @@ class Parameter:
     default: float | None = None
     step: float | None = None  # `high` and `limits` lie on its grid, which starts at `low`
     flag: str | None = None  # the text that it gives when it is on
+    full: float | None = None  # of a fidelity: the bound that gives the true result
 
     @property
     def decimals(self) -> int:
@@ -153,6 +154,8 @@ class Space:
         self.names = tuple(parameter.name for parameter in parameters)
         self.low = np.array([parameter.low for parameter in parameters], dtype=np.float64)
         self.high = np.array([parameter.high for parameter in parameters], dtype=np.float64)
+        self.is_fidelity = np.array([parameter.full is not None for parameter in parameters])
+        self.full = np.array([p.full for p in parameters if p.full is not None])
         self._log = np.array([parameter.log for parameter in parameters])
         # The distance between two values; 0 for a real without a step.
         self.steps = np.array([p.step or float(p.kind != "real") for p in parameters])
@@ -208,6 +211,10 @@ class Space:
                 self.high[index] / self.steps[index]
             )
         return inside
+
+    def is_full(self, params: Floats) -> Bools:
+        """Whether each row has every fidelity at the bound that gives the true result."""
+        return np.asarray((params[:, self.is_fidelity] == self.full).all(axis=1))
 
     def to_grid(self, params: Floats) -> Floats:
         """How many steps each value lies above the lower bound, where it is on a grid."""
@@ -273,8 +280,9 @@ class Space:
 
     @property
     def resting(self) -> Floats:
-        """Each parameter's default. For one without, the middle of its range, or off for a flag."""
+        """Each parameter's default. Without one: the middle of its range, off, or full fidelity."""
         middles = self.from_unit(np.array([0.0 if p.flag else 0.5 for p in self]))
+        middles[self.is_fidelity] = self.full
         pairs = zip(self, middles, strict=True)
         return np.array([middle if p.default is None else p.default for p, middle in pairs])
 

@@ -43,6 +43,14 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Criterion:
+    """One `@goal` line."""
+
+    formula: Expression
+    maximize: bool = False
+
+
+@dataclass(frozen=True)
 class Length:
     expression: Expression
     in_seconds: bool
@@ -114,8 +122,7 @@ class Spec:
     path: Path | None
     application: str
     space: Space
-    goal: Expression
-    maximize: bool = False
+    goals: tuple[Criterion, ...]
     cover: bool = False  # map the goal's one metric, instead of seeking its optimum
     metrics: tuple[Metric, ...] = ()
     lets: Mapping[str, Expression] = field(default_factory=dict)
@@ -153,6 +160,23 @@ class Spec:
         """What the spec's paths are relative to."""
         return self.path.parent if self.path else Path()
 
+    @property
+    def goal(self) -> Expression:
+        """The first goal, which mostly is the only one."""
+        return self.goals[0].formula
+
+    @property
+    def maximize(self) -> bool:
+        return self.goals[0].maximize
+
+    @property
+    def goal_formulas(self) -> list[Expression]:
+        return [criterion.formula for criterion in self.goals]
+
+    @property
+    def has_front(self) -> bool:
+        return len(self.goals) > 1
+
     @cached_property
     def metric_names(self) -> tuple[str, ...]:
         return tuple(metric.name for metric in self.metrics)
@@ -170,7 +194,7 @@ class Spec:
     def result_formulas(self) -> list[Expression | Condition]:
         """The formulas that may use metrics and their statistics."""
         lengths = [self.predict.expression] if self.predict else []
-        return [self.goal, *lengths, *self.constraints, *self.failures]
+        return [*self.goal_formulas, *lengths, *self.constraints, *self.failures]
 
     @cached_property
     def derived(self) -> dict[str, Expression]:
@@ -186,7 +210,8 @@ class Spec:
         for name, formula in self.derived.items():
             if any(reference.name in reached for reference in formula.references):
                 reached.add(name)
-        return any(r.name in reached for f in (self.goal, *self.constraints) for r in f.references)
+        formulas = (*self.goal_formulas, *self.constraints)
+        return any(r.name in reached for formula in formulas for r in formula.references)
 
     def declares(self, name: str) -> bool:
         """Whether the spec or its table of cases gives this name a meaning."""

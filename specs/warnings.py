@@ -92,7 +92,7 @@ def _formats(spec: Spec) -> Iterator[str]:
 
 def _absences(spec: Spec, files: InputFiles) -> Iterator[str]:
     resting = spec.space.describe(spec.space.resting)
-    formulas = [spec.goal, *spec.derived.values(), *spec.penalties.values()]
+    formulas = [*spec.goal_formulas, *spec.derived.values(), *spec.penalties.values()]
     uses = [(reference.name, "a formula") for f in formulas for reference in f.references]
     uses += [(f.name, f.place.file) for template in files.templates for f in template.fields]
     for name, user in uses:
@@ -115,7 +115,7 @@ def _penalties(spec: Spec) -> Iterator[str]:
     if spec.penalties and not spec.is_penalized:
         names = ", ".join(spec.penalties)
         yield f"neither the goal nor a constraint uses {names}, so its @penalty changes nothing"
-    for formula in (spec.goal, *spec.constraints) if spec.is_penalized else ():
+    for formula in (*spec.goal_formulas, *spec.constraints) if spec.is_penalized else ():
         for name in (lost for r in formula.references for lost in unknown(r.name)):
             yield (
                 f"a job that fails has no {name}, so it counts as a plain failure. "

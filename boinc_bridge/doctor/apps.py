@@ -88,7 +88,7 @@ def _uses_gpu(project: Project, plan_class: str) -> bool:
 def _times_in_goal(spec: Spec) -> set[str]:
     """Which of cpu_time and elapsed it depends on, also through derived metrics."""
     names: set[str] = set()
-    waiting = [spec.goal]
+    waiting = spec.goal_formulas
     while waiting:
         new = {reference.name for reference in waiting.pop().references} - names
         names |= new

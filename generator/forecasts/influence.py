@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from generator.forecasts.bound import Forecasts
+from specs import Spec
 from specs.arrays import Floats
-from specs.expression import Reference
+from specs.expression import Expression, Reference
 from specs.spec import NO_CASE
 
 _SAMPLES = 4000
@@ -28,31 +29,33 @@ def idle_forecasts(forecasts: Forecasts, given_to_jobs: Collection[str] = ()) ->
         name = forecast.name
         if name in constrained or name in used_elsewhere:
             continue
-        if name not in {reference.name for reference in spec.goal.references}:
+        goals = [g for g in spec.goal_formulas if name in {r.name for r in g.references}]
+        if not goals:
             yield f"{name} is in neither the goal nor a constraint, so it cannot affect the ranking"
         elif name not in forecasts.shared:
             if name not in forecasts.live and not np.ptp(
                 lookup(Reference(name, None, forecast.place))
             ):
                 yield f"{name} is the same for all parameters, so it cannot affect the ranking"
-        elif _keeps_order(forecasts, name, params, rng):
+        elif all(_keeps_order(spec, goal, name, params, rng) for goal in goals):
             yield (
                 f"{name} is the same for all jobs and only scales or shifts the goal, so it cannot "
                 f"affect the ranking; weigh one term by it, as in: error + {name}*cpu_time"
             )
 
 
-def _keeps_order(forecasts: Forecasts, name: str, params: Floats, rng: np.random.Generator) -> bool:
+def _keeps_order(
+    spec: Spec, formula: Expression, name: str, params: Floats, rng: np.random.Generator
+) -> bool:
     """Tries metrics of every size, since no result is at hand."""
-    spec = forecasts.spec
-    metrics = {r: 10 ** rng.uniform(-9, 9, len(params)) for r in spec.goal.references}
+    metrics = {r: 10 ** rng.uniform(-9, 9, len(params)) for r in formula.references}
     lookup = spec.lookup(params, np.full(len(params), NO_CASE), metrics.__getitem__)
 
     def goal(value: float) -> Floats:
         def replaced(reference: Reference) -> Floats:
             return np.full(len(params), value) if reference.name == name else lookup(reference)
 
-        return spec.goal.evaluate(replaced, len(params))
+        return formula.evaluate(replaced, len(params))
 
     low, high = goal(3.0), goal(3000.0)
     defined = np.isfinite(low) & np.isfinite(high)

@@ -85,7 +85,7 @@ class Loop:
         # Both may fail, so they are asked before any job is made.
         now, conditions = self._fleet.now(), self._fleet.conditions()
         self._obey(now)
-        self.engine.follow_forecasts()
+        self.engine.objective.follow_forecasts()
         self.schedule.set_clock(now)
         outcomes, losses = self._collect(conditions, now)
         self.trust.take_back_if_due(now, at_once=self.remaining == 0)

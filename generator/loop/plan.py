@@ -11,7 +11,7 @@ class Stop:
     goal: float | None = None
     cpu_hours: float | None = None  # as the hosts report them, over the study's whole life
     time: float | None = None  # on the fleet's clock
-    patience: int | None = None  # results in a row that set no record
+    patience: int | None = None  # results in a row that bring no progress
 
     def __bool__(self) -> bool:
         return any(limit is not None for limit in vars(self).values())

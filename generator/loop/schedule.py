@@ -10,6 +10,7 @@ from generator.loop.sources import (
     Confirmations,
     Defaults,
     JobSource,
+    Promotions,
     Requests,
     Search,
     Sweep,
@@ -32,7 +33,7 @@ class Schedule:
         self._given = self.requests, Defaults(engine, plan, search)
         self._sweep = Sweep(engine, search) if plan.each_case else None
         self._sources: list[JobSource] = [Checks(engine, trust), *self._given]
-        self._sources += Confirmations(engine, plan, search), search
+        self._sources += Confirmations(engine, plan, search), Promotions(engine, search), search
         if self._sweep:
             self._sources.append(self._sweep)
         self._set_up = BrokenSetUp(engine.spec) if plan.give_up else None

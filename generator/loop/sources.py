@@ -1,4 +1,4 @@
-"""Where a loop's jobs come from: checks, given settings, confirmations, the search, the sweep."""
+"""Where a loop's jobs come from: checks, given settings, repeats, the search and the sweep."""
 
 import logging
 import math
@@ -112,7 +112,7 @@ class Search(JobSource):
     @property
     def used_up(self) -> bool:
         """Whether it ended because every setting has run."""
-        return self._ran_dry and self._engine.model.visited.used_up
+        return self._ran_dry and self._engine.objective.used_up
 
     def left(self, room: Room) -> float:
         """How many more jobs the plan's total and its CPU budget allow."""
@@ -129,14 +129,14 @@ class Search(JobSource):
         jobs = engine.search(wanted, room.longest)
         self.made += len(jobs)
         self._ran_dry = len(jobs) < wanted
-        holding_back = engine.proposer.held_back > 0
+        holding_back = engine.objective.held_back > 0
         if holding_back and not self._holding_back:
             _log.warning(
                 "jobs over %.3g flops time out, so the search is kept from some regions",
                 room.longest,
             )
         self._holding_back = holding_back
-        self.held_back += engine.proposer.held_back
+        self.held_back += engine.objective.held_back
         return NewJobs(jobs)
 
     def resume(self, store: StudyWriter, fleet: str) -> None:
@@ -161,7 +161,7 @@ class Confirmations(JobSource):
 
     @property
     def awaited(self) -> Collection[int]:
-        return self._engine.race.out.tolist() if self._search.to_make != 0 else ()
+        return self._engine.objective.confirming.tolist() if self._search.to_make != 0 else ()
 
     def take(self, room: Room) -> NewJobs | None:
         most, left = self._search.within_budget(room), self._search.left(room)
@@ -174,6 +174,21 @@ class Confirmations(JobSource):
         if not (jobs := self._engine.confirm(most, room.longest, left, self._goal)):
             return None
         self._spare_units = max(self._spare_units - math.ceil(len(jobs) / per_unit), 0)
+        self._search.made += len(jobs)
+        return NewJobs(jobs)
+
+
+class Promotions(JobSource):
+    """Settings that have run at one fidelity, at another. The search pays for these jobs."""
+
+    purpose = Purpose.PROMOTE
+
+    def __init__(self, engine: StudyEngine, search: Search) -> None:
+        self._engine, self._search = engine, search
+
+    def take(self, room: Room) -> NewJobs | None:
+        if not (jobs := self._engine.promote(self._search.within_budget(room), room.longest)):
+            return None
         self._search.made += len(jobs)
         return NewJobs(jobs)
 
@@ -328,7 +343,7 @@ class Sweep(_Listed):
             self._queue.add(self._begin(self._engine.spec.as_run(best[None])))
         if not (settings := self._queue.take(room.wanted)):
             return None
-        self._engine.race.enter(jobs := self._make(settings))
+        self._engine.objective.adopt_sweep(jobs := self._make(settings))
         return NewJobs(jobs)
 
     def settle(self, outcomes: Outcomes, ignored: Bools) -> None:

@@ -11,7 +11,7 @@ from generator.batches import Outcomes, State
 from generator.engine import StudyEngine
 from generator.loop.plan import Stop
 from generator.store.writer import StudyWriter
-from specs import Spec
+from specs import InputError, Spec
 
 # If 9 settings in 10 fail, fewer than 1 study in 100 begins with so many failures in a row.
 _FAILURES_TO_GIVE_UP = 48
@@ -23,6 +23,8 @@ class Stopper:
     """Says when a `Stop` is met."""
 
     def __init__(self, stop: Stop, engine: StudyEngine) -> None:
+        if stop.goal is not None and engine.spec.has_front:
+            raise InputError("no one value ends a search for several goals; use --patience")
         self._stop, self._engine = stop, engine
         self._cpu_hours, self._jobs = 0.0, 0
         self.stopped_because: str | None = None
@@ -60,9 +62,9 @@ class Stopper:
             return "the time is up"
         if stop.cpu_hours is not None and self._cpu_hours >= stop.cpu_hours:
             return f"{stop.cpu_hours:g} CPU hours are spent"
-        if stop.patience is not None and engine.model.record.age >= stop.patience:
+        if stop.patience is not None and engine.objective.idle >= stop.patience:
             return f"{stop.patience:,} results in a row brought no progress"
-        if stop.goal is not None and engine.has_reached(stop.goal):
+        if stop.goal is not None and engine.objective.has_reached(stop.goal):
             return f"the goal has reached {stop.goal:g}"
         return None
 

@@ -70,7 +70,7 @@ class SummaryWriter:
             self._supply.assessment,
             self._copies,
             forecasts,
-            int(self._engine.proposer.held_back),
+            int(self._engine.objective.held_back),
             self._schedule.stopped_because,
             model.forecasts.load(),
         )

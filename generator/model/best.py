@@ -6,8 +6,10 @@ from typing import TypeVar
 import numpy as np
 
 from generator.model.evidence import ENOUGH, FAILED, Evidence
+from generator.model.front.estimates import Estimates
 from generator.model.goal import INFEASIBLE, Goal
 from generator.model.measurement import Interval, Measurement
+from generator.model.model import Model
 from generator.model.ranking import Ranking
 from kotree import Summary
 from specs import KotreeError
@@ -51,6 +53,7 @@ class Best:
         failure_rate: The share of jobs that fail there.
         confirmed: Whether the figures come from running this very setting again, after it was
             picked, or from a program whose repeats agree. If not, luck may flatter them.
+        goals: The value of each `@goal` line, in the spec's order. `goal` is the first.
 
     Examples:
         >>> from generator import Study
@@ -77,11 +80,18 @@ class Best:
     is_measured: bool = False  # at this very setting, and not estimated from others near it
     cases: int = 0  # that gave the measurement a value
     failed_cases: int = 0  # that never did
+    goals: tuple[float, ...] = ()
+    goal_intervals: tuple[Interval | None, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.goals:
+            object.__setattr__(self, "goals", (self.goal,))
+            object.__setattr__(self, "goal_intervals", (self.interval,))
 
     @property
     def is_exact(self) -> bool:
         """Whether its repeats agreed, so that the goal is known without error."""
-        return self.confirmed and self.interval == (self.goal, self.goal)
+        return self.confirmed and self.goal_intervals == tuple((g, g) for g in self.goals)
 
 
 def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking, most: int = 1) -> list[Best]:
@@ -156,6 +166,36 @@ def measured_best(
     gain, margin = measured.lead_over(default) or (np.nan, np.nan)
     ends = (gain - margin, gain + margin) if np.isfinite(margin) else None
     return replace(best, gain=gain, gain_interval=ends) if np.isfinite(gain) else best
+
+
+def point_of_front(model: Model, found: Estimates, row: int, is_noise_known: bool) -> Best:
+    """Until repeats have shown whether there is noise, its figures have no intervals."""
+    goal = model.goal
+    goals, means = (goal.signs * found.losses[row]).tolist(), found.means[row].tolist()
+
+    def intervals(values: list[float], errors: Floats) -> list[Interval | None]:
+        pairs = zip(values, (_Z_95 * errors).tolist(), strict=True)
+        return [(v - margin, v + margin) if is_noise_known else None for v, margin in pairs]
+
+    of_goals, of_means = intervals(goals, found.doubts[row]), intervals(means, found.errors[row])
+    if goal.needs_cells:
+        of_goals = [None] * len(goals)
+    return Best(
+        goal.spec.space.describe(found.params[row]),
+        goals[0],
+        of_goals[0],
+        int(found.counts[row]),
+        *(None, None),
+        metrics=_by_name(goal, means),
+        failure_rate=float(found.failures[row] / found.runs[row]),
+        confirmed=all(ends and ends[0] == ends[1] for ends in of_goals),
+        metric_intervals=_by_name(
+            goal, [ends if c in goal.scored_columns else None for c, ends in enumerate(of_means)]
+        ),
+        is_measured=True,
+        goals=tuple(goals),
+        goal_intervals=tuple(of_goals),
+    )
 
 
 def _by_name(goal: Goal, values: list[_Figure]) -> dict[str, _Figure]:

@@ -175,6 +175,8 @@ class Evidence(Stateful):
         space, average = self._spec.space, hardness.remove(values)
         losses = self._goal.of_results(params, cases, values, average)
         losses[(values[:, FAILED] > 0) | ~space.contains(params)] = np.inf
+        if len(space.full):
+            losses[~space.is_full(params)] = np.inf
         self.tree.learn(space.to_unit(params), average, losses)
         self.record.learn(params, average[:, :FAILED], losses)
         return losses

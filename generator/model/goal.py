@@ -33,7 +33,7 @@ def uses_spread(formula: Expression | Condition) -> bool:
 
 class Goal:
     """`columns` names the tree's metrics: those declared, the measured ones in use, then the
-    formulas in `mean()`.
+    formulas in `mean()`. Of several goals, a single loss is the first one's.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -43,6 +43,7 @@ class Goal:
         measured = [name for name in MEASURED if name in used and name not in spec.metric_names]
         self.columns = tuple(dict.fromkeys([*spec.metric_names, *measured, *spec.derived]))
         self.sign = -1.0 if spec.maximize else 1.0
+        self.signs = np.array([-1.0 if goal.maximize else 1.0 for goal in spec.goals])
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
@@ -51,7 +52,9 @@ class Goal:
         # From here up, a cell's best result rules it out. One that broke a constraint on a
         # forecast may keep it by now.
         self.hopeless = np.inf if any(map(spec.uses_forecasts, spec.constraints)) else INFEASIBLE
-        scored = spec.goal.references + [r for c in self._cell_constraints for r in c.references]
+        self.references = [r for formula in spec.goal_formulas for r in formula.references]
+        limited = [r for c in self._cell_constraints for r in c.references]
+        scored = self.references + limited
         self.uses_parameters = not all(spec.is_metric(reference.name) for reference in scored)
         # Spreads and extremes belong to a hypercube, and one result cannot stand in for them.
         self.spread_columns = self._columns_of(
@@ -59,7 +62,7 @@ class Goal:
         )
         self.needs_cells = bool(self.spread_columns)
         self.goal_columns = self._columns_of(spec.goal.references)
-        self.limited_columns = self._columns_of(scored[len(spec.goal.references) :])
+        self.limited_columns = self._columns_of(limited)
         self.main_column = min(self.goal_columns, default=0)
         self.scored_columns = self._columns_of(scored)
         self.is_timed = any(self.columns[column] in MEASURED for column in self.scored_columns)
@@ -138,6 +141,12 @@ class Goal:
         """Each cell's loss, whether or not it keeps the constraints."""
         lookup = self.cell_lookup(params, summary)
         return _constrained(self._signed(lookup, len(params)), [], lookup)
+
+    def of_each_goal(self, params: Floats, summary: Summary) -> Floats:
+        """As `unconstrained`, with a column for each of the spec's goals."""
+        lookup = self.cell_lookup(params, summary)
+        goals = [f.evaluate(lookup, len(params), with_log_of_zero) for f in self.spec.goal_formulas]
+        return _constrained(self.signs * np.column_stack(goals), [], lookup)
 
     def violation(self, params: Floats, summary: Summary, errors: float = 0) -> Floats:
         """Zero where a cell keeps the constraints, with any one statistic off by so many errors."""

@@ -81,7 +81,7 @@ class Sizer(Stateful, ABC):
 
 
 class Model(Stateful):
-    """The engine alone writes to it. Policies, the loop, the store and trust read it.
+    """The objective alone writes to it. Policies, the loop, the store and trust read it.
 
     `forget` makes its parts anew, so whatever outlives a replay holds the model and not a part.
     """
@@ -115,6 +115,13 @@ class Model(Stateful):
         self.recent = RecentRuns(len(self.spec.space), len(self.goal.columns))
         self.reservoir = Reservoir(self.spec.space, len(self.goal.columns))
         self._surrogate = Surrogate(self.goal, self.reservoir.sample())
+
+    def part(self, forecasts: Forecasts, share: float) -> "Model":
+        """An empty model of another spec, on the same clock, with a share of the memory."""
+        memory = int(share * self._max_bytes)
+        part = Model(forecasts, self.seed, self._new_sizer, memory, optimistic=self._optimistic)
+        part.clock = self.clock
+        return part
 
     @property
     def record(self) -> Record:
@@ -166,17 +173,6 @@ class Model(Stateful):
     def screen(self, outcomes: Screened, *, accepted: bool = False) -> Screened:
         """The outcomes that are news, each in the state that it deserves. Nothing is learned."""
         return screen(outcomes, self.jobs, self.goal, self.revisions, accepted=accepted)
-
-    def appraise(self, outcomes: Outcomes) -> tuple[Floats, Bools]:
-        """The loss that each would have, and whether it is a wild outlier. Nothing is learned."""
-        params, cases = self.jobs.settings(outcomes.ids)
-        losses, wild = np.full(len(params), np.inf), np.zeros(len(params), dtype=bool)
-        if (usable := (outcomes.states == State.SUCCEEDED) & self.fits(params)).any():
-            values = result_values(outcomes, self.goal, params, cases)[usable]
-            losses[usable], wild[usable] = self.evidence.appraise(
-                params[usable], cases[usable], values
-            )
-        return losses, wild
 
     def note_times(self, outcomes: Outcomes) -> None:
         """Takes the times of results as they arrive, since a study's first mostly wait for checks.

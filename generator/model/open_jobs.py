@@ -1,5 +1,7 @@
 """The jobs for which a result could still come."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from generator.batches import Jobs, State
@@ -28,6 +30,10 @@ class OpenJobs(Stateful):
         self.next_id = 0
         self.open = 0  # how many have no outcome yet
         self._horizon = 0  # below this id, only open jobs are remembered
+
+    def numbered(self, params: Floats, cases: Ints) -> Jobs:
+        """Jobs with the next ids, and no seeds or sizes yet. `add` takes them on."""
+        return replace(Jobs.candidates(params, cases), ids=self.next_id + np.arange(len(params)))
 
     def add(self, jobs: Jobs) -> None:
         ids = jobs.ids

@@ -43,7 +43,7 @@ _OUTCOME_FIELDS = {
     "stops": "stops",
 }
 _IS_URGENT = schema.jobs.c.original.is_not(None) | schema.jobs.c.purpose.in_(
-    [Purpose.TRY.value, Purpose.CONFIRM.value]
+    [Purpose.TRY.value, Purpose.CONFIRM.value, Purpose.PROMOTE.value]
 )
 JOB_COLUMNS = [*(schema.jobs.c[name] for name in _JOB_FIELDS), _IS_URGENT]
 OUTCOME_COLUMNS = [schema.outcomes.c[name] for name in _OUTCOME_FIELDS]

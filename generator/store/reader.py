@@ -181,7 +181,7 @@ class StudyReader:
         earlier = engine.policy
         engine.forget()
         withdrawn = self._replay(engine, 0)
-        engine.policy.take_over(earlier, withdrawn)
+        engine.objective.take_over(earlier, withdrawn)
 
     def saved_summary(self) -> StudySummary | None:
         """The loop's last, if it still holds."""
@@ -349,11 +349,13 @@ class StudyReader:
     def _adopt(self, engine: "StudyEngine", *conditions: sa.ColumnElement[bool]) -> None:
         known = engine.model.jobs
         while len(batch := self.jobs(jobs.c.id >= known.next_id, *conditions, limit=_REPLAY_BATCH)):
-            engine.adopt(batch)
+            engine.objective.adopt(batch)
             theirs = jobs.c.id.between(int(batch.ids[0]), int(batch.ids[-1]))
-            engine.race.adopt(self.jobs(theirs, jobs.c.purpose == Purpose.CONFIRM))
+            engine.objective.adopt_confirmations(
+                self.jobs(theirs, jobs.c.purpose == Purpose.CONFIRM)
+            )
             if self.spec.cases:
-                engine.race.enter(self.jobs(theirs, jobs.c.purpose == Purpose.EACH_CASE))
+                engine.objective.adopt_sweep(self.jobs(theirs, jobs.c.purpose == Purpose.EACH_CASE))
 
     def _outcomes_from(self, number: int) -> list[Any]:
         query = (

@@ -13,7 +13,7 @@ from generator.store.schema import snapshots
 if TYPE_CHECKING:
     from generator.engine import StudyEngine
 
-FORMAT = 11
+FORMAT = 12
 _PART_BYTES = 8 * 2**20
 _log = logging.getLogger(__name__)
 

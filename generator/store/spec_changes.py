@@ -176,7 +176,11 @@ def _differs(parameter: Parameter, value: float, text: str, field: Field) -> boo
 
 def _described(spec: Spec) -> dict[str, str]:
     """Each thing that a spec says, by a name that an edit keeps."""
-    direction = "cover" if spec.cover else "maximize" if spec.maximize else "minimize"
+    goals = (
+        f"{'cover' if spec.cover else 'maximize' if goal.maximize else 'minimize'} "
+        + goal.formula.text
+        for goal in spec.goals
+    )
     said = {f"@parameter {parameter.name}": _domain(parameter) for parameter in spec.space}
     for name, condition in spec.conditions.items():
         said[f"@parameter {name}"] += f" if {condition.text}"
@@ -190,7 +194,7 @@ def _described(spec: Spec) -> dict[str, str]:
         following = f" follow {forecast.follow}" if forecast.follow else ""
         said[f"@forecast {forecast.name}"] = forecast.file + following
     optional = {
-        "@goal": f"{direction} {spec.goal.text}",
+        "@goal": "; ".join(goals),
         "@command": " ".join(word.text for word in spec.command),
         "@score": " ".join(word.text for word in spec.score),
         "@success": spec.success != {0} and " ".join(map(str, ["exit", *sorted(spec.success)])),
@@ -213,6 +217,8 @@ def _domain(parameter: Parameter) -> str:
     values = " ".join(parameter.choices) or f"{parameter.low:.12g} {parameter.high:.12g}"
     words = ["flag", f'"{parameter.flag}"'] if parameter.flag else [parameter.kind, f"[{values}]"]
     words += ["log"] * parameter.log + ["expand"] * bool(parameter.limits)
+    if parameter.full is not None:
+        words += ["fidelity", *["low"] * (parameter.full < parameter.high)]
     if parameter.step:
         words += ["step", f"{parameter.step:.12g}"]
     for keyword, value in (("default", parameter.default), ("was", parameter.was)):

@@ -11,6 +11,8 @@ import sqlalchemy as sa
 
 from generator.batches import Outcomes, State
 from generator.model.best import Best, NoBestError
+from generator.model.comparisons import LevelSummary
+from generator.model.front.choosing import overview
 from generator.store.schema import digests
 from specs.arrays import Bools, Floats, Ints
 from specs.space import Value
@@ -140,17 +142,23 @@ class StudySummary:
     pressed_bounds: dict[str, Value]
     open_jobs: int
     constant_metrics: dict[str, float] = field(default_factory=dict)
+    front: list[Best] = field(default_factory=list)  # empty with one goal
+    idle: int = 0  # results in a row that brought no progress
+    levels: list[LevelSummary] = field(default_factory=list)  # empty without a fidelity
 
     @classmethod
     def of(cls, engine: "StudyEngine", progress: Progress) -> Self:
         """Notes the study's estimate in `progress`."""
+        objective, front = engine.objective, []
         try:
-            best, why_no_best = engine.best(), ""
+            front = engine.front() if engine.spec.has_front else []
+            best, why_no_best = overview(front, engine.spec, 1)[0] if front else engine.best(), ""
             progress.note_estimate(best)
         except NoBestError as error:
             best, why_no_best = None, str(error)
-        pressed, constant = engine.pressed_bounds(), engine.constant_metrics()
-        return cls(progress, best, why_no_best, pressed, engine.model.jobs.open, constant)
+        pressed, constant = objective.pressed_bounds(), engine.constant_metrics()
+        found = best, why_no_best, pressed, engine.model.jobs.open, constant
+        return cls(progress, *found, front, objective.idle, objective.levels())
 
     def found_best(self) -> Best:
         if not self.best:
@@ -169,11 +177,13 @@ def load(connection: sa.Connection, study_id: int, fingerprint: str) -> StudySum
     fields = _read(connection, study_id, fingerprint)
     if not fields or _is_from_before_confirming(fields):
         return None
-    if best := fields["best"]:
-        best |= {name: _ends(best[name]) for name in ("interval", "gain_interval")}
-        intervals = {name: _ends(ends) for name, ends in best["metric_intervals"].items()}
-        best = Best(**best | {"metric_intervals": intervals})
-    return StudySummary(**fields | {"progress": _progress(fields), "best": best})
+    parts = {
+        "progress": _progress(fields),
+        "best": fields["best"] and _best(fields["best"]),
+        "front": [_best(point) for point in fields.get("front", ())],
+        "levels": [LevelSummary(**level) for level in fields.get("levels", ())],
+    }
+    return StudySummary(**fields | parts)
 
 
 def load_progress(
@@ -202,6 +212,14 @@ def _progress(fields: dict[str, Any]) -> Progress:
     progress.marks = [Mark(*mark) for mark in progress.marks]
     progress.estimates = [Estimate(*estimate) for estimate in progress.estimates]
     return progress
+
+
+def _best(stored: dict[str, Any]) -> Best:
+    stored |= {name: _ends(stored[name]) for name in ("interval", "gain_interval")}
+    stored["metric_intervals"] = {n: _ends(ends) for n, ends in stored["metric_intervals"].items()}
+    stored["goals"] = tuple(stored.get("goals", ()))
+    stored["goal_intervals"] = tuple(map(_ends, stored.get("goal_intervals", ())))
+    return Best(**stored)
 
 
 def _ends(stored: list[float] | None) -> tuple[float, ...] | None:

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 from generator.batches import Jobs, Outcomes, Purpose, State
 from generator.engine import StudyEngine, check_options
-from generator.policies import DEFAULT_POLICY
+from generator.objectives import check_policy
+from generator.policies import DEFAULT_POLICY, POLICIES
 from generator.store import controls, notes, requests, snapshots, spec_history, summaries, trust
 from generator.store.codec import in_chunks
 from generator.store.database import Database, StoreError
@@ -122,7 +123,9 @@ class StudyWriter(StudyReader):
 
     def count_searched(self, fleet: str) -> int:
         """The fleet's jobs that count toward a plan's total."""
-        searching = jobs.c.purpose.in_([Purpose.SEARCH, Purpose.DEFAULT, Purpose.CONFIRM])
+        searching = jobs.c.purpose.in_(
+            [Purpose.SEARCH, Purpose.DEFAULT, Purpose.CONFIRM, Purpose.PROMOTE]
+        )
         return self.count_jobs(jobs.c.fleet == fleet, searching, ~self.is_forgotten())
 
     def count_since_edit(self, *states: State, most: int | None = None) -> int:
@@ -348,6 +351,7 @@ def _create_or_update(
     else:
         connection.execute(studies.update().where(this_study), values)
     row = connection.execute(studies.select().where(this_study)).one()
+    check_policy(POLICIES[row.policy], spec)
     retrained = spec_history.save_models(connection, row.id, with_forecast_files(spec))
     if old is None or not spec_history.next_job(connection, row.id):
         spec_history.add(connection, row.id, spec, [])

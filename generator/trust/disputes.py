@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from generator.batches import Outcomes, Replicas, State
-from generator.model.model import Model
+from generator.objectives import Objective
 from generator.trust.budget import Budget
 from generator.trust.checks import Check
 from generator.trust.hosts import HostScores, among
@@ -20,8 +20,11 @@ _MOST_WAITING = 10_000
 class Disputes:
     """Most need no check of their own, once a few checks have shown the noise or found the liar."""
 
-    def __init__(self, model: Model, jury: Jury, scores: HostScores, budget: Budget) -> None:
-        self._model, self._jury, self._scores, self._budget = model, jury, scores, budget
+    def __init__(
+        self, objective: Objective, jury: Jury, scores: HostScores, budget: Budget
+    ) -> None:
+        self._objective, self._model = objective, (model := objective.model)
+        self._jury, self._scores, self._budget = jury, scores, budget
         self.copies = Outcomes.of([], State.OPEN, len(model.spec.metrics))  # in order of job
 
     def compare(self, new: Replicas, first_comparable_job: int, *, keep: bool) -> Comparison:
@@ -41,7 +44,7 @@ class Disputes:
     def give_up(self, jobs: Ints) -> Outcomes:
         """Of each job, the worst readable copy, since a false record does the most harm."""
         copies = self._take(np.isin(self.copies.ids, jobs))
-        order = np.lexsort((-self._model.appraise(copies)[0], -copies.states, copies.ids))
+        order = np.lexsort((-self._objective.appraise(copies)[0], -copies.states, copies.ids))
         return copies[order[np.unique(copies.ids[order], return_index=True)[1]]]
 
     def next_to_check(self, most: int, checks: Collection[Check]) -> Outcomes:

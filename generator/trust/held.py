@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from generator.batches import NO_HOST, Outcomes, Replicas, State
-from generator.model.goal import INFEASIBLE
 from generator.model.screening import column_values
 from generator.trust.agreement import Agreement
 from generator.trust.budget import Budget
@@ -67,12 +66,12 @@ class HeldResults:
         ignores: Callable[[Outcomes], Bools],
         requested: Callable[[Ints], Bools],
     ) -> None:
-        self._model, self._scores = engine.model, scores
+        self._model, self._objective, self._scores = engine.model, engine.objective, scores
         self._ignores, self._requested = ignores, requested
         self.budget, self._agreement = Budget(), Agreement(self._model.goal)
         self._jury = Jury(self._model, self._agreement, scores)
         self._waiting = WaitingRoom(engine, scores, self.budget)
-        self._disputes = Disputes(self._model, self._jury, scores, self.budget)
+        self._disputes = Disputes(self._objective, self._jury, scores, self.budget)
         self._checks: dict[int, Check] = {}  # by the held result's job
         self.repeats: dict[int, int] = {}  # the jobs that are out, each with the job it repeats
         self.is_idle = False  # whether the study has nothing left to wait for but its checks
@@ -166,7 +165,10 @@ class HeldResults:
             due += self._begin(Ballots.of_held(copies, Cause.DISPUTE))
         if most > len(due) and len(self._waiting.held):
             held = self._waiting.next_to_check(
-                most - len(due), self._checks.values(), self._to_beat, is_idle=self.is_idle
+                most - len(due),
+                self._checks.values(),
+                self._objective.to_beat(),
+                is_idle=self.is_idle,
             )
             due += self._begin(Ballots.of_held(held, held.causes))
         return np.array(due, dtype=np.int64)
@@ -176,11 +178,6 @@ class HeldResults:
         for job, original in repeats.items():
             if original in self._checks:
                 self._checks[original].job_out = job
-
-    @property
-    def _to_beat(self) -> float:
-        """The loss that a result must beat to become the record. Mapping a metric has none."""
-        return -np.inf if self._model.spec.cover else min(self._model.record.loss, INFEASIBLE)
 
     def _compare(
         self, fresh: Outcomes, copies: Replicas, comparable: int, review: Review, can_confirm: bool
@@ -209,8 +206,8 @@ class HeldResults:
     ) -> tuple[Outcomes, Outcomes]:
         """Gives the new results that are not held, and the earlier ones that no longer are."""
         waiting, checks = self._waiting, self._checks.values()
-        losses = self._model.appraise(winners[~self._ignores(winners)])[0]
-        record = min(self._to_beat, losses.min(initial=np.inf))
+        losses = self._objective.appraise(winners[~self._ignores(winners)])[0]
+        record = self._objective.to_beat(losses)
         passed = single[: 0 if can_confirm else None]
         if len(single) and can_confirm:
             requested = ~among(single.hosts, self._scores.proven)
@@ -227,8 +224,8 @@ class HeldResults:
 
     def _overtaken(self, record: float) -> list[Outcomes]:
         """Lets go of would-be records that a confirmed one has beaten while they were checked."""
-        if self._model.forecasts.live:
-            return []  # their losses date from other values of the forecasts
+        if self._objective.revises_losses:
+            return []  # theirs are out of date
         jobs = [
             job
             for job, check in self._checks.items()
@@ -243,7 +240,7 @@ class HeldResults:
         awaited = among(originals, self._checks)
         heard, originals, winners = answers[awaited], originals[awaited], [answers[:0]]
         review.ballots.append(Ballots(heard, originals, np.zeros_like(originals)))
-        votes = self._votes(heard, self._model.appraise(heard)[0]) if len(heard) else []
+        votes = self._votes(heard, self._objective.appraise(heard)[0]) if len(heard) else []
         for job, vote in zip(originals.tolist(), votes, strict=True):
             check, is_old = self._checks[job], job < first_comparable_job
             check.votes.append(vote)
@@ -280,7 +277,7 @@ class HeldResults:
 
     def _losses(self, ballots: Ballots) -> Floats:
         # The study forgets a check that has ended, but it knows the job that was checked.
-        return self._model.appraise(replace(ballots.outcomes, ids=ballots.originals))[0]
+        return self._objective.appraise(replace(ballots.outcomes, ids=ballots.originals))[0]
 
     def _checks_in(self, ballots: Ballots, losses: Floats) -> dict[int, Check]:
         """A held result's ballots must come before its checks'."""

@@ -39,7 +39,7 @@ class WaitingRoom:
     """
 
     def __init__(self, engine: "StudyEngine", scores: HostScores, budget: Budget) -> None:
-        self._engine, self._model = engine, engine.model
+        self._objective, self._model = engine.objective, engine.model
         self._scores, self._budget = scores, budget
         none = Outcomes.of([], State.OPEN, len(engine.spec.metrics))
         self.held = Held(**vars(none), causes=np.empty(0, np.int64), losses=np.empty(0))
@@ -49,11 +49,11 @@ class WaitingRoom:
 
     def triage(self, outcomes: Outcomes, is_requested: Bools, checks: Collection[Check]) -> Held:
         """Gives each outcome the cause that it may be held for. `release` lets most go again."""
-        losses, wild = self._model.appraise(outcomes)
+        losses, wild = self._objective.appraise(outcomes)
         hosts, scores = outcomes.hosts, self._scores
         params, _ = self._model.jobs.settings(outcomes.ids)
         succeeded = outcomes.states == State.SUCCEEDED
-        is_measured = is_requested | self._is_reported(params)
+        is_measured = is_requested | self._objective.is_reported(params)
         doubtful = (succeeded | (is_measured & (outcomes.states == State.FAILED))) & (hosts >= 0)
         doubtful &= ~among(hosts, scores.ignored)
         suspect = among(hosts, scores.suspects)
@@ -62,7 +62,7 @@ class WaitingRoom:
                 ~doubtful,
                 suspect,
                 self._spot_check(hosts, doubtful & succeeded & ~suspect, checks),
-                wild | (succeeded & self._contradicts_record(params, losses)),
+                wild | (succeeded & self._objective.contradicts(params, losses)),
                 is_measured,
             ],
             [Cause.NONE, Cause.SUSPECT, Cause.SPOT_CHECK, Cause.OUTLIER, Cause.MEASUREMENT],
@@ -76,12 +76,12 @@ class WaitingRoom:
     def release(self, record: float, checks: Collection[Check], dropped: Bools) -> Held:
         """Those that nothing speaks against, and the `dropped` ones."""
         held, scores = self.held, self._scores
-        if self._model.forecasts.live:
-            held.losses[:] = self._model.appraise(held)[0]
+        if self._objective.revises_losses:
+            held.losses[:] = self._objective.appraise(held)[0]
         is_suspect = among(held.hosts, scores.suspects)
         # One that came while its host was under suspicion may be an outlier too.
         if len(cleared := np.flatnonzero((held.causes == Cause.SUSPECT) & ~is_suspect)):
-            wild = self._model.appraise(held[cleared])[1]
+            wild = self._objective.appraise(held[cleared])[1]
             held.causes[cleared] = np.where(wild, Cause.OUTLIER, Cause.RECORD)
         stays = is_suspect | (held.losses < record) | self._needs_own_check() | self._needs_proof()
         stays |= among(held.hosts, self._on_probation(checks))
@@ -140,15 +140,17 @@ class WaitingRoom:
 
     def _needs_proof(self) -> Bools:
         """Those that could bear on the answer, from hosts that have never agreed with another."""
-        held, model = self.held, self._model
+        held, model, objective = self.held, self._model, self._objective
         unproven = ~among(held.hosts, self._scores.proven)
         if not unproven.any():
             return unproven
         matters = np.isin(held.causes, (Cause.OUTLIER, Cause.MEASUREMENT))
-        if not model.spec.cover:
-            matters |= (held.losses <= self._bars()) & (held.losses < INFEASIBLE)
-        if model.spec.cases and not model.spec.cover:
-            matters |= self._leads_on_own_case()
+        bars = self._bars() if objective.bar is None else objective.bar
+        matters |= (held.losses <= bars) & (held.losses < INFEASIBLE)
+        if model.spec.cases:
+            params, cases = model.jobs.settings(held.ids)
+            values = result_values(held, model.goal, params, cases)
+            matters |= objective.leads_on_own_case(params, cases, values)
         return np.asarray(unproven & matters)
 
     def _bars(self) -> Floats:
@@ -166,30 +168,8 @@ class WaitingRoom:
         # Where a first spot check has settled nothing, proof may never come.
         retried = among(held.hosts, [host for host, n in self._spot_checks.items() if n > 1])
         bars[retried] = np.minimum(bars[retried], _last_place(held.losses[order]))
-        is_exact = count and self._engine.policy.takes_leaders_as_exact
+        is_exact = count and self._objective.policy.takes_leaders_as_exact
         return np.asarray(np.maximum(bars, record.bar(count) if is_exact else -np.inf))
-
-    def _leads_on_own_case(self) -> Bools:
-        """Whether each would be the best single result, which is mostly the easiest case's."""
-        held, goal, best = self.held, self._model.goal, self._engine.race.leading[:1]
-        params, cases = self._model.jobs.settings(held.ids)
-        values = result_values(held, goal, params, cases)
-        bar = goal.of_results(best.params, best.cases, best.values, best.values)
-        return np.asarray(goal.of_results(params, cases, values, values) < bar.min(initial=np.inf))
-
-    def _is_reported(self, params: Floats) -> Bools:
-        """Whether runs at these settings go into the figures of `best`."""
-        race, record = self._engine.race, self._model.record
-        others = np.vstack([race.default, record.params[None][: int(record.loss < np.inf)]])
-        return np.asarray(race.has(params) | (params[:, None] == others).all(axis=2).any(axis=1))
-
-    def _contradicts_record(self, params: Floats, losses: Floats) -> Bools:
-        """Repeats of the record that differ from it, while no noise has shown."""
-        model, record = self._model, self._model.record
-        is_exact = self._engine.policy.takes_leaders_as_exact and not model.goal.is_timed
-        if not is_exact or model.spec.cases or model.spec.forecasts or record.loss == np.inf:
-            return np.zeros(len(params), dtype=bool)
-        return np.asarray((params == record.params).all(axis=1) & (losses != record.loss))
 
     def _on_probation(self, checks: Collection[Check]) -> set[int]:
         """The hosts whose first spot check is under way. All their results wait for it.

@@ -154,6 +154,7 @@ def _columns(
             len(lacking) == len(objectives) == 1
             and objectives[0] not in columns.values()
             and in_goal & set(spec.metric_names) == set(lacking)
+            and not spec.has_front
             and (spec.maximize or not tool.maximizes)
         ):
             raise InputError(_no_column(table, tool, columns, *lacking, is_metric=True))
@@ -163,7 +164,7 @@ def _columns(
     for name in [*TIMINGS, *["seed"] * is_export]:
         if column := table.find(own_column(spec, name)):
             columns.setdefault(own_column(spec, name), column)
-    for name in {reference.name for reference in spec.goal.references} & set(MEASURED):
+    for name in {r.name for goal in spec.goal_formulas for r in goal.references} & set(MEASURED):
         is_timed = name == "elapsed" and np.isfinite(_durations(table, tool, columns)).any()
         if name not in columns and not is_timed:
             raise InputError(_no_column(table, tool, columns, name))

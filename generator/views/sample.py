@@ -46,7 +46,7 @@ class Sample:
     @property
     def moving_forecasts(self) -> list[str]:
         """Those in the goal whose values change with time."""
-        used = {reference.name for reference in self.goal.spec.goal.references}
+        used = {reference.name for reference in self.goal.references}
         return [name for name in self.forecasts.live if name in used]
 
 

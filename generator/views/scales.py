@@ -55,8 +55,9 @@ def _sign(spec: Spec, table: Table, name: str, column: str, *, is_given: bool) -
     scores = table.numbers(column, allow_missing=True)
     if np.any(scores > 0) or not np.any(scores < 0) or _words(name)[0] == "neg":
         return 1
-    if spec.goal.text.strip() == name:
-        return 1 if spec.maximize else -1
+    for goal in spec.goals:
+        if goal.formula.text.strip() == name:
+            return 1 if goal.maximize else -1
     if any(map(_LOSS.fullmatch, _words(name))):
         return -1
     if is_given:

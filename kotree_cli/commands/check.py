@@ -101,7 +101,7 @@ def _sample_jobs(study: "StudyEngine") -> tuple["Jobs | None", list[str]]:
         if error.is_proven:
             raise
         return None, [f"{error}. If you know such a setting, give it as the default"]
-    reasons = list(study.proposer.impossible_cases.values())
+    reasons = list(study.objective.impossible_cases.values())
     warnings = [f"{reason}, so that case will be passed over" for reason in reasons[:_MOST_NAMED]]
     if len(reasons) > _MOST_NAMED:
         warnings.append(f"so will {len(reasons) - _MOST_NAMED:,} more cases")

@@ -129,7 +129,7 @@ def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:
         text.print_json({**asdict(status), "best": remarks.document(best, engine.spec)})
     else:
         print(*remarks.lines(best, engine.spec), sep="\n")
-        print(text.pressed_text(engine.pressed_bounds(), engine.spec), end="")
+        print(text.pressed_text(engine.objective.pressed_bounds(), engine.spec), end="")
 
 
 @contextmanager

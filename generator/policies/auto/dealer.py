@@ -20,6 +20,7 @@ from generator.policies.auto.leaning import one_of_each, toward_short_jobs
 from generator.policies.auto.moves import KEEPS_VALUES, MOVES, hop, leading, mix, scales
 from generator.policies.auto.niche import Niche
 from generator.policies.auto.niches import Niches
+from generator.policies.auto.opening import opening
 from generator.policies.auto.recent import RecentPoints
 from generator.policies.auto.shares import Origins, Shares
 from generator.policies.auto.sweep import Sweep
@@ -78,7 +79,7 @@ class Dealer(Stateful):
         if len(rest) and self._as_supposed(self.niches.leader).formed:
             points[rest], origins[rest], moves[rest] = self._by_searches(ids[rest], rng)
         elif len(rest):
-            points[rest] = self._region.opening(ids[rest], rng)
+            points[rest] = opening(self._model, self._discrete, ids[rest], rng)
         if share := unsolved_share(self._model):
             blind = np.flatnonzero(rng.random(len(ids)) < share)
             points[blind], origins[blind] = self._model.ranges.uniform(len(blind), rng), 0

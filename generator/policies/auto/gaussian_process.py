@@ -77,9 +77,32 @@ class Posterior:
     root: Floats  # the inverse of the covariance's Cholesky factor
     coefficients: Floats  # [results, columns]
     scales: Floats  # of each column, as a standard deviation
+    form: int = 0  # of a goal's `Warp`
 
     def mean(self, points: Floats) -> Floats:
         return self.kernel.between(self.kernel.features(points), self.known) @ self.coefficients
+
+
+class Warp(NamedTuple):
+    """The forms that a goal may be fitted in: its rises above the least loss, or logarithms."""
+
+    least: float
+    unit: float
+
+    @classmethod
+    def of(cls, losses: Floats) -> "Warp":
+        rises = losses - losses.min()
+        return cls(float(losses.min()), float(np.median(rises) or rises.max() or 1))
+
+    def forms(self, losses: Floats) -> tuple[Floats, Floats]:
+        """A column for each form, and the logarithm of each one's Jacobian."""
+        rises = np.minimum((losses[:, None] - self.least) / self.unit, 1e30)
+        jacobians = np.append(0, -np.log(rises + _KNEES).sum(0))
+        return np.hstack([rises, np.log1p(rises / _KNEES)]), jacobians
+
+    def losses(self, values: Floats, form: int) -> Floats:
+        rises = _KNEES[form - 1] * np.expm1(np.minimum(values, 100)) if form else values
+        return np.asarray(self.least + self.unit * rises)
 
 
 class Belief:
@@ -124,10 +147,7 @@ class GaussianProcess(Stateful):
 
     def fit_goal(self, points: Floats, losses: Floats, centre: Floats, steps: int) -> Posterior:
         """Fits the losses or a logarithm of them, whichever is likelier, in units of its own."""
-        rises = (losses - losses.min())[:, None]
-        rises = np.minimum(rises / (np.median(rises) or rises.max() or 1), 1e30)
-        forms = np.hstack([rises, np.log1p(rises / _KNEES)])
-        return self._fit(points, forms, np.append(0, -np.log(rises + _KNEES).sum(0)), centre, steps)
+        return self._fit(points, *Warp.of(losses).forms(losses), centre, steps)
 
     def _fit(
         self, points: Floats, targets: Floats, jacobians: Floats | None, centre: Floats, steps: int
@@ -144,10 +164,11 @@ class GaussianProcess(Stateful):
             root = _inverse_root(covariance)
             whitened = root @ targets
             scales = np.sqrt(np.square(whitened).mean(axis=0)) + 1e-100
+            form = [0]
             if jacobians is not None:
                 form = [int(np.argmax(jacobians - count * np.log(scales)))]
                 whitened, scales = whitened[:, form], scales[form]
-            posterior = Posterior(kernel, known, root, root.T @ whitened, scales)
+            posterior = Posterior(kernel, known, root, root.T @ whitened, scales, form[0])
             if step < steps:
                 self._climb(posterior)
         return posterior

@@ -63,6 +63,15 @@ class Niche(Stateful):
         self._frame: Frame | None = None
         self._extent: Frame | None = None
 
+    @classmethod
+    def of(cls, discrete: Discrete, points: Floats, losses: Floats) -> "Niche":
+        """One that only serves moves. It holds the best of these points, and does not drift."""
+        niche = cls(discrete, 0)
+        order = np.argsort(losses)[: niche._capacity]
+        niche.points, niche.losses = points[order], losses[order]
+        niche.trail = niche._centre()
+        return niche
+
     @property
     def least_elite(self) -> int:
         return _ELITE_PER_DIMENSION * (self.dimensions + 1)

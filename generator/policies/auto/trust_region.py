@@ -7,14 +7,14 @@ from generator.model.runs import Runs
 from generator.policies.auto.branches import Branches
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.leaning import anywhere
+from generator.policies.auto.opening import FIRST_STEP
 from generator.policies.auto.view import Sample, View, WideView
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 from specs.spec import NO_CASE
 
-_FIRST_RADIUS, _RADII = 0.3, (1e-10, 1.0)
+_RADII = 1e-10, 1.0
 _GROWTH, _KEPT_ON_SUCCESS = 2.0, 0.7
-_JOBS_PER_DIMENSION_TO_FILL = 40  # the opening's draws reach the faces of the cube by then
 _MOST_SIZE, _MOST_OUT, _MOST_NEWS = 100, 32, 100
 _PENALTY, _RESULTS_FOR_SCALES = 30, 30
 _NO_MARGIN = 1e100  # that of a comparison which has no value
@@ -38,7 +38,7 @@ class TrustRegion(Stateful):
     def __init__(self, model: Model, discrete: Discrete, branches: Branches) -> None:
         self._model, self._spec, self._discrete = model, model.spec, discrete
         self._near, self._wide = View(model, discrete), WideView(model, discrete, branches)
-        self._radius, self._seen, self._cost = _FIRST_RADIUS, 0, 0.0
+        self._radius, self._seen, self._cost = FIRST_STEP, 0, 0.0
 
     def note_costs(self, costs: Floats) -> None:
         if len(costs := costs[costs > 0]):
@@ -57,26 +57,6 @@ class TrustRegion(Stateful):
         """Its own, which falls while no result is a record."""
         share = self.room(jobs_out) * max(1 / (1 + (self._idleness / 4) ** 2), _SHARE_WHEN_STALLED)
         return share if share > _LEAST_SHARE else 0.0
-
-    def opening(self, ids: Ints, rng: np.random.Generator) -> Floats:
-        """The default or the centre, a step each way along each side, and then ever wider draws."""
-        space, size = self._spec.space, len(self._spec.space)
-        start = space.to_unit(space.resting[None])[0]
-        points = self._model.ranges.uniform(len(ids), rng)
-        if self._model.goal.illegality(self._spec.settings(start[None]), np.array([NO_CASE]))[0]:
-            return points
-        reach = (ids[:, None] / (_JOBS_PER_DIMENSION_TO_FILL * size)) ** 0.25
-        # Where a job has failed, the start is no sign of where the good settings are.
-        reach += bool(self._model.evidence.failures)
-        points = start + np.clip(reach, 2 * self._discrete.resolution, 1) * (points - start)
-        # Two jobs on different cases do not show what one step changes.
-        if len(rows := np.flatnonzero(ids <= 2 * size * (not self._spec.cases))):
-            ahead = np.where(start > 0.5, -_FIRST_RADIUS, _FIRST_RADIUS)
-            # Near an end of the range, the second step goes further the same way.
-            behind = np.where(np.abs(start - 0.5) > 0.35, 2 * ahead, -ahead)
-            steps = np.vstack([0 * start, np.diag(ahead), np.diag(behind)])
-            points[rows] = (start + steps[ids[rows]]).clip(0, 1)
-        return np.where(ids[:, None] > 0, self._discrete.redrawn(points, 1, rng), points)
 
     def propose(self, count: int, held: Runs | None, rng: np.random.Generator) -> Floats:
         """Fewer if there is too little to fit, or too few new points. `held` are unconfirmed."""

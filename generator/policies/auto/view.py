@@ -15,7 +15,7 @@ from generator.policies.auto.gaussian_process import RESULTS_PER_TERM, GaussianP
 from generator.policies.auto.moves import hop, scales
 from generator.policies.auto.recent import fingerprints
 from generator.stateful import Stateful
-from specs.arrays import Batch, Floats, Ints
+from specs.arrays import Batch, Bools, Floats, Ints
 from specs.spec import NO_CASE
 
 _FEWEST_NEAR, _MOST_NEAR, _MOST_WIDE = 30, 200, 100  # results in a fit
@@ -75,7 +75,7 @@ class View(Stateful):
         tried = int(_CANDIDATES * effort) + _CANDIDATES_PER_JOB * count
         candidates = self._candidates(fits, centre, radii, tried, rng)
         candidates = self._new_and_legal(candidates, np.vstack([sample.points, out]))
-        chances = _chances(coded := code(candidates), sample)
+        chances = chances_of_success(coded := code(candidates), sample.coded, sample.losses < np.inf)
         allowed = self.distances(coded, origin) <= self._reach(radii)[:, None]
         allowed &= chances > min(_LEAST_CHANCE, 0.9 * chances.max(initial=0))
         odds = np.log(chances + 1e-9) - _THRIFT * self._log_lengths(candidates)
@@ -164,12 +164,12 @@ class WideView(View):
         return np.vstack([near, far.clip(ranges.low, ranges.high)])
 
 
-def _chances(coded: Floats, sample: Sample) -> Floats:
-    """Of a result at each point, by how the nearest jobs ended."""
-    latest = sample[-_RESULTS_FOR_CHANCES:]
-    if not len(coded) or (succeeded := latest.losses < np.inf).all():
+def chances_of_success(coded: Floats, known: Floats, succeeded: Bools) -> Floats:
+    """At each point, by how the nearest of the latest jobs ended."""
+    known, succeeded = known[-_RESULTS_FOR_CHANCES:], succeeded[-_RESULTS_FOR_CHANCES:]
+    if not len(coded) or succeeded.all():
         return np.ones(len(coded))
-    squares = scipy.spatial.distance.cdist(coded, latest.coded, "sqeuclidean") + 1e-100
+    squares = scipy.spatial.distance.cdist(coded, known, "sqeuclidean") + 1e-100
     weights = (squares.min(axis=1, keepdims=True) / squares) ** 3
     chances: Floats = weights @ succeeded / weights.sum(axis=1)
     return chances

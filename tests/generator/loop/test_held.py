@@ -153,7 +153,7 @@ def test_a_held_lie_steers_the_search_only_until_it_is_outvoted(open_loop):
     fleet.done.metrics[fleet.done.ids == job] = -5
     loop.tick()
     assert (job in loop.engine.provisional.ids, is_true(loop.engine.best())) == (True, True)
-    assert not loop.engine.has_reached(0)
+    assert not loop.engine.objective.has_reached(0)
     fleet.work()
     run(loop, fleet, ticks=1)
     assert job not in loop.engine.provisional.ids

@@ -46,7 +46,10 @@ def test_a_lucky_result_does_not_reach_the_goal():
         jobs = study.ask(100)
         study.tell(jobs.ids, bowl(jobs.params) + rng.normal(size=100))
     assert study.best().observed_goal < -1
-    assert (engine_of(study).has_reached(-1), engine_of(study).has_reached(0.5)) == (False, True)
+    assert (
+        engine_of(study).objective.has_reached(-1),
+        engine_of(study).objective.has_reached(0.5),
+    ) == (False, True)
 
 
 def test_a_cpu_budget_spans_restarts_and_is_barely_overrun(db):

@@ -28,7 +28,7 @@ def test_a_range_grows_to_an_optimum_outside_it(domain, optimum):
     study = Study(spec_with(domain))
     search(study, lambda p: np.log1p(((p[:, 0] - optimum) / optimum) ** 2) + p[:, 1] ** 2, 60)
     assert study.best().params["x"] == pytest.approx(optimum, rel=1e-3)
-    assert engine_of(study).pressed_bounds() == {}
+    assert engine_of(study).objective.pressed_bounds() == {}
 
 
 def test_hard_limits_hold_and_are_reported():
@@ -37,7 +37,7 @@ def test_hard_limits_hold_and_are_reported():
         most.append(search(study, lambda p: p[:, 1] ** 2 - p[:, 0], 1).params[:, 0].max())
     assert most[0] <= 1
     assert max(most) == study.best().params["x"] == 3
-    assert engine_of(study).pressed_bounds() == {"x": 3}
+    assert engine_of(study).objective.pressed_bounds() == {"x": 3}
 
 
 def test_a_range_that_holds_its_optimum_stays():
@@ -55,9 +55,9 @@ def test_a_goal_that_falls_for_ever_gives_finite_jobs():
 @pytest.mark.parametrize("policy", ["auto", "koe"])
 def test_without_expand_the_edge_is_only_reported(policy):
     study = Study(spec_with("real [2 9]"), policy)
-    assert engine_of(study).pressed_bounds() == {}
+    assert engine_of(study).objective.pressed_bounds() == {}
     assert search(study, bowl, 20).params[:, 0].min() >= 2
-    assert engine_of(study).pressed_bounds() == {"x": 2}
+    assert engine_of(study).objective.pressed_bounds() == {"x": 2}
 
 
 def test_a_replay_keeps_the_grown_range(db):

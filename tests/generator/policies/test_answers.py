@@ -106,12 +106,12 @@ def test_a_run_of_wins_does_not_reach_a_goal_that_chance_rules_out(seed):
     for _ in range(100):
         jobs = engine_of(study).confirm(1, None, goal=0.99) or study.ask(1)
         study.tell(jobs.ids, 1.0 * (rng.random(1) < 0.6 - (jobs.params[:, 0] - 0.5) ** 2))
-        assert not engine_of(study).has_reached(0.99)
+        assert not engine_of(study).objective.has_reached(0.99)
 
 
 def test_a_noisy_goal_is_reached_once_that_is_confirmed():
     rng, study = np.random.default_rng(1), Study(bowl_spec())
-    while not engine_of(study).has_reached(1):
+    while not engine_of(study).objective.has_reached(1):
         searched(study, lambda jobs: rng.normal(bowl(jobs.params), 0.2), 10)
         assert engine_of(study).model.jobs.next_id < 1000
     assert study.best().confirmed
@@ -229,7 +229,7 @@ def test_the_default_gives_way_only_to_a_setting_that_measured_better(
         return np.where(jobs.params[:, 0] == 0.9, 10, others)
 
     answer(study, study.ask(12), results)
-    engine.race.adopt(challenge := engine.assign(np.full((12, 1), 0.2), np.arange(12)))
+    engine.objective.race.adopt(challenge := engine.assign(np.full((12, 1), 0.2), np.arange(12)))
     answer(study, challenge, results)
     assert study.best().params == {"x": 0.9 if keeps_the_default else 0.2}
 
@@ -246,7 +246,7 @@ def test_runs_too_few_to_show_a_rare_event_do_not_keep_out_a_warier_challenger(l
     for x in 0.0, 0.2, 0.6:
         challenge = engine.assign(np.full((6, 1), x))
         if x:
-            engine.race.adopt(challenge)
+            engine.objective.race.adopt(challenge)
         answer(study, challenge, results)
     assert study.best().params == {"x": wanted}
 

@@ -162,7 +162,7 @@ def test_huge_and_equal_results_do_no_harm(seed):
 def test_a_resumed_study_does_not_copy_its_earlier_jobs(seed):
     jobs = Study(cube_spec(2), seed=seed).ask(14)
     resumed = Study(cube_spec(2), seed=seed)
-    engine_of(resumed).adopt(jobs)
+    engine_of(resumed).objective.adopt(jobs)
     resumed.tell(jobs.ids, np.square(jobs.params).sum(axis=1))
     distances = np.abs(engine_of(resumed).search(300).params[:, None] - jobs.params).max(axis=2)
     assert distances.min() > 1e-9

@@ -1,0 +1,192 @@
+"""A study's front: its settings, the runs that they rest on, and when it last improved."""
+
+from copy import copy
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from generator.model.front.estimates import Estimates, Estimator
+from generator.model.front.geometry import Scale, leads, thinned, unbeaten, volume
+from generator.model.model import Model
+from generator.model.runs import RECENT, KeptRuns, Repeats, Runs
+from generator.stateful import Arrays, Stateful
+from specs.arrays import Bools, Floats, Ints
+
+MOST_POINTS = 1000
+# Under noise each point needs runs of its own, so there are fewer.
+_NOISY_POINTS, _POINTS_PER_ROOT = (10, 100), 1.5
+_NEWCOMERS, _CONTENDERS_PER_POINT = 128, 2
+MOST_RUNS, FEWEST_RUNS = 48, 3  # of one setting
+_REVIEW_GROWTH = 0.005
+_PROGRESS = 1e-3  # of the hypervolume
+
+
+class Front(Stateful):
+    """It is reviewed after every few results, or in a large study every few thousand.
+
+    `known` has the latest settings and those that are kept. `members` are the rows of the front.
+    Under noise, `hopefuls` are those that would be on it if their estimates held.
+    """
+
+    resized = ("members", "hopefuls", "gaps", "_milestone")
+    saved = (
+        *resized,
+        *("_kept", "varies", "noisy", "lacking", "idle", "_unseen", "_ideal", "_spans"),
+    )
+
+    def __init__(self, model: Model) -> None:
+        self._model, goal, goals = model, model.goal, len(model.spec.goals)
+        self._scored = np.isin(np.arange(len(goal.columns)), goal.scored_columns)
+        self._kept = KeptRuns(len(model.spec.space), len(goal.columns))
+        self.varies, self.noisy = self._scored & bool(model.spec.cases), self._scored & False
+        self.lacking = 1  # how many more repeats must agree before the program counts as exact
+        self.known = Estimator(model, self.runs, self.varies, self.noisy).own()
+        self.members = self.hopefuls = np.empty(0, np.int64)
+        self.gaps = np.empty(0)  # around each member
+        self._ideal, self._spans = np.zeros(goals), np.ones(goals)
+        self._milestone = np.empty((0, goals))  # its losses when it last made progress
+        self.idle = self._unseen = 0  # results since then, and since the last review
+
+    @property
+    def runs(self) -> Runs:
+        return self._kept.runs
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self._ideal, self._spans)
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether one run cannot tell a setting's goals."""
+        return bool(self.varies.any())
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return super().state() | {f"known.{key}": array for key, array in vars(self.known).items()}
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self.known = Estimates(*(state[f"known.{field.name}"] for field in fields(Estimates)))
+
+    def make_room(self, coming: int) -> None:
+        """Call it before the model learns, since that pushes results out of the recent ones."""
+        if self._unseen and self._unseen + coming > RECENT:
+            self.review()
+
+    def learn(self, runs: Runs) -> None:
+        """Results that the model has just learned."""
+        self._unseen += len(runs)
+        if self._unseen > min(_REVIEW_GROWTH * self._model.evidence.count, RECENT - 1):
+            self.review(runs[:-RECENT])
+
+    def current(self) -> Self:
+        """As a review would leave it. Asking must not change the jobs that follow."""
+        if not self._unseen:
+            return self
+        other = copy(self)
+        other._kept = copy(self._kept)
+        other.review()
+        return other
+
+    def rescore(self) -> None:
+        """After a forecast has moved, which is no progress, and no loss of it."""
+        self.review()
+        self._milestone = self.known.losses[self.members]
+
+    def leads(self, losses: Floats) -> Floats:
+        """How far each is ahead of the front, on its scale."""
+        return leads(self.scale(losses), self.scale(self.known.losses[self.members]))
+
+    def review(self, *earlier: Runs) -> None:
+        model = self._model
+        runs = Runs.join([self.runs, *earlier, model.recent.runs]).latest_of_each()
+        runs = runs[model.spec.space.contains(runs.params)]
+        self._watch_repeats(runs)
+        estimator = Estimator(model, runs, self.varies, self.noisy)
+        known = estimator.own()
+        if self.is_estimated and known.is_valued.any():
+            kept = self._choose_by_estimates(estimator, known)
+        else:
+            kept = self._choose_by_results(known)
+        self.known = known
+        self._keep(runs, estimator.setting_of, kept)
+        self._note_progress()
+
+    def _watch_repeats(self, runs: Runs) -> None:
+        """A program that has shown itself exact stays so, though no repeat is left to show it."""
+        repeats = Repeats.among(runs)
+        if self.lacking:
+            self.lacking = int(repeats.lacking[self._scored].max(initial=0))
+        self.noisy = repeats.noisy & self._scored
+        self.varies = (repeats.varies | bool(self._model.spec.cases)) & self._scored
+
+    def _choose_by_results(self, known: Estimates) -> Ints:
+        """Gives the rows whose runs are kept. Until one is acceptable, those that come nearest."""
+        acceptable = np.flatnonzero(known.is_acceptable)
+        self._set_scale(known)
+        self.members, self.gaps = self._spread(known.losses, acceptable, MOST_POINTS)
+        self.hopefuls = self.members
+        return self.members if len(acceptable) else _nearest_misses(known)
+
+    def _choose_by_estimates(self, estimator: Estimator, known: Estimates) -> Ints:
+        """A member must hold its place though its estimates err, which favours the well run."""
+        rows = self._contenders(known)
+        shrunk = estimator.shrunk(known, rows)
+        for name, array in vars(known).items():
+            array[rows] = getattr(shrunk, name)
+        self._set_scale(shrunk)
+        root = np.sqrt(self._model.evidence.count)
+        most = int(np.clip(_POINTS_PER_ROOT * root, *_NOISY_POINTS))
+        acceptable = rows[shrunk.is_acceptable]
+        self.hopefuls = self._spread(known.losses, acceptable, most)[0]
+        ready = acceptable[known.unsolved[acceptable] == 0]
+        ready = ready[known.counts[ready] >= min(known.counts[ready].max(initial=0), FEWEST_RUNS)]
+        ready = ready[unbeaten(known.losses[ready] + known.doubts[ready])]
+        self.members, self.gaps = self._spread(known.losses, ready, most)
+        if not len(acceptable):
+            self.hopefuls = rows[_nearest_misses(shrunk)][: _NOISY_POINTS[0]]
+        repeated = rows[shrunk.runs > 1]
+        behind = shrunk.violations[shrunk.runs > 1], -self.leads(known.losses[repeated])
+        next_best = repeated[np.lexsort(behind[::-1])[: _CONTENDERS_PER_POINT * most]]
+        return np.unique(np.concatenate([self.members, self.hopefuls, next_best]))
+
+    def _contenders(self, known: Estimates) -> Ints:
+        """The settings that look best as they came, among those with one run and with more."""
+        valued = np.flatnonzero(known.is_valued)
+        if not len(self.members):
+            self._set_scale(known)
+        scaled = self.scale(known.losses[valued])
+        front = self.scale(self.known.losses[self.members])
+        ahead = leads(scaled, front if len(front) else scaled[unbeaten(scaled)])
+        order = valued[np.lexsort((-ahead, known.violations[valued]))]
+        repeated = order[known.runs[order] > 1][: (_CONTENDERS_PER_POINT + 2) * _NOISY_POINTS[1]]
+        return np.sort(np.concatenate([repeated, order[known.runs[order] == 1][:_NEWCOMERS]]))
+
+    def _set_scale(self, found: Estimates) -> None:
+        rows = found.is_acceptable if found.is_acceptable.any() else found.is_valued
+        if rows.any():
+            self._ideal, self._spans = Scale.of(found.losses[rows])
+
+    def _spread(self, losses: Floats, rows: Ints, most: int) -> tuple[Ints, Floats]:
+        rows = rows[unbeaten(losses[rows])]
+        kept, gaps = thinned(self.scale(losses[rows]), most)
+        return rows[kept], gaps
+
+    def _keep(self, runs: Runs, setting_of: Ints, settings: Ints) -> None:
+        """The latest runs of each."""
+        rows = np.flatnonzero(np.isin(setting_of, settings))
+        rows = rows[np.argsort(setting_of[rows], kind="stable")]
+        later = np.searchsorted(setting_of[rows], setting_of[rows], "right") - np.arange(len(rows))
+        self._kept.runs = runs[np.sort(rows[later <= MOST_RUNS])]
+
+    def _note_progress(self) -> None:
+        losses = self.known.losses[self.members]
+        self.idle, self._unseen = self.idle + self._unseen, 0
+        if volume(self.scale(losses)) > (1 + _PROGRESS) * volume(self.scale(self._milestone)):
+            self._milestone, self.idle = losses, 0
+
+
+def _nearest_misses(found: Estimates) -> Ints:
+    rows = np.flatnonzero(found.is_valued)
+    return rows[np.argsort(found.violations[rows], kind="stable")[:_NEWCOMERS]]
