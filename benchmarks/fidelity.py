@@ -27,7 +27,10 @@ STOPS = 30, 100, 150
 
 def by_auto(problem: Problem, seed: int, *, has_fidelity: bool) -> Iterator[Floats | None]:
     """Gives its answer at each stop."""
-    study, rng = Study(problem.spec(has_fidelity=has_fidelity), seed=seed), np.random.default_rng(seed)
+    study, rng = (
+        Study(problem.spec(has_fidelity=has_fidelity), seed=seed),
+        np.random.default_rng(seed),
+    )
     size, most = len(problem.low), problem.steps[1]
     out, now, spent = [], 0.0, 0.0
     for stop in STOPS:
@@ -53,7 +56,10 @@ def by_hyperband(problem: Problem, seed: int) -> Iterator[Floats | None]:
     (fewest, most), rng, spent = problem.steps, np.random.default_rng(seed), 0.0
     # With rungs down to a 40,000th of a full run it would need a million trials.
     first = max(fewest, most // 243)
-    pruner, sampler = optuna.pruners.HyperbandPruner(first, most), optuna.samplers.TPESampler(seed=seed)
+    pruner, sampler = (
+        optuna.pruners.HyperbandPruner(first, most),
+        optuna.samplers.TPESampler(seed=seed),
+    )
     study = optuna.create_study(study_name=str(seed), sampler=sampler, pruner=pruner)
     rungs = [*(first * 3**rung for rung in range(12) if first * 3**rung < most), most]
     ranges = [*enumerate(zip(problem.low, problem.high, strict=True))]
@@ -93,7 +99,10 @@ def main() -> None:
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=[*METHODS])
     parser.add_argument("--seeds", nargs="*", type=int, default=range(1, 21))
     given = parser.parse_args()
-    finished, keys = resuming.Finished(given.scores), product(given.problems, given.methods, given.seeds)
+    finished, keys = (
+        resuming.Finished(given.scores),
+        product(given.problems, given.methods, given.seeds),
+    )
     runs = {key: finished.figures([*key], partial(regrets, *key)) for key in keys}
     table = pd.DataFrame(runs, index=STOPS).T.groupby(level=[0, 1], sort=False)
     kinds = {"mean": table.mean(), "geometric mean": table.agg(lambda r: np.exp(np.log(r).mean()))}

@@ -51,9 +51,8 @@ def biobj(dimensions: int, function: int, instance: int) -> FrontProblem:
     logged, problem = (cocoex.Suite("bbob-biobj", *which).get_problem(0) for _ in range(2))
     cocoex.log_level("error")
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        logged.observe_with(cocoex.Observer("bbob-biobj", "result_folder: log"))(
-            np.ones(dimensions)
-        )
+        observer = cocoex.Observer("bbob-biobj", "result_folder: log")  # it must outlive the call
+        logged.observe_with(observer)(np.ones(dimensions))
         logged.free()
         log = next(Path().rglob("*_hyp.dat")).read_text()
     parts = re.findall(r"bbob_f(\d+)_i(\d+)", problem.name)

@@ -15,20 +15,21 @@ import numpy as np
 from generator import Study
 from generator.study import engine_of
 from kotree import KOTree
-from specs import parse_spec
+from specs import Spec, parse_spec
 from specs.arrays import Floats
 
 DIMENSIONS, BATCH, REPEATS = 6, 1000, 3
-SPEC = parse_spec(
+_LINES = (
     "@application sweep\n"
     + "".join(f"@parameter x{i} real [0 1]\n" for i in range(DIMENSIONS))
     + "@metric error\n@metric time\n@metric size\n@goal mean(error)\n@predict mean(time) seconds\n"
 )
+SPEC, THREE_GOALS = parse_spec(_LINES), parse_spec(f"{_LINES}@goal time\n@goal size")
 
 
-def metrics(points: Floats, rng: np.random.Generator) -> Floats:
+def metrics(points: Floats, rng: np.random.Generator, noise: float = 0.1) -> Floats:
     """A noisy sum of sines, a time and a size."""
-    error = np.sin(6 * points).sum(axis=1) + rng.normal(0, 0.1, len(points))
+    error = np.sin(6 * points).sum(axis=1) + rng.normal(0, noise, len(points))
     return np.column_stack([error, 1 + 9 * points[:, 0], points[:, 1]])
 
 
@@ -58,13 +59,13 @@ def river_rate(count: int) -> float:
     return rate(count, lambda: list(map(model.learn_one, rows, targets)))
 
 
-def run_study(study: Study, count: int) -> float:
+def run_study(study: Study, count: int, noise: float = 0.1) -> float:
     rng = np.random.default_rng(engine_of(study).model.jobs.next_id)
 
     def work() -> None:
         for _ in range(count // BATCH):
             jobs = study.ask(BATCH)
-            values = metrics(jobs.params, rng)
+            values = metrics(jobs.params, rng, noise)
             study.tell(jobs.ids, values, cpu_time=values[:, 1])
 
     return rate(count, work)
@@ -96,9 +97,9 @@ def compare(title: str, ours: Callable[[], float], theirs: Callable[[], float]) 
     )
 
 
-def history(policy: str, results: int) -> None:
+def history(policy: str, results: int, spec: Spec = SPEC) -> None:
     """The late window is long enough to include the tree's coarsening."""
-    study = Study(SPEC, policy)
+    study = Study(spec, policy)
     run_study(study, 50_000)
     early = run_study(study, 100_000)
     run_study(study, results - 150_000 - results // 5)
@@ -110,11 +111,28 @@ def history(policy: str, results: int) -> None:
     )
 
 
+def compare_fronts(results: int) -> None:
+    run_study(Study(THREE_GOALS), 5 * BATCH)
+    for noise in (0.1, 0.0):
+        rates = [
+            [run_study(Study(spec), 200_000, noise) for spec in (THREE_GOALS, SPEC)]
+            for _ in range(REPEATS)
+        ]
+        three, one = np.median(rates, axis=0)
+        print(f"noise {noise}: three goals {three:,.0f}/s, one {one:,.0f}/s, {three / one:.2f} times")
+    history("auto", results, THREE_GOALS)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, default=10**7)
-    results = parser.parse_args().results
+    parser.add_argument("--front", action="store_true", help="only three goals against one")
+    given = parser.parse_args()
+    results = given.results
     run_study(Study(SPEC), 2 * BATCH)  # compiles the kernels
+    if given.front:
+        compare_fronts(results)
+        return
     history("auto", results)
     history("koe", results)
     history("rnd", results)  # results everywhere: the worst case for memory

@@ -77,7 +77,13 @@ class Campaign(Struct, frozen=True, forbid_unknown_fields=True):
         files = [directory / part for part in parts if part not in self.blocks]
         if goal in self.goals:
             texts = [_without_goal(text) for text in texts] + [f"@goal {self.goals[goal]}"]
-        return parse_spec("\n".join(texts), path=files[0] if files else directory / scenario)
+        spec = parse_spec("\n".join(texts), path=files[0] if files else directory / scenario)
+        if spec.has_front or spec.space.is_fidelity.any():
+            raise InputError(
+                f"the scenario {scenario} has several goals or a fidelity, and a campaign's test "
+                "compares one goal over all results; rehearse it with kotree emulate"
+            )
+        return spec
 
 
 def _without_goal(text: str) -> str:

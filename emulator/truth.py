@@ -30,7 +30,11 @@ def mean_flops(spec: Spec, application: Application) -> float:
 
 
 def true_goal(spec: Spec, application: Application, params: dict[str, Value]) -> float:
-    """The goal at these settings, from many runs with other seeds."""
+    return true_goals(spec, application, params)[0]
+
+
+def true_goals(spec: Spec, application: Application, params: dict[str, Value]) -> list[float]:
+    """Each goal at these settings, from many runs with other seeds."""
     points = np.tile(spec.space.row(params), (_SAMPLE, 1))
     cases = np.arange(_SAMPLE) % len(spec.cases) if spec.cases else np.full(_SAMPLE, NO_CASE)
     runs = application(points, cases, 1 + np.arange(_SAMPLE))
@@ -38,7 +42,7 @@ def true_goal(spec: Spec, application: Application, params: dict[str, Value]) ->
     if spec.time_limit:
         failed |= runs.seconds > spec.time_limit.evaluate(spec.lookup(points, cases), _SAMPLE)
     if failed.all():
-        return math.nan
+        return [math.nan] * len(spec.goals)
     goal, times = Goal(spec), dict.fromkeys(MEASURED, runs.seconds)
     outcomes = Outcomes.of(
         np.arange(_SAMPLE), State.SUCCEEDED, len(spec.metrics), metrics=runs.metrics, **times
@@ -52,4 +56,5 @@ def true_goal(spec: Spec, application: Application, params: dict[str, Value]) ->
         name = reference.statistic or "exp"
         return np.atleast_1d(getattr(values, "mean" if name == "exp" else name)())
 
-    return float(spec.goal.evaluate(spec.lookup(points[:1], np.array([NO_CASE]), statistic), 1)[0])
+    lookup = spec.lookup(points[:1], np.array([NO_CASE]), statistic)
+    return [float(formula.evaluate(lookup, 1)[0]) for formula in spec.goal_formulas]

@@ -1,13 +1,16 @@
 """The answer that `best`, `run` and `emulate` give: the best setting, and what bears on it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kotree_cli import best_setting, text
+from kotree_cli import best_setting, text, trade_offs
 
 if TYPE_CHECKING:
     from generator import Best
+    from generator.model.comparisons import LevelSummary
     from generator.store.reader import StudyReader
+    from generator.store.summaries import StudySummary
     from generator.views.measured import Baseline, Measured, SweepSummary
     from specs import Spec
 
@@ -16,16 +19,26 @@ _CASES_NAMED = 8
 
 
 class Remarks(NamedTuple):
+    """All that is said beside the recommended setting."""
+
     baseline: "Baseline | None"
     sweep: "SweepSummary | None"
     warnings: list[str]
+    front: "Sequence[Best]" = ()
+    levels: "Sequence[LevelSummary]" = ()
 
     @classmethod
-    def read(cls, stored: "StudyReader", best: "Best", constant: dict[str, float]) -> "Remarks":
+    def of(cls, summary: "StudySummary") -> "Remarks":
+        """Of a study that is not stored."""
+        warnings = text.constant_warnings(summary.constant_metrics)
+        return cls(None, None, warnings, summary.front, summary.levels)
+
+    @classmethod
+    def read(cls, stored: "StudyReader", best: "Best", summary: "StudySummary") -> "Remarks":
         from generator.views import measured
         from specs.errors import printable
 
-        warnings = text.constant_warnings(constant)
+        warnings = text.constant_warnings(summary.constant_metrics)
         if change := measured.outdating_edit(stored, best):
             warnings.append(
                 f"This answer rests on results from before an edit: {printable(change)}. "
@@ -36,24 +49,65 @@ class Remarks(NamedTuple):
                 f"No job succeeded before the spec's latest edit, and {failures:,} that failed "
                 "still count against their settings. To take them out: kotree forget --before-edit"
             )
-        return cls(
-            measured.read_baseline(stored, best.params), measured.read_sweep(stored), warnings
-        )
+        baseline, sweep = measured.read_baseline(stored, best.params), measured.read_sweep(stored)
+        return cls(baseline, sweep, warnings, summary.front, summary.levels)
 
-    def document(self, best: "Best", spec: "Spec") -> dict[str, Any]:
-        return best_setting.document(best, spec) | {
+    def document(
+        self, best: "Best", spec: "Spec", choice: "Choice | None" = None
+    ) -> dict[str, Any]:
+        found = best_setting.document(best, spec) | {
             "baseline": self.baseline and asdict(self.baseline),
             "each_case": self.sweep and asdict(self.sweep),
             "warnings": self.warnings,
         }
+        if self.front:
+            points, knee = choice or Choice(self.front, best)
+            found["front"] = [
+                best_setting.document(point, spec) | {"knee": point.params == knee.params}
+                for point in points
+            ]
+        return found | ({"levels": [*map(asdict, self.levels)]} if self.levels else {})
 
-    def lines(self, best: "Best", spec: "Spec") -> list[str]:
-        return [
-            *best_setting.lines(best, spec),
-            *(_baseline_lines(self.baseline, best, spec) if self.baseline else ()),
-            *(_sweep_lines(self.sweep, best, spec) if self.sweep else ()),
-            *self.warnings,
-        ]
+    def lines(
+        self, best: "Best", spec: "Spec", choice: "Choice | None" = None, most: int | None = None
+    ) -> list[str]:
+        if self.front:
+            said = self._front_lines(best, spec, choice, most or trade_offs.LISTED)
+        else:
+            said = best_setting.lines(best, spec)
+            said += _baseline_lines(self.baseline, best, spec) if self.baseline else ()
+        said += _sweep_lines(self.sweep, best, spec) if self.sweep else ()
+        if self.levels:
+            header = [column.lower() for column in trade_offs.LEVEL_COLUMNS]
+            said += "Its levels:", text.tabulated(header, trade_offs.level_rows(self.levels))
+        return said + self.warnings
+
+    def _front_lines(
+        self, best: "Best", spec: "Spec", choice: "Choice | None", most: int
+    ) -> list[str]:
+        points, knee = choice or Choice(self.front, best)
+        marks = {"chosen": best, "knee": knee} if choice else {"knee": knee}
+        marks = {mark: point for mark, point in marks.items() if point in points}
+        header, rows = trade_offs.front_table(points, marks, spec, most)
+        lead = f"The front has {text.counted(len(self.front), 'setting')}"
+        lead += f", of which the condition leaves {len(points):,}" * bool(choice)
+        lead += f". Here are {len(rows)}, spread along it" * (len(rows) < len(points))
+        said = [f"{lead}:", text.tabulated(header, rows), trade_offs.basis_sentence(points)]
+        said += best_setting.point_lines(best, spec, "The chosen one" if choice else "The knee")
+        if self.baseline:
+            said.append(trade_offs.default_sentence(self.baseline, self.front, spec))
+        return said
+
+
+class Choice(NamedTuple):
+    """The points of a front that meet a condition, and the knee of the whole."""
+
+    points: "Sequence[Best]"
+    knee: "Best"
+
+
+def goal_names(spec: "Spec") -> str:
+    return " and ".join(goal.text for goal in spec.goal_formulas)
 
 
 def measured_text(measured: "Measured") -> str:
@@ -65,7 +119,8 @@ def measured_text(measured: "Measured") -> str:
     failures = f", of which {measured.failed:,} failed" if measured.failed else ""
     failures += " (counted with @penalty)" if measured.penalized else ""
     broken = "" if measured.keeps_constraints else "; it breaks a constraint"
-    return f"{text.number(measured.goal)}, in {jobs}{failures}{broken}"
+    values = " and ".join(map(text.number, measured.goals or [measured.goal]))
+    return f"{values}, in {jobs}{failures}{broken}"
 
 
 def compared_lines(baseline: "Baseline", spec: "Spec", label: str) -> list[str]:
@@ -75,7 +130,7 @@ def compared_lines(baseline: "Baseline", spec: "Spec", label: str) -> list[str]:
         rows.append((label, measured_text(baseline.best)))
     cases = baseline.shared_cases
     where = f" on the {text.counted(cases, 'case')} that both have run on" if cases else ""
-    return [f"{spec.goal.text}, as measured{where}:", text.aligned(rows)]
+    return [f"{goal_names(spec)}, as measured{where}:", text.aligned(rows)]
 
 
 def _baseline_lines(baseline: "Baseline", best: "Best", spec: "Spec") -> list[str]:
@@ -116,7 +171,7 @@ def _sweep_lines(sweep: "SweepSummary", best: "Best", spec: "Spec") -> list[str]
         where = text.settings(text.shown_setting(spec, sweep.params))
     cases = text.counted(sweep.cases, "case")
     cases = f"All {cases}" if measured.jobs == sweep.cases else f"{measured.jobs:,} of the {cases}"
-    lines = [f"{cases} ran once at {where}. {spec.goal.text}: {measured_text(measured)}."]
+    lines = [f"{cases} ran once at {where}. {goal_names(spec)}: {measured_text(measured)}."]
     if sweep.metrics:
         header = "metric", "mean", "median", "least", "on", "most", "on"
         rows = [[name, *astuple(each)] for name, each in sweep.metrics.items()]

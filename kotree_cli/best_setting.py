@@ -21,20 +21,25 @@ def document(best: "Best", spec: "Spec") -> dict[str, Any]:
 
 
 def lines(best: "Best", spec: "Spec") -> list[str]:
-    said = ["Best settings:", text.aligned(text.shown_setting(spec, best.params).items())]
-    if command := command_line(best, spec):
-        said += ["As a command:", f"  {command}"]
-    said.append(_goal_sentences(best, spec))
-    if rows := metric_rows(best, spec):
-        said += ["Each metric there:", text.aligned(rows)]
-    said.append(failure_sentence(best, spec))
+    said = point_lines(best, spec, "Best settings")
     if best.observed_params and has_other_record(best, spec):
         where = text.settings(text.shown_setting(spec, best.observed_params))
         said.append(
             f"The best single result was {text.number(best.observed_goal)}, "
             f"{'on one case, ' * bool(spec.cases)}at {where}."
         )
-    return [line for line in said if line]
+    return said
+
+
+def point_lines(best: "Best", spec: "Spec", title: str) -> list[str]:
+    said = [f"{title}:", text.aligned(text.shown_setting(spec, best.params).items())]
+    if command := command_line(best, spec):
+        said += ["As a command:", f"  {command}"]
+    if not spec.has_front:
+        said.append(_goal_sentences(best, spec))
+    if rows := metric_rows(best, spec):
+        said += ["Each metric there:", text.aligned(rows)]
+    return [*said, failure_sentence(best, spec)]
 
 
 def ranking_text(ranked: "list[Best]", asked: int, spec: "Spec") -> str:
@@ -90,8 +95,9 @@ def metric_rows(best: "Best", spec: "Spec") -> list[tuple[str, str, str]]:
     """Each metric's mean, and how sure it is. There are none if the goal has said it all."""
     if [*best.metrics.values()] == [best.goal] and len(spec.goal.references) == 1:
         return []
+    is_confirmed = best.confirmed or (spec.has_front and any(best.goal_intervals))
     return [
-        (name, *_figure(mean, best.metric_intervals.get(name), is_confirmed=best.confirmed))
+        (name, *_figure(mean, best.metric_intervals.get(name), is_confirmed=is_confirmed))
         for name, mean in best.metrics.items()
     ]
 

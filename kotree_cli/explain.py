@@ -38,13 +38,16 @@ def explain(forecasts: Forecasts) -> Iterator[str]:
     if spec.cover:
         yield f"The goal is to map {spec.goal.text}: jobs go where it is least known."
     else:
-        yield f"The goal is to {'maximize' if spec.maximize else 'minimize'} {spec.goal.text}."
-    used = {(r.statistic or "exp", r.name) for r in spec.goal.references if spec.is_metric(r.name)}
+        aims = (f"{'maximize' if g.maximize else 'minimize'} {g.formula.text}" for g in spec.goals)
+        yield f"The goal{'s are' if spec.has_front else ' is'} to {', and to '.join(aims)}."
+    if spec.has_front:
+        yield "  The search seeks their front: the settings that no other beats on all of them."
+    references = [r for goal in spec.goal_formulas for r in goal.references]
+    used = {(r.statistic or "exp", r.name) for r in references if spec.is_metric(r.name)}
+    written = " ".join(goal.text for goal in spec.goal_formulas)
     for statistic, name in sorted(used):
         what = name if name in spec.metric_names or name in MEASURED else spec.derived[name].text
-        function = (
-            "mean" if statistic == "exp" and f"exp({name})" not in spec.goal.text else statistic
-        )
+        function = "mean" if statistic == "exp" and f"exp({name})" not in written else statistic
         words = _STATISTIC_WORDS[statistic]
         yield f"  {function}({what}) is the {words} of {what} among nearby results."
     for constraint in spec.constraints:
@@ -104,6 +107,8 @@ def _parameter(spec: Spec, parameter: Parameter) -> str:
         text += (
             f"; by default {('on' if default else 'off') if parameter.flag else number(default)}"
         )
+    if parameter.full is not None:
+        text += f"; a fidelity, so only {number(parameter.value(parameter.full))} is recommended"
     if condition := spec.conditions.get(parameter.name):
         text += f"; only if {condition.text}"
     return text

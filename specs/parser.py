@@ -16,7 +16,7 @@ from specs import limits
 from specs.cases import Cases
 from specs.checks import check_names
 from specs.command import parse_command
-from specs.conditional import with_guards
+from specs.conditional import guarded, with_guards
 from specs.conditions import Condition, conjuncts, parse_condition
 from specs.cursor import NAME, Cursor
 from specs.domains import VALUE_KEYWORDS, check_fidelity, parse_domain, parse_values
@@ -168,6 +168,16 @@ def with_model(spec: Spec, text: str, file: str) -> Spec:
     spec = replace(spec, model=tuple(reader.formulas))
     check_names(spec)
     return spec
+
+
+def condition_on(spec: Spec, text: str, source: str) -> Condition:
+    """A condition on the spec's parameters, metrics and forecasts, as in a `@constraint`."""
+    own = (*spec.space.names, *spec.metric_names, *spec.lets, *spec.forecast_names)
+    cursor = Cursor(source, 1, text)
+    condition = parse_condition(cursor, _names({p.name: p for p in spec.space}, spec.cases, own))
+    cursor.finish()
+    check_names(replace(spec, constraints=(condition,)))
+    return guarded(condition, spec.may_lack, False)
 
 
 class _Reader:

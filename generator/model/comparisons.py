@@ -11,6 +11,7 @@ from specs.space import Value
 
 _KEPT, _FIRST_KEPT = 48, 24
 FEWEST_PAIRS = 6
+USED, MISLEADS, TOO_DEAR, ILLEGAL = "in use", "misleads", "saves too little", "breaks a constraint"
 _LEAST_CONTRAST = 0.1  # of the full results' spread
 
 
@@ -44,11 +45,11 @@ class Comparisons(Stateful):
         rows = np.delete(rows, slice(_FIRST_KEPT, max(len(rows) - _KEPT + _FIRST_KEPT, 0)))
         self.params, self.cases, self.losses = params[rows], cases[rows], losses[rows]
 
-    def fill(self, level: int, params: Floats, cases: Ints, losses: Floats) -> None:
-        """Takes those of these results that are at its settings, on the same cases."""
+    def find(self, params: Floats, cases: Ints) -> tuple[Ints, Ints]:
+        """Its rows that have one of these settings and cases, and the place of each among them."""
         marks = digest(np.column_stack([self.params, self.cases]))
         rows, places = np.nonzero(marks[:, None] == digest(np.column_stack([params, cases])))
-        self.losses[rows, level] = losses[places]
+        return rows, places
 
     def pairs(self, level: int) -> tuple[Floats, Floats]:
         """The losses there and at full fidelity, of the settings that have both."""
@@ -60,7 +61,9 @@ class Comparisons(Stateful):
         cheap, full = self.pairs(level)
         if len(cheap) < FEWEST_PAIRS:
             return None
-        taus = [tau for pair in zip(cheap.T, full.T, strict=True) if (tau := _tau(*pair)) is not None]
+        taus = [
+            tau for pair in zip(cheap.T, full.T, strict=True) if (tau := _tau(*pair)) is not None
+        ]
         return min(taus, default=None)
 
 

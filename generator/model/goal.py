@@ -148,6 +148,11 @@ class Goal:
         goals = [f.evaluate(lookup, len(params), with_log_of_zero) for f in self.spec.goal_formulas]
         return _constrained(self.signs * np.column_stack(goals), [], lookup)
 
+    def each_of_results(self, params: Floats, values: Floats) -> Floats:
+        """As `of_each_goal`, for single results on the average case."""
+        ones = np.ones_like(values)
+        return self.of_each_goal(params, Summary(ones, values, ones, values, values))
+
     def violation(self, params: Floats, summary: Summary, errors: float = 0) -> Floats:
         """Zero where a cell keeps the constraints, with any one statistic off by so many errors."""
         sides = (-errors, errors) if errors else ()

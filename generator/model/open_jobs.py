@@ -35,6 +35,9 @@ class OpenJobs(Stateful):
         """Jobs with the next ids, and no seeds or sizes yet. `add` takes them on."""
         return replace(Jobs.candidates(params, cases), ids=self.next_id + np.arange(len(params)))
 
+    def none(self) -> Jobs:
+        return self.numbered(self.params[:0], self.cases[:0])
+
     def add(self, jobs: Jobs) -> None:
         ids = jobs.ids
         if not len(ids):

@@ -13,7 +13,6 @@ from generator.model.runs import Runs, digest
 from generator.objectives.base import OnePolicy
 from generator.policies.auto import Auto
 from generator.policies.front import FrontSearch
-from kotree import Summary
 from specs.arrays import Bools, Floats, Ints
 from specs.cases import spread_order
 from specs.space import Value
@@ -23,6 +22,7 @@ from specs.spec import NO_CASE
 _PROBING_SHARE, _PROBES_PER_ROOT, _NOISY_SHARE, _LAST_SHARE = 0.1, 0.25, 0.25, 0.06
 _SMALL_GRID = 200  # is run whole before any point is run twice
 _NEGLIGIBLE = 0.002  # as a standard error, on the front's scale
+_MEMBERS_FIRST = 6  # a member with this many times the runs of a hopeful is as due
 _AT_ONCE = 4  # runs of one setting
 # A result from a proven host is believed if it is less than this far ahead of the front.
 _SMALL_LEAD, _LUCK = 0.002, 3
@@ -75,7 +75,7 @@ class Pareto(OnePolicy):
         model, front = self.model, self._front
         own, wild = super().appraise_values(params, cases, values)
         values = model.evidence.for_average_case(values, cases)
-        losses = model.goal.of_each_goal(params, Summary(*[values] * 5))
+        losses = model.goal.each_of_results(params, values)
         if len(front.members):
             # Under noise, half of the results near the front are ahead of it.
             points = front.known[front.members]
@@ -104,13 +104,12 @@ class Pareto(OnePolicy):
 
     def front(self) -> list[Best]:
         front = self._front.current()
-        if not len(front.members):
+        if not (found := front.stated()):
             raise NoBestError(
                 "no settings tried so far keep the constraints"
                 if front.known.is_valued.any()
                 else "no result so far gives every goal a value"
             )
-        found = front.known[front.members]
         found = found[np.lexsort(found.losses.T[::-1])]
         is_known = bool(front.is_estimated or not front.lacking)
         return [point_of_front(self.model, found, row, is_known) for row in range(len(found))]
@@ -166,7 +165,8 @@ class Pareto(OnePolicy):
             is_unsure = (found.doubts > _NEGLIGIBLE * front.scale.spans).any(axis=1)
             is_unsure |= (found.unsolved > 0) | (found.violations > 0)
             is_wanted &= is_unsure[:, None] | (turns < FEWEST_RUNS)
-        keys = np.where(is_wanted, turns + (marks % 97)[:, None] / 97, np.inf).ravel()
+        haste = np.where(np.isin(rows, front.members), _MEMBERS_FIRST, 1)[:, None]
+        keys = np.where(is_wanted, (turns + (marks % 97)[:, None] / 97) / haste, np.inf).ravel()
         picked = np.argsort(keys, kind="stable")[: min(count, is_wanted.sum())] // turns.shape[1]
         if not self.spec.cases or not len(picked):
             return Settings.of(found.params[picked], np.full(len(picked), NO_CASE))

@@ -8,6 +8,7 @@ from generator.batches import NO_HOST
 from generator.model.best import Best, NoBestError, best_of_cells, estimated_best, measured_best
 from generator.model.goal import INFEASIBLE, uses_spread
 from generator.model.levels import scatters_by_size
+from generator.model.measurement import Measurement
 from generator.model.model import Model
 from generator.model.race import Race
 from generator.model.runs import Repeats, Runs
@@ -17,6 +18,7 @@ from specs.spec import NO_CASE
 
 _SAFE = 0.05  # a failure rate
 _FEWEST_NEAR = 10
+_SEVERAL, _BEYOND_LUCK = 5, 8  # results, and standard deviations of one
 
 
 def recommendations(model: Model, race: Race, policy: Policy, most: int) -> list[Best]:
@@ -68,11 +70,12 @@ def _of_confirming(model: Model, race: Race, policy: Policy, most: int) -> list[
         ready = [each for each in ready if not each.violation][:most]
         measured = [measured_best(model.evidence, goal, each, default) for each in ready]
         is_failing = not ready or race.is_solvable(ready[0].unsolved).any()
-        if (is_failing or model.forecasts.live) and (estimate := policy.best(race, repeats)):
+        may_be_stale = model.forecasts.live or (ready and _is_far_behind(model, race, ready[0]))
+        if (is_failing or may_be_stale) and (estimate := policy.best(race, repeats)):
             if not ready or (is_failing and estimate.failure_rate < _SAFE):
                 return [estimate]
-            # A forecast may move faster than challengers are measured.
-            if model.forecasts.live and _is_clearly_better(estimate, measured[0], goal.sign):
+            # A forecast, or a young search, may move faster than challengers are measured.
+            if may_be_stale and _is_clearly_better(estimate, measured[0], goal.sign):
                 return [estimate]
         return measured
     if goal.needs_cells:
@@ -101,6 +104,16 @@ def _in_proportion(model: Model, runs: Runs, best: Best) -> Best:
     summary = Summary(*(field[None] for field in (*fields, near.min(0), near.max(0))))
     anew = estimated_best(model.evidence, model.goal, point, summary, best.failure_rate)
     return replace(anew, params=best.params)
+
+
+def _is_far_behind(model: Model, race: Race, incumbent: Measurement) -> bool:
+    """Whether several single results beat it by more than their luck could."""
+    goal, leading = model.goal, race.leading[_SEVERAL - 1 : _SEVERAL]
+    if not leading or model.spec.cases or goal.needs_cells:
+        return False
+    one_run = goal.standard_error(incumbent.params, incumbent.summary)[0] * incumbent.count**0.5
+    lead = incumbent.loss - goal.of_average(leading.params, leading.values)[0]
+    return bool(lead > _BEYOND_LUCK * one_run)
 
 
 def _is_clearly_better(one: Best, other: Best, sign: float) -> bool:

@@ -1,5 +1,6 @@
 """What may yet overturn a study's answer: held results, an unproven host, another app version."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,8 @@ from generator import given
 from generator.batches import NO_HOST, Outcomes, State
 from generator.forecasts.bound import Forecasts
 from generator.model.best import Best
-from generator.model.goal import Goal
+from generator.model.front.choosing import losses_of
+from generator.model.goal import INFEASIBLE, Goal
 from generator.model.screening import result_values
 from generator.store import controls, trust, versions
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, VOTE_COLUMNS
@@ -41,16 +43,16 @@ class Disagreement:
 @dataclass(frozen=True)
 class Doubts:
     held: int
-    held_better: int  # than the best result that counts
+    held_better: int  # than the best result that counts, or that would join the front
     unconfirmed_host: int | None  # that alone gave the answer, though others could confirm it
     newest_version: str | None
     old_versions: list[str]  # that the answer rests on, and that the newest has not borne out
     disagreement: Disagreement | None
 
 
-def read_doubts(stored: StudyReader, best: Best) -> Doubts:
+def read_doubts(stored: StudyReader, best: Best, front: Sequence[Best] = ()) -> Doubts:
     goal, held = Goal(Forecasts(stored.spec, {}).spec), trust.count_held(stored)
-    better = _count_better(stored, goal, best) if held else 0
+    better = _count_better(stored, goal, best, front) if held else 0
     reruns, tallies = versions.reruns(stored), trust.tallies(stored)
     newest = versions.number(controls.read(stored).app_version)
     if newest == versions.UNKNOWN:
@@ -75,7 +77,7 @@ def read_doubts(stored: StudyReader, best: Best) -> Doubts:
     return Doubts(held, better, host, name, old, found)
 
 
-def _count_better(stored: StudyReader, goal: Goal, best: Best) -> int:
+def _count_better(stored: StudyReader, goal: Goal, best: Best, front: Sequence[Best]) -> int:
     its_job = sa.and_(jobs.c.study_id == votes.c.study_id, jobs.c.id == votes.c.job_id)
     query = sa.select(*VOTE_COLUMNS, *JOB_COLUMNS).join_from(votes, jobs, its_job)
     counts = votes.c.state == State.SUCCEEDED.value, votes.c.host.not_in(list(stored.ignored_from))
@@ -86,7 +88,12 @@ def _count_better(stored: StudyReader, goal: Goal, best: Best) -> int:
     values = result_values(held, goal, made.params, made.cases)
     losses = goal.of_results(made.params, made.cases, values, values)
     record = goal.sign * (best.goal if best.observed_goal is None else best.observed_goal)
-    return len(np.unique(held.ids[(losses < record) & ~stored.forgets(held)]))
+    is_better = losses < record
+    if front:
+        each = goal.each_of_results(made.params, values)[:, None]
+        is_better = (each < losses_of(front, goal.spec)).any(2).all(1) & (losses < INFEASIBLE)
+    is_better &= goal.spec.space.is_full(made.params)
+    return len(np.unique(held.ids[is_better & ~stored.forgets(held)]))
 
 
 def _runs_at(stored: StudyReader, setting: dict[str, Value]) -> tuple[Outcomes, Ints]:

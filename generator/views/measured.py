@@ -34,6 +34,7 @@ class Measured:
     penalized: int  # of those, the ones that count as the spec's penalty
     goal: float | None  # over those that gave a value, with each case counting the same
     keeps_constraints: bool
+    goals: tuple[float, ...] = ()  # each of the spec's, if all have values
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def read_baseline(stored: StudyReader, best: dict[str, Value]) -> Baseline | Non
         old,
         new,
         len(shared) if spec.cases else None,
-        _rank(goal, new) < _rank(goal, old) if len(shared) else None,
+        _beats(goal, new, old) if len(shared) else None,
     )
 
 
@@ -144,8 +145,8 @@ def outdating_edit(stored: StudyReader, best: Best) -> str | None:
         for change in edit.changes:
             if _OUTDATING.match(change):
                 counts = [jobs.c.state == State.SUCCEEDED, ~stored.is_withdrawn()]
-                if best.observed_params:
-                    counts.append(stored.has_setting(_row(stored, best.observed_params)))
+                if setting := best.params if stored.spec.has_front else best.observed_params:
+                    counts.append(stored.has_setting(_row(stored, setting)))
                 is_older = stored.count_jobs(*counts, jobs.c.id < edit.first_job, most=1)
                 return change if is_older else None
     return None
@@ -209,7 +210,18 @@ def _measure(goal: Goal, results: _Results) -> Measured:
         goal.spec.goal.evaluate(goal.cell_lookup(params, summary), 1, with_log_of_zero)[0]
     )
     breaks = INFEASIBLE <= goal.of_cells(params, summary)[0] < np.inf
-    return Measured(*counts, value if np.isfinite(value) else None, not breaks)
+    goals = goal.signs * goal.of_each_goal(params, summary)[0]
+    each = tuple(goals.tolist()) if np.isfinite(goals).all() else ()
+    return Measured(*counts, value if np.isfinite(value) else None, not breaks, each)
+
+
+def _beats(goal: Goal, new: Measured, old: Measured) -> bool:
+    """Of several goals, it must be better in one and no worse in any."""
+    ours, theirs = _rank(goal, new), _rank(goal, old)
+    if ours[:-1] != theirs[:-1] or len(new.goals) < 2 or len(old.goals) < 2:
+        return ours < theirs
+    gains = goal.signs * np.subtract(old.goals, new.goals)
+    return bool(gains.min() >= 0 and gains.any())
 
 
 def _rank(goal: Goal, measured: Measured) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """A study's results if they are few, and else a sample of them that is read by index."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from generator.batches import Jobs, Outcomes, State
 from generator.forecasts.bound import Forecasts
 from generator.model.evidence import Evidence
 from generator.model.goal import Goal
+from generator.model.revisions import rearranged
 from generator.model.screening import result_values
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, in_chunks
 from generator.store.reader import StudyReader
@@ -42,6 +43,16 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def by_goal(self, index: int) -> "Sample":
+        """The same results, with that goal as the first."""
+        spec = self.goal.spec
+        goal = Goal(replace(spec, goals=spec.goals[index:] + spec.goals[:index]))
+        measured, values = (
+            rearranged(each, self.goal.columns, goal.columns)
+            for each in (self.measured, self.values)
+        )
+        return replace(self, goal=goal, measured=measured, values=values)
 
     @property
     def moving_forecasts(self) -> list[str]:

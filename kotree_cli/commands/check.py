@@ -61,6 +61,7 @@ def check(
                 "parameters": spec.space.names,
                 "metrics": spec.metric_names,
                 "goal": spec.goal.text,
+                "goals": [goal.text for goal in spec.goal_formulas],
                 "meaning": "\n".join(meaning),
                 "sample_command": command,
                 "output": samples and samples.values,

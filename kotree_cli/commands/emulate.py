@@ -250,25 +250,29 @@ def _report(
     search: "StudyEngine", store: "Store", application: "Application", result: "Emulation"
 ) -> tuple[dict[str, Any], str]:
     """What became of one study, for --json and as text."""
-    from emulator.truth import true_goal
+    from emulator.truth import true_goals
     from generator import NoBestError
+    from generator.store.summaries import Progress, StudySummary
 
+    summary = StudySummary.of(search, Progress())
     try:
-        best = search.best()
+        best = summary.found_best()
     except NoBestError as error:
         _log.warning("%s", error)
         return result.summary() | {"best": None, "true_goal": None}, _text(result)
-    spec, constant_metrics = search.spec, search.constant_metrics()
-    remarks = Remarks(None, None, text.constant_warnings(constant_metrics))
-    if store:
-        remarks = Remarks.read(store, best, constant_metrics)
-    truth = true_goal(spec, application, best.params)
+    spec, remarks = (
+        search.spec,
+        Remarks.read(store, best, summary) if store else Remarks.of(summary),
+    )
+    truths = true_goals(spec, application, best.params)
+    where = "goals at the knee are" if spec.has_front else "goal at the best settings is"
     lines = [
         _text(result),
         *remarks.lines(best, spec),
-        f"By the model, the goal at the best settings is {text.number(truth)}.",
+        f"By the model, the {where} {' and '.join(map(text.number, truths))}.",
     ]
-    answer = {"best": remarks.document(best, spec), "true_goal": truth}
+    answer = {"best": remarks.document(best, spec), "true_goal": truths[0]}
+    answer |= {"true_goals": truths} if spec.has_front else {}
     return result.summary() | answer, "\n".join(lines)
 
 

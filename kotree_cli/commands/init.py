@@ -18,7 +18,7 @@ def init(
         Option(
             metavar="NAME",
             help=(
-                "Copy an example folder: sor, minisat, lammps, zstd, vina, replica_exchange, "
+                "Copy an example folder: sor, minisat, lammps, zstd, ode, vina, replica_exchange, "
                 "queue or campaign."
             ),
         ),

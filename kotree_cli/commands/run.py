@@ -99,6 +99,7 @@ def run_locally(service: "Service", fleet: "LocalFleet", stop: Event) -> None:
 
 def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:
     from generator import NoBestError
+    from generator.store.summaries import Progress, StudySummary
     from generator.views.status import read_status
     from specs import KotreeError
     from specs.errors import printable
@@ -113,7 +114,8 @@ def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:
                 f"If few settings can work, the same command searches on. "
                 f"Otherwise, {_AFTER_MENDING}"
             )
-        best = engine.best()
+        summary = StudySummary.of(engine, Progress())
+        best = summary.found_best()
     except KotreeError as error:
         if json:
             text.print_json({**asdict(status), "best": None})
@@ -124,12 +126,12 @@ def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:
         ):
             raise NoBestError(f"{error}; {_AFTER_MENDING}") from error
         raise
-    remarks = Remarks.read(stored, best, engine.constant_metrics())
+    remarks = Remarks.read(stored, best, summary)
     if json:
         text.print_json({**asdict(status), "best": remarks.document(best, engine.spec)})
     else:
         print(*remarks.lines(best, engine.spec), sep="\n")
-        print(text.pressed_text(engine.objective.pressed_bounds(), engine.spec), end="")
+        print(text.pressed_text(summary.pressed_bounds, engine.spec), end="")
 
 
 @contextmanager

@@ -178,7 +178,7 @@ def _print_goal(stored: "StudyReader", params: "Floats", numbers: range) -> None
     spec = stored.spec
     if len(numbers) > 1:
         measured = read_measured(stored, params, requests.made_for(stored, numbers))
-        print(f"{spec.goal.text}: {answers.measured_text(measured)}.")
+        print(f"{answers.goal_names(spec)}: {answers.measured_text(measured)}.")
     baseline = read_baseline(stored, spec.space.describe(params))
     if baseline and baseline.is_beaten is not None and not baseline.is_best:
         print(*answers.compared_lines(baseline, spec, "these settings"), sep="\n")

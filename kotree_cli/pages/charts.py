@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +29,7 @@ _TIME_LABEL = (
     "utcFormat(datum.value, time(datum.value) % 6e4 ? '%H:%M:%S' : "
     "time(datum.value) % 864e5 ? '%H:%M' : '%b %d')"
 )
+_GREY = "#9a9a9a"
 _DASHES = ([1, 0], [6, 3], [2, 2])
 
 
@@ -85,14 +87,16 @@ class Series:
     """`low` and `high` make a band around a line, or whiskers on points.
 
     Points that an axis cannot show are left out. A series with no label is not in the legend.
+    Specks are points that stay in the background.
     """
 
     label: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "steps", "dashed", "points"] = "line"
+    style: Literal["line", "steps", "dashed", "points", "specks"] = "line"
     low: ArrayLike | None = None
     high: ArrayLike | None = None
+    tips: Sequence[str] = ()  # of points: the settings that each stands for
 
 
 def compact(values: ArrayLike, digits: int = _DIGITS) -> list[float | None]:
@@ -124,14 +128,17 @@ def plot(series: Sequence[Series], x: Axis, y: Axis, *, height: int = 260) -> Ch
         "symbolOpacity": 1,
     }
     positions = list(range(len(series)))
-    colours = {"domain": positions, "range": [COLOURS[i % len(COLOURS)] for i in positions]}
+    paints = [
+        _GREY if series[i].style == "specks" else COLOURS[i % len(COLOURS)] for i in positions
+    ]
+    colours = {"domain": positions, "range": paints}
     dashes = [
         _DASHES[1 if one.style == "dashed" else index // len(COLOURS) % len(_DASHES)]
         for index, one in enumerate(series)
     ]
     params = {
         "names": shortened([one.label for one in series], _LEGEND_LETTERS),
-        "symbols": ["circle" if one.style == "points" else "stroke" for one in series],
+        "symbols": ["circle" if one.style in ("points", "specks") else "stroke" for one in series],
         "dashes": dashes,
         "xLabels": tick_names(x.labels),
         "yLabels": tick_names(y.labels),
@@ -241,7 +248,10 @@ def _layers(one: Series, x: Axis, y: Axis, colour: Chart, dash: list[int]) -> li
     shown = np.isfinite(arrays["x"]) & np.isfinite(arrays["y"])
     if not shown.any():
         return []
-    data = {"values": _rows({key: compact(array[shown]) for key, array in arrays.items()})}
+    columns: dict[str, Any] = {key: compact(array[shown]) for key, array in arrays.items()}
+    if one.tips:
+        columns["tip"] = list(compress(one.tips, shown))
+    data = {"values": _rows(columns)}
     encoding = {
         "x": x.encoding("x", "xLabels", across=True),
         "y": y.encoding("y", "yLabels"),
@@ -251,13 +261,20 @@ def _layers(one: Series, x: Axis, y: Axis, colour: Chart, dash: list[int]) -> li
     clip = {"clip": bool(y.domain)}
     mark: Chart = {"type": "line", "strokeWidth": 2, "strokeDash": dash, **curve}
     band: Chart = {"type": "area", "opacity": 0.18, **curve}
-    if one.style == "points" or shown.sum() == 1:
-        crowded = shown.sum() > 100
+    if one.style in ("points", "specks") or shown.sum() == 1:
+        crowded = shown.sum() > 100 or one.style == "specks"
         mark = {"type": "circle", "size": 14 if crowded else 55, "opacity": 0.45 if crowded else 1}
         band = {"type": "rule", "strokeWidth": 2}
     tips = [{"field": "y", "title": "value", "format": y.tip_format}]
     if x.scale != "time" and not x.labels:
         tips.append({"field": "x", "title": "at", "format": x.tip_format})
+    if one.tips:
+        tips = [
+            {"field": "x", "title": "across", "format": x.tip_format},
+            {"field": "y", "title": "up", "format": y.tip_format},
+            {"field": "tip", "title": "settings"},
+        ]
+        clip = {}  # a parameter's values may lie on the very edge
     layers = [{"data": data, "mark": mark | clip, "encoding": encoding | {"tooltip": tips}}]
     if "low" in arrays and "high" in arrays and np.isfinite(arrays["low"][shown]).any():
         ends = {"y": encoding["y"] | {"field": "low"}, "y2": {"field": "high"}}

@@ -102,4 +102,9 @@ def _values(parameter: Parameter) -> str:
         return ", ".join(choices) if len(choices) <= 8 else f"{len(choices):,} choices"
     ends = " to ".join(text.number(parameter.value(x)) for x in (parameter.low, parameter.high))
     ends += f", in steps of {parameter.step:g}" if parameter.step else ""
-    return ends + parameter.log * ", log" + bool(parameter.limits) * ", may expand"
+    return (
+        ends
+        + parameter.log * ", log"
+        + bool(parameter.limits) * ", may expand"
+        + (parameter.full is not None) * ", a fidelity"
+    )

@@ -37,6 +37,8 @@ def _row(address: str, name: str, find_summary: FindSummary) -> list[TableCell]:
     if summary:
         value, sureness = best_goal(summary.best)
         results, best = summary.progress.results, Remarked(value, [sureness] if sureness else [])
+        if summary.front:
+            best = f"a front of {len(summary.front):,}"
     status = Remarked(activity(state), [Notice(warning) for warning in warnings(state)])
     best = "none sought" if spec.cover else best
     return [link, status, results, best, aim(spec), last_result(state) or "none yet"]

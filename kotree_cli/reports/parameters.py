@@ -42,7 +42,7 @@ def parameters_section(sample: Sample, effects: Effects | None, best: Best | Non
         blocks.append(cells_figure(sample, ranked[:MOST_SHOWN], best))
     if len(ranked) > MOST_SHOWN:
         blocks.append(Text(f"Only the {MOST_SHOWN} parameters that matter most are shown."))
-    return Section("Which parameters matter?", blocks)
+    return Section(f"Which parameters matter{f' for {goal_name(spec)}' * spec.has_front}?", blocks)
 
 
 def _effects(spec: Spec, effects: Effects, sample: Sample) -> Iterator[Block]:

@@ -53,6 +53,7 @@ def progress_blocks(
         series.append(Series("median result", at, middle, "line", low, high))
         caption += " The median result has the middle half of the results around it"
         caption += "." if sample.is_complete else f", from a sample of {len(sample):,}."
+        caption += " It counts cheap runs too." * bool(len(spec.space.full))
         caption += " It counts results that break a constraint." * bool(
             sample.goal.spec.constraints
         )

@@ -1,21 +1,25 @@
 """A study's report."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 from generator.store.reader import StudyReader
 from generator.store.summaries import StudySummary, Use
 from generator.store.ticks import read_ticks
 from generator.views.effects import fit_effects
 from generator.views.lengths import read_recent_lengths
-from generator.views.sample import read_sample
+from generator.views.sample import Sample, read_sample
 from generator.views.status import StudyState, read_ruled_hosts
 from kotree_cli import text
-from kotree_cli.pages import Block, Facts, Notice, Page, Text
+from kotree_cli.pages import Block, Facts, Notice, Page, Section, Text
 from kotree_cli.reports.axes import goal_title
 from kotree_cli.reports.best import best_section
 from kotree_cli.reports.cpu import cpu_section
 from kotree_cli.reports.daemon import daemon_section
+from kotree_cli.reports.fidelity import fidelity_section
 from kotree_cli.reports.forecasts import forecast_blocks
+from kotree_cli.reports.front import front_section
 from kotree_cli.reports.parameters import parameters_section
 from kotree_cli.reports.quantities import cpu_time
 from kotree_cli.reports.standing import activity, best_goal, last_result, warnings
@@ -25,12 +29,10 @@ from specs import Spec
 def study_page(stored: StudyReader, state: StudyState, summary: StudySummary) -> Page:
     spec = stored.spec
     sample = read_sample(stored, summary.progress.outcomes)
-    effects, ticks = fit_effects(sample), read_ticks(stored)
-    lengths = read_recent_lengths(stored)
+    ticks, lengths = read_ticks(stored), read_recent_lengths(stored)
     hosts, forecasts = read_ruled_hosts(stored), forecast_blocks(sample, ticks)
     sections = [
-        best_section(spec, summary, sample, effects),
-        parameters_section(sample, effects, summary.best),
+        *_answer_sections(spec, summary, sample),
         cpu_section(spec, summary.progress, state.latest, sample, lengths),
         daemon_section(spec, state, ticks, hosts, forecasts),
     ]
@@ -43,8 +45,21 @@ def study_page(stored: StudyReader, state: StudyState, summary: StudySummary) ->
 
 
 def aim(spec: Spec) -> str:
-    verb = "Map" if spec.cover else "Maximise" if spec.maximize else "Minimise"
-    return f"{verb} {spec.goal.text}"
+    verbs = ("map" if spec.cover else "maximise" if g.maximize else "minimise" for g in spec.goals)
+    said = " and ".join(map("{} {.text}".format, verbs, spec.goal_formulas))
+    return said[0].upper() + said[1:]
+
+
+def _answer_sections(spec: Spec, summary: StudySummary, sample: Sample) -> Iterator[Section]:
+    samples = [sample.by_goal(index) for index in range(len(spec.goals))]
+    effects = [fit_effects(each) for each in samples]
+    if spec.has_front:
+        yield front_section(spec, summary, sample)
+    else:
+        yield best_section(spec, summary, sample, effects[0])
+    if summary.levels:
+        yield fidelity_section(spec, summary.levels)
+    yield from map(partial(parameters_section, best=summary.best), samples, effects)
 
 
 def _subtitle(stored: StudyReader, state: StudyState, summary: StudySummary) -> str:
@@ -68,7 +83,9 @@ def _headlines(spec: Spec, state: StudyState, summary: StudySummary) -> Facts:
         ("CPU time", cpu_time(sum(progress.cpu_seconds)), "as reported"),
         ("Status", activity(state), open_jobs + f"; last result {when}" * bool(when)),
     ]
-    if not spec.cover:
+    if spec.has_front:
+        facts.insert(0, ("Front", f"{len(summary.front):,}", "settings that no other beats"))
+    elif not spec.cover:
         value, sureness = best_goal(best)
         facts.insert(0, ("Best goal", value, "; ".join(filter(None, [goal_title(spec), sureness]))))
     return Facts(facts)

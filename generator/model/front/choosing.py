@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from generator.forecasts.bound import Forecasts
-from generator.model.best import Best
-from generator.model.front.geometry import Scale, knee
+from generator.model.best import Best, NoBestError
+from generator.model.front.geometry import Scale, knee, unbeaten
 from specs import InputError, Spec
 from specs.arrays import Floats
 from specs.conditions import Condition
@@ -34,15 +34,29 @@ def overview(points: Sequence[Best], spec: Spec, most: int) -> list[Best]:
 
 
 def meeting(points: Sequence[Best], spec: Spec, condition: Condition) -> list[Best]:
-    """A metric stands for its mean at each point."""
+    """A metric stands for its mean at each point. Raises `NoBestError` if none meets it."""
     for reference in condition.references:
-        if spec.is_metric(reference.name) and reference.name not in points[0].metrics:
+        is_mean = reference.statistic in (None, "exp") and reference.name in points[0].metrics
+        if not is_mean and (reference.formula or spec.is_metric(reference.name)):
             known = ", ".join(points[0].metrics)
-            raise InputError(f"the condition can only use these metrics: {known}")
+            raise InputError(f"of results, the condition can only use the means of {known}")
 
     def mean(reference: Reference) -> Floats:
         return np.array([point.metrics[reference.name] for point in points], dtype=np.float64)
 
     params = np.array([spec.space.row(point.params) for point in points])
     lookup = Forecasts(spec, {}).spec.lookup(params, np.full(len(points), NO_CASE), mean)
-    return [points[row] for row in np.flatnonzero(condition.holds(lookup, len(points)))]
+    if not len(rows := np.flatnonzero(condition.holds(lookup, len(points)))):
+        raise NoBestError(f"none of the front's {len(points):,} points has {condition.text}")
+    return [points[row] for row in rows]
+
+
+def chosen(points: Sequence[Best], spec: Spec, condition: Condition) -> Best:
+    """The best in the goal that the condition leaves free. If it leaves several, their knee."""
+    named = {reference.name for reference in condition.references}
+    is_free = [named.isdisjoint(r.name for r in goal.references) for goal in spec.goal_formulas]
+    losses = losses_of(points, spec)[:, is_free if any(is_free) else slice(None)]
+    if losses.shape[1] == 1:
+        return points[int(losses.argmin())]
+    rows = unbeaten(losses)
+    return points[rows[knee(losses[rows])]]

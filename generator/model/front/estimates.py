@@ -78,16 +78,36 @@ class Estimator:
         )
         return self._judged(found, rows)
 
-    def shrunk(self, own: Estimates, rows: Ints) -> Estimates:
-        """These valued settings, each drawn toward what a fit to its neighbours expects.
+    def for_choosing(self, own: Estimates, rows: Ints) -> Estimates:
+        """Of these valued settings, by the runs that are not held out."""
+        return self._shrunk(own, rows, ~self._held_out())
+
+    def for_stating(self, own: Estimates, rows: Ints) -> Estimates:
+        """By the runs that played no part in choosing them, where there are any."""
+        held_out = self._held_out()
+        return self._shrunk(own, rows, held_out | (self._sum(self._groups[held_out]) == 0)[self._groups])
+
+    def _held_out(self) -> Bools:
+        """Under noise: each setting's third run, and half of those after it."""
+        if not self._noisy.any():
+            return np.zeros(len(self._groups), dtype=bool)
+        order = np.argsort(self._groups, kind="stable")
+        turns = np.empty_like(order)
+        turns[order] = np.arange(len(order)) - (np.cumsum(self._counts) - self._counts).repeat(self._counts)
+        lots = digest(self._runs.ids[self._valued, None].astype(np.float64)) % 2 == 0
+        return np.asarray((turns == 2) | ((turns > 2) & lots))
+
+    def _shrunk(self, own: Estimates, rows: Ints, used: Bools) -> Estimates:
+        """Each mean is drawn toward what a fit to the setting's neighbours expects.
 
         The more of the neighbours' scatter is noise, and the fewer its runs, the further it goes.
         """
         found, columns = own[rows], np.flatnonzero(self._varies)
-        noise = self._noise(columns)
-        share = np.where(self._noisy[columns], 1, self._unrun[:, None]) / self._counts.clip(1)[:, None]
-        expected, doubt = self._by_neighbours(own, rows, columns, noise * share)
-        variances = noise[rows] * share[rows]
+        if not used.all():
+            found.means[:, columns] = self._mean(self._values[:, columns], 1.0 * used)[rows]
+        noise = self._noise(columns) * np.where(self._noisy[columns], 1, self._unrun[:, None])
+        expected, doubt = self._by_neighbours(own, rows, columns, noise / own.counts.clip(1)[:, None])
+        variances = noise[rows] / self._sum(self._groups[used])[rows, None]
         with np.errstate(invalid="ignore"):
             pull = np.nan_to_num(variances / (variances + doubt))
         found.means[:, columns] += pull * np.nan_to_num(expected - found.means[:, columns])

@@ -9,17 +9,20 @@ from numpy.typing import NDArray
 
 from generator.model.front.estimates import Estimates, Estimator
 from generator.model.front.geometry import Scale, leads, thinned, unbeaten, volume
+from generator.model.goal import INFEASIBLE
 from generator.model.model import Model
-from generator.model.runs import RECENT, KeptRuns, Repeats, Runs
+from generator.model.runs import RECENT, KeptRuns, Repeats, Runs, digest
 from generator.stateful import Arrays, Stateful
-from specs.arrays import Bools, Floats, Ints
+from specs.arrays import Floats, Ints
 
 MOST_POINTS = 1000
 # Under noise each point needs runs of its own, so there are fewer.
 _NOISY_POINTS, _POINTS_PER_ROOT = (10, 100), 1.5
 _NEWCOMERS, _CONTENDERS_PER_POINT = 128, 2
 MOST_RUNS, FEWEST_RUNS = 48, 3  # of one setting
-_REVIEW_GROWTH = 0.005
+_CAUTION = 2  # standard errors that count against a setting's only run, beyond the one for all
+_REVIEW_GROWTH, _LARGE, _LATER_GROWTH = 0.005, 20_000, 0.1
+_MOST_JOINING = 300
 _PROGRESS = 1e-3  # of the hypervolume
 
 
@@ -77,7 +80,9 @@ class Front(Stateful):
     def learn(self, runs: Runs) -> None:
         """Results that the model has just learned."""
         self._unseen += len(runs)
-        if self._unseen > min(_REVIEW_GROWTH * self._model.evidence.count, RECENT - 1):
+        count = self._model.evidence.count
+        gap = max(_REVIEW_GROWTH * count, _LATER_GROWTH * (count - _LARGE))
+        if self._unseen > min(gap, RECENT - 1):
             self.review(runs[:-RECENT])
 
     def current(self) -> Self:
@@ -89,6 +94,19 @@ class Front(Stateful):
         other.review()
         return other
 
+    def stated(self) -> Estimates:
+        """The members, with figures that their luck in being chosen does not flatter."""
+        members = self.known[self.members]
+        if not self.noisy.any() or not len(members):
+            return members
+        estimator = Estimator(self._model, self._all_runs(), self.varies, self.noisy)
+        own = estimator.own()
+        rows = np.flatnonzero(np.isin(digest(own.params), digest(members.params)) & own.is_valued)
+        found = estimator.for_stating(own, rows)
+        means = found.params, found.means
+        found = found[found.is_valued & (self._model.goal.of_average(*means) < INFEASIBLE)]
+        return found[unbeaten(found.losses)]
+
     def rescore(self) -> None:
         """After a forecast has moved, which is no progress, and no loss of it."""
         self.review()
@@ -99,9 +117,7 @@ class Front(Stateful):
         return leads(self.scale(losses), self.scale(self.known.losses[self.members]))
 
     def review(self, *earlier: Runs) -> None:
-        model = self._model
-        runs = Runs.join([self.runs, *earlier, model.recent.runs]).latest_of_each()
-        runs = runs[model.spec.space.contains(runs.params)]
+        model, runs = self._model, self._all_runs(*earlier)
         self._watch_repeats(runs)
         estimator = Estimator(model, runs, self.varies, self.noisy)
         known = estimator.own()
@@ -112,6 +128,10 @@ class Front(Stateful):
         self.known = known
         self._keep(runs, estimator.setting_of, kept)
         self._note_progress()
+
+    def _all_runs(self, *earlier: Runs) -> Runs:
+        runs = Runs.join([self.runs, *earlier, self._model.recent.runs]).latest_of_each()
+        return runs[self._model.spec.space.contains(runs.params)]
 
     def _watch_repeats(self, runs: Runs) -> None:
         """A program that has shown itself exact stays so, though no repeat is left to show it."""
@@ -125,14 +145,20 @@ class Front(Stateful):
         """Gives the rows whose runs are kept. Until one is acceptable, those that come nearest."""
         acceptable = np.flatnonzero(known.is_acceptable)
         self._set_scale(known)
-        self.members, self.gaps = self._spread(known.losses, acceptable, MOST_POINTS)
+        rows = acceptable[unbeaten(known.losses[acceptable])]
+        if len(self.members) == MOST_POINTS and len(rows) > MOST_POINTS + _MOST_JOINING:
+            # Thinning costs the square of the points, so only the furthest ahead are tried.
+            ahead = self.leads(known.losses[rows])
+            bar = np.sort(ahead)[-_MOST_JOINING]
+            rows = rows[(ahead <= 0) | (ahead >= bar)]
+        self.members, self.gaps = self._spread(known.losses, rows, MOST_POINTS)
         self.hopefuls = self.members
         return self.members if len(acceptable) else _nearest_misses(known)
 
     def _choose_by_estimates(self, estimator: Estimator, known: Estimates) -> Ints:
         """A member must hold its place though its estimates err, which favours the well run."""
         rows = self._contenders(known)
-        shrunk = estimator.shrunk(known, rows)
+        shrunk, self.known = estimator.for_choosing(known, rows), known
         for name, array in vars(known).items():
             array[rows] = getattr(shrunk, name)
         self._set_scale(shrunk)
@@ -141,8 +167,12 @@ class Front(Stateful):
         acceptable = rows[shrunk.is_acceptable]
         self.hopefuls = self._spread(known.losses, acceptable, most)[0]
         ready = acceptable[known.unsolved[acceptable] == 0]
-        ready = ready[known.counts[ready] >= min(known.counts[ready].max(initial=0), FEWEST_RUNS)]
-        ready = ready[unbeaten(known.losses[ready] + known.doubts[ready])]
+        if self._model.spec.cases and self._model.evidence.failures:
+            # Its first repeats go to the cases that fail most.
+            counts = known.counts[ready]
+            ready = ready[counts >= min(counts.max(initial=0), FEWEST_RUNS)]
+        caution = 1 + _CAUTION / known.counts[ready, None]
+        ready = ready[unbeaten(known.losses[ready] + caution * known.doubts[ready])]
         self.members, self.gaps = self._spread(known.losses, ready, most)
         if not len(acceptable):
             self.hopefuls = rows[_nearest_misses(shrunk)][: _NOISY_POINTS[0]]

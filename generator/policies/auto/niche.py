@@ -64,10 +64,11 @@ class Niche(Stateful):
         self._extent: Frame | None = None
 
     @classmethod
-    def of(cls, discrete: Discrete, points: Floats, losses: Floats) -> "Niche":
+    def of(cls, discrete: Discrete, points: Floats, losses: Floats, elite: int = 0) -> "Niche":
         """One that only serves moves. It holds the best of these points, and does not drift."""
         niche = cls(discrete, 0)
-        order = np.argsort(losses)[: niche._capacity]
+        order = np.argsort(losses)[: max(niche._capacity, elite)]
+        niche.elite = max(min(elite, len(order)), niche.elite)
         niche.points, niche.losses = points[order], losses[order]
         niche.trail = niche._centre()
         return niche

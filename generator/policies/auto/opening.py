@@ -30,4 +30,3 @@ def opening(model: Model, discrete: Discrete, ids: Ints, rng: np.random.Generato
         steps = np.vstack([0 * start, np.diag(ahead), np.diag(behind)])
         points[rows] = (start + steps[ids[rows]]).clip(0, 1)
     return np.where(ids[:, None] > 0, discrete.redrawn(points, 1, rng), points)
-

@@ -22,6 +22,7 @@ from specs.arrays import Bools, Floats, Ints
 # A small grid is run whole before any point is run twice.
 _FIRST_TWIN_IN_A_GRID = 100
 _ENOUGH_PAIRS = 32  # more from one setting would crowd out the twins, which map the noise
+_LEAST_WORTH = 1.5  # in results; a surface that knows less of its best point is extrapolating
 _SETTLED, _THIN = 8, 0.015  # elites, and a share of the ranges
 _REVIEW_GROWTH, _OPTIMA_GROWTH, _REVIEW_GAPS = 0.15, 0.25, (10, 4096)
 
@@ -178,7 +179,8 @@ class Auto(Policy):
         is_thin = is_settled and np.linalg.norm(leader.frame.axes, -2) < _THIN
         if not (is_thin or (is_sound and len(self.model.recent) == RECENT)):
             bet = near.best_bet(self._leaders_noise())
-            if bet and (not is_settled or leader.reaches(bet.point[None])[0]):
+            is_founded = bet and bet.summary.n[0, self.model.goal.main_column] > _LEAST_WORTH
+            if bet and is_founded and (not is_settled or leader.reaches(bet.point[None])[0]):
                 return bet
         point, summary = self._noisy_goal.best_bet(leader.points, leader.values)
         return Bet(point[0], summary, near.failure_rate(point[0]))

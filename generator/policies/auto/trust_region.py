@@ -10,8 +10,7 @@ from generator.policies.auto.leaning import anywhere
 from generator.policies.auto.opening import FIRST_STEP
 from generator.policies.auto.view import Sample, View, WideView
 from generator.stateful import Stateful
-from specs.arrays import Floats, Ints
-from specs.spec import NO_CASE
+from specs.arrays import Floats
 
 _RADII = 1e-10, 1.0
 _GROWTH, _KEPT_ON_SUCCESS = 2.0, 0.7

@@ -75,7 +75,9 @@ class View(Stateful):
         tried = int(_CANDIDATES * effort) + _CANDIDATES_PER_JOB * count
         candidates = self._candidates(fits, centre, radii, tried, rng)
         candidates = self._new_and_legal(candidates, np.vstack([sample.points, out]))
-        chances = chances_of_success(coded := code(candidates), sample.coded, sample.losses < np.inf)
+        chances = chances_of_success(
+            coded := code(candidates), sample.coded, sample.losses < np.inf
+        )
         allowed = self.distances(coded, origin) <= self._reach(radii)[:, None]
         allowed &= chances > min(_LEAST_CHANCE, 0.9 * chances.max(initial=0))
         odds = np.log(chances + 1e-9) - _THRIFT * self._log_lengths(candidates)

@@ -10,6 +10,8 @@ from generator.policies.auto.moves import hop, scales
 from specs.arrays import Floats, Ints
 
 _MOST_DRAWN = 300
+_TOP = 1
+_RATE = 0.8
 _END_SHARE = 0.1
 
 
@@ -52,7 +54,7 @@ def difference(parents: Parents, count: int, rng: np.random.Generator) -> Floats
     """Differential evolution's step among neighbours, in all parameters or in a few."""
     own = parents.points[rows := parents.draw(count, rng)]
     one, other = parents.near(rows, 1, rng), parents.near(rows, 1, rng)
-    moved = own + scales(0.15, 1, count, rng) * (one - other)
+    moved = own + np.minimum(scales(0.15, _TOP, count, rng), 1) * (one - other)
     moved = np.where(parents.discrete.is_choice, one, moved)
     return np.where(_some(own.shape, rng.choice([0.15, 1], (count, 1)), rng), moved, own)
 
@@ -60,8 +62,8 @@ def difference(parents: Parents, count: int, rng: np.random.Generator) -> Floats
 def crossover(parents: Parents, count: int, rng: np.random.Generator) -> Floats:
     """With some values from anywhere on the front, which joins gains made apart."""
     own = parents.points[parents.draw(count, rng)]
-    other = rng.choice(parents.points, count)
-    return np.where(_some(own.shape, rng.uniform(0, 0.6, (count, 1)), rng), other, own)
+    other = parents.points[parents.draw(count, rng)]
+    return np.where(_some(own.shape, rng.uniform(0, _RATE, (count, 1)), rng), other, own)
 
 
 def coordinate(parents: Parents, count: int, rng: np.random.Generator) -> Floats:

@@ -9,21 +9,23 @@ from generator.model.front.front import Front
 from generator.model.model import Model, Results
 from generator.model.runs import Runs
 from generator.policies.auto.discrete import Discrete
-from generator.policies.auto.moves import gaussian, hop, newton
+from generator.policies.auto.moves import coordinate, crossover, gaussian, hop, newton, scales
 from generator.policies.auto.opening import opening
 from generator.policies.auto.recent import RecentPoints
 from generator.policies.base import Policy
 from generator.policies.front.landscape import Landscape
 from generator.policies.front.moves import MOVES
 from generator.policies.front.volume import VolumeSearch
-from kotree import Summary
 from specs.arrays import Floats, Ints
 
-_NICHES = ("end", "sum", "parent")
+_NICHES = ("end", "sum", "parent", "broad", "mix", "hop", "basin")
+_BROAD, _BROAD_SIZES = (100, 2000), (0.05, 0.6)
 # Of the moves, the niches, and jobs that go anywhere.
-_SHARES = np.array([2, 2, 1, 1, 1, 2, 2, 2, 0.3])
+_SHARES = np.array([1.5, 2, 3, 4, 2, 1.5, 1.5, 1.5, 2.5, 1, 1, 0, 0.3])
 _EARNED, _MEMORY, _REMEMBERED_JOBS = 0.7, 1500, 2**18
 _JOBS_PER_NICHE, _MOST_NICHES = 10, 3
+_POWER = 1
+_LARGE = 30_000
 _MOST_SCORED = 200
 # Half of the jobs are the model's with this many out, or after this many results.
 _WIDE_FLEET, _MANY_RESULTS, _MOST_SIZE = 90, 1000, 100
@@ -57,7 +59,9 @@ class FrontSearch(Policy):
             order = rng.permutation(len(ids))
             points, origins = np.vstack([points, *drawn])[order], origins[order]
             is_clipped = rng.random((len(ids), 1)) < 0.5
-            points = np.where(is_clipped, points.clip(ranges.low, ranges.high), ranges.reflect(points))
+            points = np.where(
+                is_clipped, points.clip(ranges.low, ranges.high), ranges.reflect(points)
+            )
         if not self.model.spec.space.shape:
             spec = self.model.spec
             copies = self._recent.holds(spec.space.to_unit(spec.settings(points)))
@@ -77,7 +81,7 @@ class FrontSearch(Policy):
             return
         own = results[rows]
         values = model.evidence.for_average_case(own.values, own.cases)
-        losses = model.goal.of_each_goal(own.params, Summary(*[values] * 5))
+        losses = model.goal.each_of_results(own.params, values)
         gains = self._front.leads(losses).clip(0) * (own.losses < model.goal.hopeless)
         kept = np.exp(-len(results) / _MEMORY)
         self._gains = kept * self._gains + np.bincount(origins[rows], gains, len(_SHARES))
@@ -98,7 +102,9 @@ class FrontSearch(Policy):
     def leaders(self) -> Floats | None:
         front = self._front
         is_formed = len(front.members) and self.model.evidence.count > 4 * (self.dimensions + 1)
-        return self.model.spec.space.to_unit(front.known.params[front.members]) if is_formed else None
+        return (
+            self.model.spec.space.to_unit(front.known.params[front.members]) if is_formed else None
+        )
 
     def _current_landscape(self) -> Landscape:
         if not self._landscape or self._landscape.source is not self._front.known:
@@ -119,7 +125,7 @@ class FrontSearch(Policy):
     def _shares(self) -> Floats:
         shares: Floats = _SHARES / _SHARES.sum()
         if self._gains.any() and not self._front.is_estimated:
-            earned = shares * (self._gains / (self._results + 5)) ** 1
+            earned = shares * (self._gains / (self._results + 5)) ** _POWER
             shares = (1 - _EARNED) * shares + _EARNED * earned / earned.sum()
         return shares
 
@@ -129,10 +135,20 @@ class FrontSearch(Policy):
         if way == len(_SHARES) - 1 or len(landscape.valued) < 4 * (self.dimensions + 1):
             return self.model.ranges.uniform(count, rng)
         drawn, words = [], self._discrete.choices
-        lots = min(1 + count // _JOBS_PER_NICHE, _MOST_NICHES)
+        lots = min(1 + count // _JOBS_PER_NICHE, _MOST_NICHES if self.model.evidence.count < _LARGE else 1)
         for lot in np.array_split(np.arange(count), lots):
-            niche = landscape.niche(_NICHES[way - len(MOVES)], rng)
-            points = (newton if rng.random() < 0.7 else gaussian)(niche, len(lot), rng)
+            kind = _NICHES[way - len(MOVES)]
+            elite = int(scales(*_BROAD, 1, rng).item()) if kind == "broad" else 0
+            niche = landscape.niche(kind, elite, rng)
+            move = {"mix": crossover, "hop": coordinate}.get(
+                kind, newton if rng.random() < 0.7 else gaussian
+            )
+            points = move(niche, max(len(lot), 8 * bool(elite)), rng)
+            if elite:
+                centre = np.median(points, axis=0)
+                points = (centre + scales(*_BROAD_SIZES, len(points), rng) * (points - centre))[
+                    : len(lot)
+                ]
             points[:, words] = rng.choice(niche.points[: niche.elite // 2], len(lot))[:, words]
             drawn.append(points)
         return np.vstack(drawn)

@@ -14,14 +14,14 @@ from generator.policies.auto.view import chances_of_success
 from generator.policies.front.landscape import Landscape
 from generator.policies.front.moves import MOVES, Parents, nudge
 from generator.stateful import Stateful
-from specs.arrays import Batch, Floats
+from specs.arrays import Floats
 from specs.spec import NO_CASE
 
 _MOST_FITTED, _MOST_STEPS, _MOST_OUT = 150, 2, 32
 _RAYS, _DRAWS = 256, 6
 _PER_MOVE, _ROUNDS, _SURVIVORS = 16, 4, 24
-_CORNERS = 1.05, 1.5
-_BOLDNESS = 0.6  # a share of the fits' standard deviations
+_CORNERS = 1.03, 1.3
+_BOLDNESS = 0.85  # a share of the fits' standard deviations
 _FURTHEST_AHEAD = -0.5
 _FEWEST_LEGAL = 0.05
 _END_SHARE = 0.2
@@ -61,7 +61,10 @@ class VolumeSearch(Stateful):
             rows = parents.losses.argmin(axis=0)[[self._end]]
         self._fit(parents.points[rows])
         self._normals = np.column_stack(
-            [rng.permutation(scipy.special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)) for _ in range(goals)]
+            [
+                rng.permutation(scipy.special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
+                for _ in range(goals)
+            ]
         )
         rays = np.abs(rng.standard_normal((goals, _RAYS)))
         self._rays, self._corner = np.linalg.norm(rays, axis=0) / rays, rng.uniform(*_CORNERS)
@@ -102,7 +105,9 @@ class VolumeSearch(Stateful):
         rows = np.argsort(np.square(coded - origin).sum(axis=1))[:_MOST_FITTED]
         margins = self._model.goal.with_margins(known.params[rows], known.means[rows])[1]
         margins = margins[:, (np.ptp(margins, axis=0) > 0) & (np.abs(margins).max(axis=0) < 1e100)]
-        self._limits = self._margins.fit(coded[rows], margins, origin, steps) if margins.size else None
+        self._limits = (
+            self._margins.fit(coded[rows], margins, origin, steps) if margins.size else None
+        )
 
     def _outlook(self, points: Floats) -> _Outlook:
         landscape, coded = self._landscape, self._discrete.coded(points)
@@ -114,7 +119,10 @@ class VolumeSearch(Stateful):
         losses = np.maximum(landscape.scale(losses), _FURTHEST_AHEAD if self._end is None else -9)
         known = landscape.known
         worked = known.is_valued & (known.unsolved == 0)
-        odds = np.log(chances_of_success(coded, self._discrete.coded(landscape.points), worked) + 1e-9) * 2
+        odds = (
+            np.log(chances_of_success(coded, self._discrete.coded(landscape.points), worked) + 1e-9)
+            * 2
+        )
         if self._limits:
             belief = Belief(self._limits, coded)
             odds += scipy.special.log_ndtr(-belief.mean / belief.deviation).sum(axis=1)
@@ -150,7 +158,9 @@ class VolumeSearch(Stateful):
 
 
 def _joined(one: _Outlook, other: _Outlook) -> _Outlook:
-    return _Outlook(*(np.concatenate(pair, axis=int(pair[0].ndim == 3)) for pair in zip(one, other)))
+    return _Outlook(
+        *(np.concatenate(pair, axis=int(pair[0].ndim == 3)) for pair in zip(one, other))
+    )
 
 
 def _rows(found: _Outlook, rows: Floats) -> _Outlook:
