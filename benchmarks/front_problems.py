@@ -17,6 +17,7 @@ from specs.arrays import Floats
 
 _DTLZ_SIZES = {1: 7, 7: 22}  # the others have 12 parameters
 _DTLZ_CORNER, _GRID = 1.1, 400
+_SUITES: list[cocoex.Suite] = []
 
 
 class FrontProblem(NamedTuple):
@@ -48,10 +49,12 @@ class FrontProblem(NamedTuple):
 def biobj(dimensions: int, function: int, instance: int) -> FrontProblem:
     """The reference is the best hypervolume that COCO knows, which it tells only in a log."""
     which = f"instances:{instance}", f"dimensions:{dimensions} function_indices:{function}"
-    logged, problem = (cocoex.Suite("bbob-biobj", *which).get_problem(0) for _ in range(2))
+    # COCO crashes if a suite or an observer is freed before its problem.
+    _SUITES.append(suite := cocoex.Suite("bbob-biobj", *which))
+    logged, problem = suite.get_problem(0), suite.get_problem(0)
     cocoex.log_level("error")
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
-        observer = cocoex.Observer("bbob-biobj", "result_folder: log")  # it must outlive the call
+        observer = cocoex.Observer("bbob-biobj", "result_folder: log")
         logged.observe_with(observer)(np.ones(dimensions))
         logged.free()
         log = next(Path().rglob("*_hyp.dat")).read_text()

@@ -278,3 +278,13 @@ def test_a_page_follows_a_daemon_that_runs_hangs_and_is_killed(
             _, status, count, *_, shown = tab.texts("td")
             assert re.fullmatch(r"StoppedIt needs a person: .* minutes overdue\.\s*", status)
             assert (count, shown, tab.complaints) == ("20", when, [])
+
+
+def test_a_point_of_the_front_shows_its_settings_as_text(browser):
+    kinds = [HOSTILE, "__proto__", "constructor"]
+    spec = f"{MIXED}@metric cost\n@goal cost"
+    imported(spec, x=[0.25, 0.5, 1], rate=[1, 2, 3], kind=kinds, image=[1, 2, 9], cost=[9, 2, 1])
+    tab = opened(browser)
+    tab.page.locator("#figure-front .mark-symbol.role-mark").nth(1).locator("path").first.hover()
+    assert f"x = 0.25, rate = 1, kind = {HOSTILE}" in tab.page.inner_text("#vg-tooltip-element")
+    assert tab.complaints == []

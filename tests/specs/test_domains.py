@@ -86,3 +86,27 @@ def test_a_metric_can_say_how_closely_replicas_agree(words, tolerance):
         f'@parameter x real [0 1]\n@metric m from out after "m" within {words}\n@goal m'
     )
     assert spec.metrics[0].tolerance == tolerance
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("@goal m\n@goal maximize m", "already given on line 3"),
+        ("@goal m\n@goal cover m", "must be the only goal"),
+        ("@goal cover m\n@goal x", "must be the only goal"),
+        ("\n".join(f"@goal m + {n}*x" for n in range(5)), "the limit is 4 goals"),
+        ("@goal m\n@goal n", "unknown name 'n'"),
+        ("@goal m\n@parameter n integer [1 9] fidelity expand", "cannot expand"),
+        ("@goal m\n@parameter n integer [1 9] fidelity if x > 0", "cannot have an 'if'"),
+        ("@goal m\n@parameter n integer [1 9] fidelty", "did you mean 'fidelity'"),
+        ("@goal cover m\n@parameter n integer [1 9] fidelity", "leave out 'fidelity'"),
+    ],
+)
+def test_mistakes_in_goals_and_fidelities(lines, words):
+    with pytest.raises(SpecError, match=words):
+        parse_spec(f"@parameter x real [0 1]\n@metric m\n{lines}")
+
+
+def test_a_fidelity_needs_something_to_seek():
+    with pytest.raises(SpecError, match="none is left to seek"):
+        parsed("real [0 1] fidelity")

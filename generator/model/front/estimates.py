@@ -156,7 +156,7 @@ class Estimator:
         sizes = np.where(scatters_by_size(values, groups), np.square(means), 1)
         squares = np.square(values - means[groups])
         sums = np.column_stack([np.bincount(groups, each, len(means)) for each in squares.T])
-        ratios = np.divide(sums, sizes, out=np.zeros_like(sums), where=sizes > 0)
+        ratios = np.divide(sums, sizes, out=np.zeros(sums.shape), where=sizes > 0)
         pooled = sizes * np.nansum(ratios, axis=0) / max(freedom.sum(), 1)
         own: Floats = (sums + _OWN_RUNS_FOR_A_SPREAD * pooled) / (
             freedom[:, None] + _OWN_RUNS_FOR_A_SPREAD

@@ -149,6 +149,7 @@ class Front(Stateful):
         if len(self.members) == MOST_POINTS and len(rows) > MOST_POINTS + _MOST_JOINING:
             # Thinning costs the square of the points, so only the furthest ahead are tried.
             ahead = self.leads(known.losses[rows])
+            ahead[known.losses[rows].argmin(axis=0)] = np.inf
             bar = np.sort(ahead)[-_MOST_JOINING]
             rows = rows[(ahead <= 0) | (ahead >= bar)]
         self.members, self.gaps = self._spread(known.losses, rows, MOST_POINTS)

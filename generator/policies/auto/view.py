@@ -74,7 +74,7 @@ class View(Stateful):
         radii = radius * np.exp(_RADIUS_SPREAD * rng.standard_normal(count))
         tried = int(_CANDIDATES * effort) + _CANDIDATES_PER_JOB * count
         candidates = self._candidates(fits, centre, radii, tried, rng)
-        candidates = self._new_and_legal(candidates, np.vstack([sample.points, out]))
+        candidates = new_and_legal(self._model, candidates, np.vstack([sample.points, out]))
         chances = chances_of_success(
             coded := code(candidates), sample.coded, sample.losses < np.inf
         )
@@ -127,14 +127,6 @@ class View(Stateful):
     def _log_lengths(self, points: Floats) -> Floats:
         return np.log(self._model.lengths(self._spec.space.from_unit(points))[0])
 
-    def _new_and_legal(self, points: Floats, known: Floats) -> Floats:
-        """If hardly any keep the rules, as with an equality, the `Proposer` will repair them."""
-        params = self._spec.settings(points)
-        is_legal = self._model.goal.illegality(params, np.full(len(params), NO_CASE)) == 0
-        points = self._spec.space.to_unit(params[is_legal | (is_legal.mean() <= _FEWEST_LEGAL)])
-        marks, rows = np.unique(fingerprints(points), return_index=True)
-        return points[rows[~np.isin(marks, fingerprints(known))]]
-
 
 class WideView(View):
     """Fitted to results from all over the space, and picks anywhere."""
@@ -175,3 +167,13 @@ def chances_of_success(coded: Floats, known: Floats, succeeded: Bools) -> Floats
     weights = (squares.min(axis=1, keepdims=True) / squares) ** 3
     chances: Floats = weights @ succeeded / weights.sum(axis=1)
     return chances
+
+
+def new_and_legal(model: Model, points: Floats, known: Floats) -> Floats:
+    """If hardly any keep the rules, as with an equality, the `Proposer` will repair them."""
+    params = model.spec.settings(points)
+    is_legal = model.goal.illegality(params, np.full(len(params), NO_CASE)) == 0
+    points = model.spec.space.to_unit(params[is_legal | (is_legal.mean() <= _FEWEST_LEGAL)])
+    marks, rows = np.unique(fingerprints(points), return_index=True)
+    return points[rows[~np.isin(marks, fingerprints(known))]]
+

@@ -20,6 +20,7 @@ _WIDEST_GAP = 0.9  # as a quantile of the gaps
 _LEAST_TRADE, _POWER = 0.02, 1
 _EVEN = 8
 _NEAR = 6
+_BP = 0
 _TILT = 0.01  # the least weight of a goal, or a niche would drift where the others are flat
 
 
@@ -76,7 +77,7 @@ class Landscape:
             ahead = self.losses[near] - self.losses[seed]
             merits = with_violation(ahead.max(axis=1) + ahead.mean(axis=1), self.known.violations[near])
             return Niche.of(self._discrete, self.points[near], merits)
-        if kind == "parent":
+        if kind == "parent" or (kind == "broad" and rng.random() < _BP):
             ahead = losses - self.parents.losses[self.parents.draw(1, rng)]
             merits = ahead.max(axis=1) + 0.3 * ahead.mean(axis=1)
         elif kind == "end":

@@ -10,7 +10,7 @@ from generator.policies.auto.moves import hop, scales
 from specs.arrays import Floats, Ints
 
 _MOST_DRAWN = 300
-_TOP = 1
+_TOP = 3
 _RATE = 0.8
 _END_SHARE = 0.1
 

@@ -21,11 +21,12 @@ from specs.arrays import Floats, Ints
 _NICHES = ("end", "sum", "parent", "broad", "mix", "hop", "basin")
 _BROAD, _BROAD_SIZES = (100, 2000), (0.05, 0.6)
 # Of the moves, the niches, and jobs that go anywhere.
-_SHARES = np.array([1.5, 2, 3, 4, 2, 1.5, 1.5, 1.5, 2.5, 1, 1, 0, 0.3])
-_EARNED, _MEMORY, _REMEMBERED_JOBS = 0.7, 1500, 2**18
+_SHARES = np.array([1, 2, 2, 3, 1, 1, 1, 5, 4, 0.7, 0.7, 2, 0.3])
+_EARNED, _MEMORY, _REMEMBERED_JOBS = 0.4, 1500, 2**18
 _JOBS_PER_NICHE, _MOST_NICHES = 10, 3
 _POWER = 1
 _LARGE = 30_000
+_NEWTON = 0.7
 _MOST_SCORED = 200
 # Half of the jobs are the model's with this many out, or after this many results.
 _WIDE_FLEET, _MANY_RESULTS, _MOST_SIZE = 90, 1000, 100
@@ -141,7 +142,7 @@ class FrontSearch(Policy):
             elite = int(scales(*_BROAD, 1, rng).item()) if kind == "broad" else 0
             niche = landscape.niche(kind, elite, rng)
             move = {"mix": crossover, "hop": coordinate}.get(
-                kind, newton if rng.random() < 0.7 else gaussian
+                kind, newton if rng.random() < _NEWTON else gaussian
             )
             points = move(niche, max(len(lot), 8 * bool(elite)), rng)
             if elite:
