@@ -115,7 +115,7 @@ def predators(rng: np.random.Generator) -> Problem:
 def _widened(low: list[int], high: list[int], rng: np.random.Generator) -> Floats:
     """So that the centre, where `auto` starts, is another place for each seed."""
     more = np.subtract(high, low) * rng.uniform(0, 0.2, (2, len(low))) * [[-1], [1]]
-    return np.round([low, high] + more, 3)
+    return np.round(np.add([low, high], more), 3)
 
 
 PROBLEMS: dict[str, Callable[[np.random.Generator], Problem]] = {

@@ -31,7 +31,10 @@ def study(goals: list[str], population: Population, seed: int, jobs: int | None)
     parts = [(folder / f"{name}.part").read_text() for name in ("p1", "p2", "p3", "p4", "common")]
     spec = parse_spec("\n".join([*parts, *(f"@goal {goal}" for goal in goals)]))
     project = Project(population.draw(3600 * HOURS, seed), Settings(), seed)
-    engine, fleet = StudyEngine(spec, seed=seed), EmulatedFleet(spec, load_application(spec, ()), project)
+    engine, fleet = (
+        StudyEngine(spec, seed=seed),
+        EmulatedFleet(spec, load_application(spec, ()), project),
+    )
     emulate(engine, fleet, 3600 * HOURS, Plan(jobs=jobs, max_deadline=3 * 86400))
     return engine
 

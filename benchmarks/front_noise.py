@@ -60,7 +60,9 @@ def trial(function: str, kind: str, jobs: int, seed: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="*", type=int, default=range(1, 6))
-    keys = product(("bowls", "ridges"), ("added", "in proportion"), BUDGETS, parser.parse_args().seeds)
+    keys = product(
+        ("bowls", "ridges"), ("added", "in proportion"), BUDGETS, parser.parse_args().seeds
+    )
     runs = pd.DataFrame({key: trial(*key) for key in keys}).T
     print(runs.groupby(level=[2, 0]).mean().round(3).to_string())
 

@@ -119,7 +119,9 @@ def compare_fronts(results: int) -> None:
             for _ in range(REPEATS)
         ]
         three, one = np.median(rates, axis=0)
-        print(f"noise {noise}: three goals {three:,.0f}/s, one {one:,.0f}/s, {three / one:.2f} times")
+        print(
+            f"noise {noise}: three goals {three:,.0f}/s, one {one:,.0f}/s, {three / one:.2f} times"
+        )
     history("auto", results, THREE_GOALS)
 
 

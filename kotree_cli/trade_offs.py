@@ -42,7 +42,8 @@ def estimate(value: float, interval: tuple[float, float] | None) -> str:
     if not interval or interval[0] == interval[1]:
         return text.number(value)
     digits = text.digits_for(value, interval, least=3)
-    return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g} ±{float(f'{interval[1] - value:.2g}'):g}"
+    shown, margin = float(f"{value:.{digits}g}"), float(f"{interval[1] - value:.2g}")
+    return f"{shown:.{max(digits, 6)}g} ±{margin:g}"
 
 
 def basis_sentence(front: "Sequence[Best]") -> str:
@@ -65,7 +66,7 @@ def default_sentence(baseline: "Baseline", front: "Sequence[Best]", spec: "Spec"
         return "The default settings have no result yet. To run them: kotree try SPEC"
     signs = [-1 if goal.maximize else 1 for goal in spec.goals]
     gaps = losses_of(front, spec) - np.multiply(goals, signs)
-    is_other = [point.params != baseline.params for point in front]
+    is_other = np.array([point.params != baseline.params for point in front])
     better = int(np.sum((gaps <= 0).all(axis=1) & (gaps < 0).any(axis=1) & is_other))
     values = text.settings(dict(zip((g.text for g in spec.goal_formulas), goals, strict=True)))
     said = f"The default settings gave {values}, in {text.counted(baseline.default.jobs, 'job')}."

@@ -91,7 +91,8 @@ def _count_better(stored: StudyReader, goal: Goal, best: Best, front: Sequence[B
     is_better = losses < record
     if front:
         each = goal.each_of_results(made.params, values)[:, None]
-        is_better = (each < losses_of(front, goal.spec)).any(2).all(1) & (losses < INFEASIBLE)
+        is_unbeaten = np.all(np.any(each < losses_of(front, goal.spec), axis=2), axis=1)
+        is_better = is_unbeaten & (losses < INFEASIBLE)
     is_better &= goal.spec.space.is_full(made.params)
     return len(np.unique(held.ids[is_better & ~stored.forgets(held)]))
 

@@ -1,6 +1,7 @@
 """A study's results beside its front."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class FrontResults(NamedTuple):
         """Numbers of outcomes, and the hypervolume of the results among so many."""
         ends = np.unique(np.linspace(0, len(self.numbers), _STEPS + 1).astype(np.int64))
         front, volumes = self.scaled[:0], []
-        for start, end in zip(ends, ends[1:], strict=False):
+        for start, end in pairwise(ends):
             front = np.vstack([front, self.scaled[start:end].clip(0)])
             volumes.append(volume(front := front[unbeaten(front)]))
         return self.numbers[ends[1:] - 1] + 1, np.array(volumes)

@@ -20,8 +20,8 @@ def fidelity_section(spec: Spec, levels: Sequence[LevelSummary]) -> Section:
     *cheap, full = levels
     used = sum(level.status == USED for level in cheap)
     lead = (
-        f"{sum(level.results for level in cheap):,} results are cheap, and {full.results:,} at full "
-        f"fidelity. Of {text.counted(len(cheap), 'cheap level')}, {used} "
+        f"{sum(level.results for level in cheap):,} results are cheap, and {full.results:,} at "
+        f"full fidelity. Of {text.counted(len(cheap), 'cheap level')}, {used} "
         f"{'is' if used == 1 else 'are'} in use. Only full results are recommended."
     )
     table = Table(trade_offs.LEVEL_COLUMNS, trade_offs.level_rows(levels), caption=_AGREEMENT)

@@ -39,10 +39,11 @@ def front_section(spec: Spec, summary: StudySummary, sample: Sample) -> Section:
         reason = summary.why_no_best if summary.progress.results else "no result has been learned"
         return Section(title, [Text(f"There is no front yet: {reason}.", lead=True)])
     results = FrontResults.of(sample, front)
-    at_knee = zip(spec.goal_formulas, knee.goals, knee.goal_intervals, strict=True)
+    figures = map(trade_offs.estimate, knee.goals, knee.goal_intervals)
+    at_knee = zip(spec.goal_formulas, figures, strict=True)
     lead = (
         f"The front has {text.counted(len(front), 'setting')} that no other beats on every goal. "
-        f"At its knee, {', '.join(f'{g.text} is {trade_offs.estimate(*v)}' for g, *v in at_knee)}."
+        f"At its knee, {', '.join(f'{goal.text} is {figure}' for goal, figure in at_knee)}."
     )
     header, rows = trade_offs.front_table(front, {"knee": knee}, spec)
     basis = trade_offs.basis_sentence(front) + f" All keep to: {constraints}." * bool(constraints)

@@ -22,7 +22,7 @@ a line with no prefix
 2026-12-25 06:04:49.5171 [PID=19224]    [send] [HOST#2] sending [RESULT#86 b_0] (est. dur. 6.07s (0h00m06s07)) (max time 6071.34s)
 2026-12-25 06:04:50.9741 [PID=77   ]    Sending reply to [HOST#3]: 0 results, delay req 7.00
 2026-12-25 06:04:49.5378 [PID=19224]    Sending reply to [HOST#2]: 1 results, delay req 7.00
-"""
+"""  # noqa: E501
 
 
 def default_lines(jobs, stamp="2026-12-25 06:01:01"):

@@ -57,7 +57,7 @@ def test_resampling_keeps_weights_mean_cores_and_known_availability():
         "node,from,to\na,2026-01-01 00:00:00,2026-01-01 00:00:10\na,2026-01-01 "
         "00:00:30,2026-01-01 00:00:50\n"
         "b,2026-01-01 00:00:05,2026-01-01 00:00:20\n",
-        "# event_id\tcomponent_id\tnode_id\tplatform_id\tnode_name\tevent_type\tevent_start_time\tevent_end_time\tevent_end_reason\n"
+        "# event_id\tcomponent_id\tnode_id\tplatform_id\tnode_name\tevent_type\tevent_start_time\tevent_end_time\tevent_end_reason\n"  # noqa: E501
         "0\t0\t1\t2\tx\t1\t0\t10\tNULL\n1\t0\t1\t2\tx\t0\t10\t30\tNULL\n"
         "2\t0\t1\t2\tx\t1\t30\t50\tNULL\n3\t0\t2\t2\ty\t1\t5\t20\tNULL\n",
     ],

@@ -82,3 +82,22 @@ def test_replica_exchange_can_be_emulated():
     spec = "replica_exchange/replica_exchange.kotree"
     finished = kotree("emulate", spec, "--hours", 12, "--host-count", 100)
     assert (finished.code, "Best settings" in finished.out) == (0, True)
+
+
+def test_the_zstd_example_spans_fast_and_tight():
+    example("zstd", "zstd")
+    front = kotree_json("run", "zstd/speed.kotree", "--jobs", 150, "--workers", 1)["best"]["front"]
+    (tightest, slowest), (_, fastest) = front[0]["goals"], front[-1]["goals"]
+    assert tightest == max(row["ratio"] for row in kotree_json("export")) > 2.95
+    assert fastest > 5 * slowest
+
+
+def test_the_ode_example_is_biased_at_few_steps():
+    kotree("init", "--example", "ode")
+    setting = "birth=0.4374", "predation=0.02232", "death=1.031", "growth=0.03431"
+    full, cheap = (
+        kotree_json("try", "ode/ode.kotree", *setting, *more)["jobs"][0]
+        for more in ([], ["steps=10"])
+    )
+    assert (full["steps"], round(full["misfit"], 4)) == (100_000, 0.3005)
+    assert cheap["misfit"] > 1.1 * full["misfit"]

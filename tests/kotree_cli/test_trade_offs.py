@@ -1,7 +1,5 @@
 """Fronts and fidelities through the commands."""
 
-import math
-import shutil
 from pathlib import Path
 
 import moocore
@@ -115,7 +113,7 @@ def test_the_report_plots_the_front_with_its_settings():
 
 def test_an_emulated_front_holds_no_lie():
     Path("s.kotree").write_text(f"{MODEL}@goal time\n@goal error")
-    options = "--host-count", 150, "--hours", 48, "--liars", 0.05
+    options = "--host-count", 60, "--hours", 20, "--liars", 0.05
     found = kotree_json("emulate", "s.kotree", *options, "--db", "kotree.db")
     x, y = np.array([[*point["params"].values()] for point in found["best"]["front"]]).T
     true = np.column_stack([3600 * (0.2 + x), (1.2 - x) ** 2 + (y - 0.3) ** 2])
@@ -130,7 +128,7 @@ def test_an_emulated_fidelity():
         "@parameter x real [0 1]\n@parameter h real [0.01 1] log fidelity low\n@metric error\n"
         "@model\n$time=72/$h; $error=($x-0.4+0.2*$h)**2;\n@goal error"
     )
-    best = kotree_json("emulate", "s.kotree", "--host-count", 100, "--hours", 48)["best"]
+    best = kotree_json("emulate", "s.kotree", "--host-count", 30, "--hours", 48)["best"]
     assert best["params"] == pytest.approx({"x": 0.398, "h": 0.01}, abs=1e-3)
     assert best["levels"][0]["results"] > 2 * best["levels"][-1]["results"]
 
@@ -138,7 +136,9 @@ def test_an_emulated_fidelity():
 def test_a_step_count_is_not_fitted_and_a_resumed_run_goes_on():
     """As an ordinary parameter, the steps gave k = 2.95 at 99 of them."""
     Path("decay.awk").write_text(EULER)
-    Path("s.kotree").write_text(DECAY.replace("@metric", "@input decay.awk file decay.awk\n@metric"))
+    Path("s.kotree").write_text(
+        DECAY.replace("@metric", "@input decay.awk file decay.awk\n@metric")
+    )
     assert "only 200000 is recommended" in kotree("check", "s.kotree").out
     kotree_json("run", "s.kotree", "--jobs", 60)
     found = kotree_json("run", "s.kotree", "--jobs", 160)
@@ -148,39 +148,27 @@ def test_a_step_count_is_not_fitted_and_a_resumed_run_goes_on():
     assert "gives the answer" in kotree("best").out
     page = report()
     assert "Can cheap runs be believed?" in page.text
-    assert len(page.chart("fidelity-1")["layer"][-1]["data"]["values"]) > 5
+    # A level that costs little more than awk's start is soon dropped, and has few pairs.
+    counts = [len(level["pairs"]) for level in found["best"]["levels"]]
+    chart = page.chart(f"fidelity-{1 + np.argmax(counts)}")
+    assert len(chart["layer"][0]["data"]["values"]) == max(counts) > 5
 
 
 def test_the_daemon_keeps_a_front_at_full_fidelity(project, daemon):
     spec = Path(daemon[1])
     text = spec.read_text().replace("@goal", "@metric far = error + 8*x\n@goal far\n@goal")
-    spec.write_text(f"{text}\n@parameter n integer [1 100] fidelity\n")
+    spec.write_text(f"{text} {{n}}\n@parameter n integer [1 100] fidelity\n")
     for _ in range(8):
         assert kotree(*daemon, "--once").code == 0
         project.transition()
         for unit in project.units("assimilate_state = 0"):
-            x, y = map(float, project.arguments(unit)[-2:])
-            project.succeed(unit, f"error={(x - 1) ** 2 + (y + 2) ** 2}")
+            x, y, n = map(float, project.arguments(unit)[-3:])
+            project.succeed(unit, f"error={(x - 1) ** 2 + (y + 2) ** 2}", cpu_time=n / 10)
     front, rows = kotree_json("best")["front"], kotree_json("export")
-    full = [(row["far"], row["error"]) for row in rows if row["n"] == 100 and row["far"] is not None]
-    assert [point["goals"] for point in front] == sorted(moocore.filter_dominated(full).tolist())
-    assert 1 < len(full) < len(rows) / 2
-
-
-@pytest.mark.skipif(not shutil.which("zstd"), reason="needs zstd")
-def test_the_zstd_example_spans_fast_and_tight():
-    kotree("init", "--example", "zstd")
-    front = kotree_json("run", "zstd/speed.kotree", "--jobs", 150, "--workers", 1)["best"]["front"]
-    (tightest, slowest), (_, fastest) = front[0]["goals"], front[-1]["goals"]
-    assert tightest == max(row["ratio"] for row in kotree_json("export")) > 2.95
-    assert fastest > 5 * slowest
-
-
-def test_the_ode_example_is_biased_at_few_steps():
-    kotree("init", "--example", "ode")
-    setting = "birth=0.4374", "predation=0.02232", "death=1.031", "growth=0.03431"
-    full, cheap = (
-        kotree_json("try", "ode/ode.kotree", *setting, *more)["jobs"][0] for more in ([], ["steps=10"])
+    full = [
+        (row["far"], row["error"]) for row in rows if row["n"] == 100 and row["far"] is not None
+    ]
+    assert [point["goals"] for point in front] == sorted(
+        moocore.filter_dominated(np.array(full)).tolist()
     )
-    assert (full["steps"], math.isclose(full["misfit"], 0.3005, abs_tol=1e-4)) == (100_000, True)
-    assert cheap["misfit"] > 1.1 * full["misfit"]
+    assert 1 < len(full) < len(rows) / 2

@@ -17,7 +17,7 @@ from specs.spec import NO_CASE
 def losses_of(points: Sequence[Best], spec: Spec) -> Floats:
     """[points, goals], lower being better."""
     signs = [-1.0 if goal.maximize else 1.0 for goal in spec.goals]
-    return np.array([point.goals for point in points]) * signs
+    return np.multiply([point.goals for point in points], signs)
 
 
 def overview(points: Sequence[Best], spec: Spec, most: int) -> list[Best]:
@@ -48,7 +48,7 @@ def meeting(points: Sequence[Best], spec: Spec, condition: Condition) -> list[Be
     lookup = Forecasts(spec, {}).spec.lookup(params, np.full(len(points), NO_CASE), mean)
     if not len(rows := np.flatnonzero(condition.holds(lookup, len(points)))):
         raise NoBestError(f"none of the front's {len(points):,} points has {condition.text}")
-    return [points[row] for row in rows]
+    return [points[row] for row in rows.tolist()]
 
 
 def chosen(points: Sequence[Best], spec: Spec, condition: Condition) -> Best:
@@ -59,4 +59,4 @@ def chosen(points: Sequence[Best], spec: Spec, condition: Condition) -> Best:
     if losses.shape[1] == 1:
         return points[int(losses.argmin())]
     rows = unbeaten(losses)
-    return points[rows[knee(losses[rows])]]
+    return points[int(rows[knee(losses[rows])])]

@@ -72,11 +72,9 @@ class Estimator:
         runs, sizes = self._runs, self._sum(self.setting_of)
         none = np.empty((len(sizes), 0))
         counts = sizes, self._counts, self._sum(self.setting_of[runs.failed]), self._unsolved()
-        rows = np.arange(len(sizes))
-        found = Estimates(
-            runs.params[self._firsts], *counts, self._means, 0 * self._means, none, none, 0.0 * rows
-        )
-        return self._judged(found, rows)
+        figures = self._means, 0 * self._means, none, none, np.zeros(len(sizes))
+        found = Estimates(runs.params[self._firsts], *counts, *figures)
+        return self._judged(found, np.arange(len(sizes)))
 
     def for_choosing(self, own: Estimates, rows: Ints) -> Estimates:
         """Of these valued settings, by the runs that are not held out."""
@@ -85,15 +83,16 @@ class Estimator:
     def for_stating(self, own: Estimates, rows: Ints) -> Estimates:
         """By the runs that played no part in choosing them, where there are any."""
         held_out = self._held_out()
-        return self._shrunk(own, rows, held_out | (self._sum(self._groups[held_out]) == 0)[self._groups])
+        has_none = self._sum(self._groups[held_out]) == 0
+        return self._shrunk(own, rows, held_out | has_none[self._groups])
 
     def _held_out(self) -> Bools:
         """Under noise: each setting's third run, and half of those after it."""
         if not self._noisy.any():
             return np.zeros(len(self._groups), dtype=bool)
         order = np.argsort(self._groups, kind="stable")
-        turns = np.empty_like(order)
-        turns[order] = np.arange(len(order)) - (np.cumsum(self._counts) - self._counts).repeat(self._counts)
+        turns, starts = np.empty_like(order), np.cumsum(self._counts) - self._counts
+        turns[order] = np.arange(len(order)) - starts.repeat(self._counts)
         lots = digest(self._runs.ids[self._valued, None].astype(np.float64)) % 2 == 0
         return np.asarray((turns == 2) | ((turns > 2) & lots))
 
@@ -104,9 +103,10 @@ class Estimator:
         """
         found, columns = own[rows], np.flatnonzero(self._varies)
         if not used.all():
-            found.means[:, columns] = self._mean(self._values[:, columns], 1.0 * used)[rows]
+            found.means[:, columns] = self._mean(self._values[:, columns], used)[rows]
         noise = self._noise(columns) * np.where(self._noisy[columns], 1, self._unrun[:, None])
-        expected, doubt = self._by_neighbours(own, rows, columns, noise / own.counts.clip(1)[:, None])
+        of_means = noise / own.counts.clip(1)[:, None]
+        expected, doubt = self._by_neighbours(own, rows, columns, of_means)
         variances = noise[rows] / self._sum(self._groups[used])[rows, None]
         with np.errstate(invalid="ignore"):
             pull = np.nan_to_num(variances / (variances + doubt))
@@ -117,12 +117,12 @@ class Estimator:
     def _sum(self, groups: Ints) -> Ints:
         return np.bincount(groups, minlength=len(self._firsts))
 
-    def _mean(self, values: Floats, weights: Floats | float = 1.0) -> Floats:
+    def _mean(self, values: Floats, weights: Floats | Bools | float = 1.0) -> Floats:
         """Exact where a setting's runs agree."""
         groups, size = self._groups, len(self._firsts)
         means = np.full((size, values.shape[1]), np.nan)
         means[groups] = values
-        weights = np.broadcast_to(weights, len(groups))
+        weights = np.full(len(groups), weights, np.float64)
         totals = np.bincount(groups, weights, size).clip(1e-300)
         for column, gaps in zip(means.T, (values - means[groups]).T, strict=True):
             column += np.bincount(groups, weights * gaps, size) / totals
@@ -149,7 +149,7 @@ class Estimator:
         return tries
 
     def _noise(self, columns: Ints) -> Floats:
-        """[settings, columns]: one run's variance. All settings' repeats count, and its own most."""
+        """[settings, columns]: one run's variance, from its own repeats and all the others'."""
         repeated = self._counts[self._groups] > 1
         groups, values = self._groups[repeated], self._values[repeated][:, columns]
         means, freedom = self._means[:, columns], (self._counts - 1).clip(0)

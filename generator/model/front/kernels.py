@@ -37,8 +37,8 @@ def thin(losses: Floats, is_fixed: Bools, most: int) -> tuple[Ints, Floats]:
     for _ in range(len(losses) - most):
         gone = np.where(is_fixed, np.inf, worth).argmin()
         columns[0, gone] = worth[gone] = np.inf
-        for row in np.flatnonzero((stand_ins == gone) & (worth < np.inf)):
-            stand_ins[row], worth[row] = _stand_in(columns, row, gaps)
+        for left in np.flatnonzero((stand_ins == gone) & (worth < np.inf)):
+            stand_ins[left], worth[left] = _stand_in(columns, int(left), gaps)
     rows = np.flatnonzero(columns[0] < np.inf)
     return rows, np.sqrt(worth[rows])
 

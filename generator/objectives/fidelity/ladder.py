@@ -67,7 +67,6 @@ class Ladder(Stateful):
     def learn(self, index: int, outcomes: Outcomes) -> None:
         """Takes a level's own successes and failures, before its model does."""
         level, succeeded = self.levels[index], outcomes.states == State.SUCCEEDED
-        level.results += len(outcomes)
         seconds = reference_seconds(outcomes, self._spec)
         self._seconds[index] += (seconds := seconds[(seconds >= 0) & succeeded]).sum()
         self._timed[index] += len(seconds)
@@ -133,7 +132,9 @@ class Ladder(Stateful):
         self.owed[lowest] += (first := min(max(opening, 0), count))
         if count := count - first:
             self._credits = np.where(shares > 0, self._credits + count * shares, 0)
-            self.owed += (dealt := _apportioned(np.where(shares > 0, self._credits.clip(1e-9), 0), count))
+            self.owed += (
+                dealt := _apportioned(np.where(shares > 0, self._credits.clip(1e-9), 0), count)
+            )
             self._credits -= dealt
 
     def charge_full(self, jobs: int) -> None:

@@ -31,7 +31,7 @@ class Fidelity(Objective):
         new_policy: NewPolicy,
         new_objective: Callable[[Model, NewPolicy], OnePolicy],
     ) -> None:
-        self._new_objective = partial(new_objective, new_policy=new_policy)
+        self._new_objective = lambda part: new_objective(part, new_policy)
         super().__init__(model, new_policy)
 
     def forget(self) -> None:
@@ -42,7 +42,9 @@ class Fidelity(Objective):
 
     def confirm(self, most: int, max_flops: float, left: float, goal: float | None) -> Jobs | None:
         """Only the answer needs confirming. These jobs are part of the full level's share."""
-        if not (own := self._answer.confirm(most, max_flops, left * self._ladder.shares()[-1], goal)):
+        if not (
+            own := self._answer.confirm(most, max_flops, left * self._ladder.shares()[-1], goal)
+        ):
             return None
         self._ladder.charge_full(len(own))
         return self._full.publish(own)
@@ -92,9 +94,11 @@ class Fidelity(Objective):
 
     def learn(self, outcomes: Outcomes, ignored: Bools) -> Floats:
         ignored = np.broadcast_to(ignored, len(outcomes))
+        params = self.model.jobs.settings(outcomes.ids)[0]
         is_result = ~np.isnan(self.model.learn(outcomes, ignored)[0])
         losses = np.where(is_result, np.inf, np.nan)
         for index, level in enumerate(self._levels):
+            level.results += int(np.sum(level.has(params) & is_result))
             rows, own = level.own_outcomes(outcomes)
             if len(results := own[is_result[rows]]):
                 self._ladder.learn(index, results)

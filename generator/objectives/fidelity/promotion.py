@@ -33,7 +33,8 @@ class Promoter(Stateful):
 
     def take(self, most: int, max_flops: float) -> list[Jobs]:
         """Some of the next `most` jobs. The ladder then owes the rest."""
-        ladder, made = self._ladder, []
+        ladder = self._ladder
+        made: list[Jobs] = []
         # A level that seemed to mislead is still compared if that costs little, so it can return.
         for index, (status, cost) in enumerate(zip(ladder.statuses(), ladder.costs(), strict=True)):
             if status == MISLEADS and cost < _CHEAP_TO_RETRY:

@@ -176,4 +176,3 @@ def new_and_legal(model: Model, points: Floats, known: Floats) -> Floats:
     points = model.spec.space.to_unit(params[is_legal | (is_legal.mean() <= _FEWEST_LEGAL)])
     marks, rows = np.unique(fingerprints(points), return_index=True)
     return points[rows[~np.isin(marks, fingerprints(known))]]
-

@@ -73,9 +73,15 @@ class Landscape:
         losses, goals = self.losses[self.valued], self.losses.shape[1]
         if kind == "basin" and len(self.front):
             seed = rng.choice(self._outsiders)
-            near = self.valued[np.argsort(np.square(self.points[self.valued] - self.points[seed]).sum(1))[: _NEAR * (self.points.shape[1] + 1)]]
+            near = self.valued[
+                np.argsort(np.square(self.points[self.valued] - self.points[seed]).sum(1))[
+                    : _NEAR * (self.points.shape[1] + 1)
+                ]
+            ]
             ahead = self.losses[near] - self.losses[seed]
-            merits = with_violation(ahead.max(axis=1) + ahead.mean(axis=1), self.known.violations[near])
+            merits = with_violation(
+                ahead.max(axis=1) + ahead.mean(axis=1), self.known.violations[near]
+            )
             return Niche.of(self._discrete, self.points[near], merits)
         if kind == "parent" or (kind == "broad" and rng.random() < _BP):
             ahead = losses - self.parents.losses[self.parents.draw(1, rng)]
@@ -92,7 +98,9 @@ class Landscape:
     @cached_property
     def _outsiders(self) -> Ints:
         rows = self._by_merit(self.valued)[: len(self.front) + 300]
-        rows = np.concatenate([self.parents_rows, np.setdiff1d(rows, self.front, assume_unique=True)])
+        rows = np.concatenate(
+            [self.parents_rows, np.setdiff1d(rows, self.front, assume_unique=True)]
+        )
         gaps = to_nearest_better(self.points[rows])
         gaps[0] = 0
         return rows[np.argsort(-gaps)[:20]]

@@ -136,7 +136,9 @@ class FrontSearch(Policy):
         if way == len(_SHARES) - 1 or len(landscape.valued) < 4 * (self.dimensions + 1):
             return self.model.ranges.uniform(count, rng)
         drawn, words = [], self._discrete.choices
-        lots = min(1 + count // _JOBS_PER_NICHE, _MOST_NICHES if self.model.evidence.count < _LARGE else 1)
+        lots = min(
+            1 + count // _JOBS_PER_NICHE, _MOST_NICHES if self.model.evidence.count < _LARGE else 1
+        )
         for lot in np.array_split(np.arange(count), lots):
             kind = _NICHES[way - len(MOVES)]
             elite = int(scales(*_BROAD, 1, rng).item()) if kind == "broad" else 0

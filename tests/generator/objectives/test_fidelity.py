@@ -89,7 +89,9 @@ def test_a_given_setting_runs_at_full_fidelity_unless_it_says_otherwise():
 
 
 @pytest.mark.parametrize(
-    "wrong", [lambda m: -m, lambda m: 0 * m, lambda m: np.nan * m], ids=["reversed", "flat", "crash"]
+    "wrong",
+    [lambda m: -m, lambda m: 0 * m, lambda m: np.nan * m],
+    ids=["reversed", "flat", "crash"],
 )
 def test_it_stops_using_a_level_that_misleads(wrong):
     def function(params):
@@ -139,14 +141,21 @@ def test_a_front_with_a_fidelity_and_a_forecast_of_it():
     front = searched(text, 30, 50, forecasts=forecasts)[0].front()
     params = np.array([[*point.params.values()] for point in front])
     assert (len(front) > 20, set(params[:, 2])) == (True, {100})
-    assert [point.goals for point in front] == [*zip(biased(params), 100 * params[:, 0], strict=True)]
+    assert [point.goals for point in front] == [
+        *zip(biased(params), 100 * params[:, 0], strict=True)
+    ]
 
 
 def test_with_cases():
-    study, sizes = Study(parse_spec(SPEC + "@cases c.csv", cases="n\n1\n2\n6\n")), np.array([1, 2, 6])
+    study, sizes = (
+        Study(parse_spec(SPEC + "@cases c.csv", cases="n\n1\n2\n6\n")),
+        np.array([1, 2, 6]),
+    )
     for _ in range(50):
         jobs = study.ask(50)
-        study.tell(jobs.ids, (2 + biased(jobs.params)) * sizes[jobs.cases], cpu_time=jobs.params[:, 2])
+        study.tell(
+            jobs.ids, (2 + biased(jobs.params)) * sizes[jobs.cases], cpu_time=jobs.params[:, 2]
+        )
     assert (study.best().params["steps"], study.best().goal) == (100, pytest.approx(6, abs=0.05))
 
 

@@ -116,7 +116,9 @@ def test_the_kernels_agree_with_plain_numpy():
     assert leads(points, front) == pytest.approx((front - points[:, None]).max(2).min(1))
     rows = list(range(40))
     while len(rows) > 12:
-        gaps = np.linalg.norm((points[rows] - points[rows, None]).clip(0), axis=2) + np.eye(len(rows))
+        gaps = np.linalg.norm((points[rows] - points[rows, None]).clip(0), axis=2) + np.eye(
+            len(rows)
+        )
         del rows[np.where(np.isin(rows, points.argmin(axis=0)), 9, gaps.min(axis=1)).argmin()]
     assert thinned(points, 12)[0].tolist() == rows
 
@@ -254,7 +256,9 @@ class TwoGoals(Crowd):
             for liar, lie in self.lies.items():
                 values[hosts == liar] = lie(values[hosts == liar])
             known = {"metrics": values, "hosts": hosts, "users": hosts, "cpu_time": 1}
-            self.done = Outcomes.join([self.done, Outcomes.of(jobs.ids, State.SUCCEEDED, 2, **known)])
+            self.done = Outcomes.join(
+                [self.done, Outcomes.of(jobs.ids, State.SUCCEEDED, 2, **known)]
+            )
         self.queue = []
 
 
@@ -284,7 +288,7 @@ def test_no_lie_ever_joins_the_front(lie):
 def test_patience_goes_by_hypervolume():
     loop, rows = looped(TWO, Plan(unsent=50, stop=Stop(patience=300)))
     assert "no progress" in loop.schedule.stopped_because
-    assert 0.99 * BEST_VOLUME < volume(np.array([p.goals for p in loop.engine.front()]) - 1)
+    assert volume(np.array([p.goals for p in loop.engine.front()]) - 1) > 0.99 * BEST_VOLUME
     assert len(rows) < 5000
 
 
