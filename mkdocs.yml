@@ -50,6 +50,9 @@ nav:
   - Getting started:
       - Tutorial: tutorial.md
       - Beside a BOINC server: boinc.md
+  - Trade-offs:
+      - Several goals: fronts.md
+      - Cheap runs and dear ones: fidelity.md
   - Reference:
       - The spec language: spec.md
       - Running a program: programs.md

@@ -46,19 +46,19 @@ class Method:
 
 class Auto(Method):
     def __init__(self, problem: FrontProblem, seed: int) -> None:
-        self._study = Study(problem.spec, seed=seed)
+        self.study = Study(problem.spec, seed=seed)
 
     def ask(self, count: int, share_of_run: float) -> Floats:
-        return self._study.ask(count).params
+        return self.study.ask(count).params
 
     def tell(self, ids: Ints, points: Floats, values: Floats, costs: Floats) -> None:
-        self._study.tell(ids, values)
+        self.study.tell(ids, values)
 
     def abandon(self, ids: Ints) -> None:
-        self._study.abandon(ids)
+        self.study.abandon(ids)
 
     def front(self) -> Floats:
-        return np.array([point.goals for point in self._study.front()])
+        return np.array([point.goals for point in self.study.front()])
 
 
 class Pymoo(Method):

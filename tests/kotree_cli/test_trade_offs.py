@@ -151,7 +151,7 @@ def test_a_step_count_is_not_fitted_and_a_resumed_run_goes_on():
     # A level that costs little more than awk's start is soon dropped, and has few pairs.
     counts = [len(level["pairs"]) for level in found["best"]["levels"]]
     chart = page.chart(f"fidelity-{1 + np.argmax(counts)}")
-    assert len(chart["layer"][0]["data"]["values"]) == max(counts) > 5
+    assert len(chart["layer"][-1]["data"]["values"]) == max(counts) > 5
 
 
 def test_the_daemon_keeps_a_front_at_full_fidelity(project, daemon):

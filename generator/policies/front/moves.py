@@ -10,8 +10,8 @@ from generator.policies.auto.moves import hop, scales
 from specs.arrays import Floats, Ints
 
 _MOST_DRAWN = 300
-_TOP = 3
-_RATE = 0.8
+_STEPS = 0.15, 3  # as shares of a difference; those above 1 are cut to it
+_MOST_CROSSED = 0.8  # of the parameters
 _END_SHARE = 0.1
 
 
@@ -54,7 +54,7 @@ def difference(parents: Parents, count: int, rng: np.random.Generator) -> Floats
     """Differential evolution's step among neighbours, in all parameters or in a few."""
     own = parents.points[rows := parents.draw(count, rng)]
     one, other = parents.near(rows, 1, rng), parents.near(rows, 1, rng)
-    moved = own + np.minimum(scales(0.15, _TOP, count, rng), 1) * (one - other)
+    moved = own + np.minimum(scales(*_STEPS, count, rng), 1) * (one - other)
     moved = np.where(parents.discrete.is_choice, one, moved)
     return np.where(_some(own.shape, rng.choice([0.15, 1], (count, 1)), rng), moved, own)
 
@@ -63,7 +63,7 @@ def crossover(parents: Parents, count: int, rng: np.random.Generator) -> Floats:
     """With some values from anywhere on the front, which joins gains made apart."""
     own = parents.points[parents.draw(count, rng)]
     other = parents.points[parents.draw(count, rng)]
-    return np.where(_some(own.shape, rng.uniform(0, _RATE, (count, 1)), rng), other, own)
+    return np.where(_some(own.shape, rng.uniform(0, _MOST_CROSSED, (count, 1)), rng), other, own)
 
 
 def coordinate(parents: Parents, count: int, rng: np.random.Generator) -> Floats:
@@ -80,10 +80,20 @@ def nudge(parents: Parents, count: int, rng: np.random.Generator) -> Floats:
     return parents.discrete.nudged(own + steps, rng)
 
 
+def to_the_edge(parents: Parents, count: int, rng: np.random.Generator) -> Floats:
+    """With some of the values that are near an end of their range put right at it."""
+    own = parents.points[parents.draw(count, rng)]
+    ends = own.clip(0, 1).round()
+    is_near = np.abs(own - ends) < scales(0.02, 0.5, count, rng)
+    is_moved = is_near & _some(own.shape, rng.uniform(0, 1.5, (count, 1)), rng)
+    return np.where(is_moved & ~parents.discrete.is_choice, ends, own)
+
+
 def _some(shape: tuple[int, ...], chances: Floats, rng: np.random.Generator) -> Floats:
     """Which parameters of each row move. One always does."""
     surely = rng.integers(shape[1], size=(shape[0], 1)) == np.arange(shape[1])
     return np.asarray(surely | (rng.random(shape) < chances))
 
 
-MOVES: tuple[Move, ...] = (between, difference, crossover, coordinate, nudge)
+# Each with its share of the jobs.
+MOVES: dict[Move, float] = {between: 1, difference: 2, crossover: 2, coordinate: 3, nudge: 1}

@@ -9,25 +9,22 @@ from generator.model.front.front import Front
 from generator.model.model import Model, Results
 from generator.model.runs import Runs
 from generator.policies.auto.discrete import Discrete
-from generator.policies.auto.moves import coordinate, crossover, gaussian, hop, newton, scales
+from generator.policies.auto.moves import hop
 from generator.policies.auto.opening import opening
 from generator.policies.auto.recent import RecentPoints
 from generator.policies.base import Policy
 from generator.policies.front.landscape import Landscape
 from generator.policies.front.moves import MOVES
+from generator.policies.front.niches import SEARCHES
 from generator.policies.front.volume import VolumeSearch
 from specs.arrays import Floats, Ints
 
-_NICHES = ("end", "sum", "parent", "broad", "mix", "hop", "basin")
-_BROAD, _BROAD_SIZES = (100, 2000), (0.05, 0.6)
-# Of the moves, the niches, and jobs that go anywhere.
-_SHARES = np.array([1, 2, 2, 3, 1, 1, 1, 5, 4, 0.7, 0.7, 2, 0.3])
-_EARNED, _MEMORY, _REMEMBERED_JOBS = 0.4, 1500, 2**18
-_JOBS_PER_NICHE, _MOST_NICHES = 10, 3
-_POWER = 1
-_LARGE = 30_000
-_NEWTON = 0.7
-_MOST_SCORED = 200
+_ANYWHERE = 0.3
+_SHARES = np.array([*MOVES.values(), *SEARCHES.values(), _ANYWHERE])
+_EARNED = 0.4  # of the jobs go by the gains of the last so many results
+_MEMORY, _MOST_SCORED, _REMEMBERED_JOBS = 1500, 200, 2**18
+# A local search is costly to set up, so a batch has few of each kind, and in a large study one.
+_JOBS_PER_SEARCH, _MOST_SEARCHES, _LARGE = 10, 3, 30_000
 # Half of the jobs are the model's with this many out, or after this many results.
 _WIDE_FLEET, _MANY_RESULTS, _MOST_SIZE = 90, 1000, 100
 _MODEL_SHARE, _LEAST_SHARE = 0.9, 0.1
@@ -126,32 +123,16 @@ class FrontSearch(Policy):
     def _shares(self) -> Floats:
         shares: Floats = _SHARES / _SHARES.sum()
         if self._gains.any() and not self._front.is_estimated:
-            earned = shares * (self._gains / (self._results + 5)) ** _POWER
+            earned = shares * self._gains / (self._results + 5)
             shares = (1 - _EARNED) * shares + _EARNED * earned / earned.sum()
         return shares
 
     def _draw(self, way: int, count: int, landscape: Landscape, rng: np.random.Generator) -> Floats:
         if way < len(MOVES):
-            return MOVES[way](landscape.parents, count, rng)
+            return [*MOVES][way](landscape.parents, count, rng)
         if way == len(_SHARES) - 1 or len(landscape.valued) < 4 * (self.dimensions + 1):
             return self.model.ranges.uniform(count, rng)
-        drawn, words = [], self._discrete.choices
-        lots = min(
-            1 + count // _JOBS_PER_NICHE, _MOST_NICHES if self.model.evidence.count < _LARGE else 1
-        )
-        for lot in np.array_split(np.arange(count), lots):
-            kind = _NICHES[way - len(MOVES)]
-            elite = int(scales(*_BROAD, 1, rng).item()) if kind == "broad" else 0
-            niche = landscape.niche(kind, elite, rng)
-            move = {"mix": crossover, "hop": coordinate}.get(
-                kind, newton if rng.random() < _NEWTON else gaussian
-            )
-            points = move(niche, max(len(lot), 8 * bool(elite)), rng)
-            if elite:
-                centre = np.median(points, axis=0)
-                points = (centre + scales(*_BROAD_SIZES, len(points), rng) * (points - centre))[
-                    : len(lot)
-                ]
-            points[:, words] = rng.choice(niche.points[: niche.elite // 2], len(lot))[:, words]
-            drawn.append(points)
-        return np.vstack(drawn)
+        search = [*SEARCHES][way - len(MOVES)]
+        most = _MOST_SEARCHES if self.model.evidence.count < _LARGE else 1
+        lots = np.array_split(np.arange(count), min(1 + count // _JOBS_PER_SEARCH, most))
+        return np.vstack([search(landscape, len(lot), rng) for lot in lots])

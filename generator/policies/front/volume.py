@@ -13,13 +13,14 @@ from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.gaussian_process import Belief, GaussianProcess, Posterior, Warp
 from generator.policies.auto.view import chances_of_success, new_and_legal
 from generator.policies.front.landscape import Landscape
-from generator.policies.front.moves import MOVES, Parents, nudge
+from generator.policies.front.moves import MOVES, Parents, nudge, to_the_edge
 from generator.stateful import Stateful
 from specs.arrays import Batch, Floats
 
 _MOST_FITTED, _MOST_STEPS, _MOST_OUT = 150, 2, 32
 _RAYS, _DRAWS = 256, 6
 _PER_MOVE, _ROUNDS, _SURVIVORS = 16, 4, 24
+_BREEDING = *MOVES, nudge, to_the_edge
 _CORNERS = 1.03, 1.3
 _BOLDNESS = 0.85  # a share of the fits' standard deviations
 _FURTHEST_AHEAD = -0.5  # that a fit is believed, on the front's scale
@@ -120,7 +121,7 @@ class VolumeSearch(Stateful):
         front = np.vstack([landscape.losses[landscape.front], front])
         parents, found = landscape.parents, expected[:0]
         for _ in range(_ROUNDS):
-            drawn = np.vstack([move(parents, _PER_MOVE + count, rng) for move in (*MOVES, nudge)])
+            drawn = np.vstack([move(parents, _PER_MOVE + count, rng) for move in _BREEDING])
             taken = np.vstack([landscape.points, out, found.points])
             new = new_and_legal(self._model, drawn.clip(ranges.low, ranges.high), taken)
             found = _Outlook.join([found, fits.at(new)])
