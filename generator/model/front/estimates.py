@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from generator.model.evidence import FAILED
 from generator.model.levels import scatters_by_size
@@ -167,6 +166,8 @@ class Estimator:
         self, own: Estimates, rows: Ints, columns: Ints, variances: Floats
     ) -> tuple[Floats, Floats]:
         """A fit with a slope and a bend for each parameter, and the variance of its miss."""
+        from generator.model.front import kernels
+
         space = self._spec.space
         # The settings that were kept for their results are luckier than the latest are.
         others = np.flatnonzero(own.is_valued)[-_MOST_FITTED:]
@@ -174,9 +175,7 @@ class Estimator:
         count = min(_NEIGHBOURS_PER_TERM * terms, _MOST_NEIGHBOURS, len(others) - 1)
         if count < terms + 4:
             return own.means[rows][:, columns], np.full((len(rows), len(columns)), np.inf)
-        distances = scipy.spatial.distance.cdist(points[rows], points[others], "sqeuclidean")
-        distances[rows[:, None] == others] = np.inf
-        near = others[np.argpartition(distances, count - 1, axis=1)[:, :count]]
+        near = kernels.neighbours(np.ascontiguousarray(points), rows, others, count)
         offsets = points[near] - points[rows, None]
         offsets /= np.sqrt(np.square(offsets).mean(axis=1, keepdims=True)) + 1e-300
         design = np.concatenate([np.ones((*near.shape, 1)), offsets, np.square(offsets)], axis=2)

@@ -57,3 +57,24 @@ def _stand_in(columns: Floats, row: int, gaps: Floats) -> tuple[int, float]:
         if gaps[other] < least:
             nearest, least = other, gaps[other]
     return nearest, least
+
+
+@cached_njit()
+def neighbours(points: Floats, rows: Ints, others: Ints, count: int) -> Ints:
+    """For each of `rows`, the nearest `count` of `others` but itself, the nearest first."""
+    found, columns = np.empty((len(rows), count), np.int64), points[others].T.copy()
+    distances, least = np.empty(len(others)), np.empty(count)
+    for place, row in enumerate(rows):
+        distances[:], least[:] = 0, np.inf
+        for axis in range(len(columns)):
+            own = points[row, axis]
+            for other in range(len(others)):
+                distances[other] += (columns[axis, other] - own) ** 2
+        for other, distance in enumerate(distances):
+            if distance < least[-1] and others[other] != row:
+                rank = count - 1
+                while rank and least[rank - 1] > distance:
+                    least[rank], found[place, rank] = least[rank - 1], found[place, rank - 1]
+                    rank -= 1
+                least[rank], found[place, rank] = distance, others[other]
+    return found

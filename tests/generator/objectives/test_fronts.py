@@ -8,6 +8,7 @@ from generator import NoBestError, Outcomes, State, Study
 from generator.loop.loop import Loop
 from generator.loop.plan import Plan, Stop
 from generator.model.front.geometry import knee, leads, thinned
+from generator.model.front.kernels import neighbours
 from generator.store.writer import StudyWriter
 from generator.study import engine_of
 from specs import InputError, parse_spec
@@ -116,11 +117,12 @@ def test_the_kernels_agree_with_plain_numpy():
     assert leads(points, front) == pytest.approx((front - points[:, None]).max(2).min(1))
     rows = list(range(40))
     while len(rows) > 12:
-        gaps = np.linalg.norm((points[rows] - points[rows, None]).clip(0), axis=2) + np.eye(
-            len(rows)
-        )
+        gaps = np.linalg.norm((points[rows] - points[rows, None]).clip(0), axis=2)
+        gaps += np.eye(len(rows))
         del rows[np.where(np.isin(rows, points.argmin(axis=0)), 9, gaps.min(axis=1)).argmin()]
     assert thinned(points, 12)[0].tolist() == rows
+    nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort(axis=1)[:, 1:6]
+    assert (neighbours(points, np.arange(40), np.arange(40), 5) == nearest).all()
 
 
 @pytest.mark.parametrize(("rounds", "batch"), [(40, 4), (20, 200)])
