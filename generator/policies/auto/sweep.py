@@ -35,6 +35,10 @@ class Sweep(Stateful):
         self._expected = self._error = 0.0  # sums over the joined jobs, if their rises added up
         self._born = -1  # the id of its first job, while it lives
 
+    @property
+    def is_alive(self) -> bool:
+        return self._born >= 0
+
     def promise(self, least: float) -> float:
         """A factor for its share, which is high while its gains add up to near the `least` loss."""
         if self._born < 0 or not self._error < _MOST_ERROR * self._expected:

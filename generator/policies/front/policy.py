@@ -16,11 +16,12 @@ from generator.policies.base import Policy
 from generator.policies.front.landscape import Landscape
 from generator.policies.front.moves import MOVES
 from generator.policies.front.niches import SEARCHES
+from generator.policies.front.sweep import FrontSweep
 from generator.policies.front.volume import VolumeSearch
 from specs.arrays import Floats, Ints
 
-_ANYWHERE = 0.3
-_SHARES = np.array([*MOVES.values(), *SEARCHES.values(), _ANYWHERE])
+_SHARES = np.array([*MOVES.values(), *SEARCHES.values(), 2.5, 0.3])
+_SWEEP, _ANYWHERE = len(_SHARES) - 2, len(_SHARES) - 1
 _EARNED = 0.4  # of the jobs go by the gains of the last so many results
 _MEMORY, _MOST_SCORED, _REMEMBERED_JOBS = 1500, 200, 2**18
 # A local search is costly to set up, so a batch has few of each kind, and in a large study one.
@@ -31,13 +32,14 @@ _MODEL_SHARE, _LEAST_SHARE = 0.9, 0.1
 
 
 class FrontSearch(Policy):
-    saved = ("_volume", "_recent", "_origins", "_gains", "_results", "_next_id")
+    saved = ("_volume", "_sweep", "_recent", "_origins", "_gains", "_results", "_next_id")
     confirms = expands_ranges = goes_stale = True
 
     def __init__(self, model: Model, front: Front) -> None:
         super().__init__(model)
         self._front, self._discrete = front, Discrete(model.spec)
         self._volume, self._recent = VolumeSearch(model, self._discrete), RecentPoints()
+        self._sweep = FrontSweep(model, self._discrete)
         self._origins = np.full(_REMEMBERED_JOBS, -1, np.int8)  # by id, the place in the shares
         self._gains, self._results = np.zeros((2, len(_SHARES)))
         self._next_id = 0
@@ -74,13 +76,13 @@ class FrontSearch(Policy):
         """A way's gain is how far its results lie ahead of the front."""
         model, places = self.model, results.ids % _REMEMBERED_JOBS
         origins, self._origins[places] = self._origins[places], -1
+        if swept := results[origins == _SWEEP]:
+            points = model.spec.space.to_unit(swept.params)
+            self._sweep.learn(swept.ids, points, self._losses(swept))
         rows = np.flatnonzero(origins >= 0)[:_MOST_SCORED]
         if not len(rows) or not len(self._front.members):
             return
-        own = results[rows]
-        values = model.evidence.for_average_case(own.values, own.cases)
-        losses = model.goal.each_of_results(own.params, values)
-        gains = self._front.leads(losses).clip(0) * (own.losses < model.goal.hopeless)
+        gains = self._front.leads(self._losses(results[rows])).clip(0)
         kept = np.exp(-len(results) / _MEMORY)
         self._gains = kept * self._gains + np.bincount(origins[rows], gains, len(_SHARES))
         self._results = kept * self._results + np.bincount(origins[rows], minlength=len(_SHARES))
@@ -104,6 +106,13 @@ class FrontSearch(Policy):
             self.model.spec.space.to_unit(front.known.params[front.members]) if is_formed else None
         )
 
+    def _losses(self, results: Results) -> Floats:
+        """In each goal, for the average case. Infinite for a result that is of no use."""
+        goal, evidence = self.model.goal, self.model.evidence
+        values = evidence.for_average_case(results.values, results.cases)
+        losses = goal.each_of_results(results.params, values)
+        return np.where(results.losses[:, None] < goal.hopeless, losses, np.inf)
+
     def _current_landscape(self) -> Landscape:
         if not self._landscape or self._landscape.source is not self._front.known:
             self._landscape = Landscape(self.model, self._front, self._discrete, self._held)
@@ -121,7 +130,9 @@ class FrontSearch(Policy):
         return np.empty((0, self.dimensions))
 
     def _shares(self) -> Floats:
-        shares: Floats = _SHARES / _SHARES.sum()
+        shares: Floats = _SHARES.copy()
+        shares[_SWEEP] *= 0 if self._front.is_estimated else self._sweep.promise
+        shares /= shares.sum()
         if self._gains.any() and not self._front.is_estimated:
             earned = shares * self._gains / (self._results + 5)
             shares = (1 - _EARNED) * shares + _EARNED * earned / earned.sum()
@@ -130,8 +141,10 @@ class FrontSearch(Policy):
     def _draw(self, way: int, count: int, landscape: Landscape, rng: np.random.Generator) -> Floats:
         if way < len(MOVES):
             return [*MOVES][way](landscape.parents, count, rng)
-        if way == len(_SHARES) - 1 or len(landscape.valued) < 4 * (self.dimensions + 1):
+        if way == _ANYWHERE or len(landscape.valued) < 4 * (self.dimensions + 1):
             return self.model.ranges.uniform(count, rng)
+        if way == _SWEEP:
+            return self._sweep.propose(count, landscape, rng)
         search = [*SEARCHES][way - len(MOVES)]
         most = _MOST_SEARCHES if self.model.evidence.count < _LARGE else 1
         lots = np.array_split(np.arange(count), min(1 + count // _JOBS_PER_SEARCH, most))
