@@ -20,7 +20,11 @@ MOST_POINTS = 1000
 _NOISY_POINTS, _POINTS_PER_ROOT = (10, 100), 1.5
 _NEWCOMERS, _CONTENDERS_PER_POINT = 128, 2
 MOST_RUNS, FEWEST_RUNS = 48, 3  # of one setting
+_MEMBERS_RUNS = 5000  # are kept in all, if that leaves each member more
 _CAUTION = 2  # standard errors that count against a setting's only run, beyond the one for all
+# The best of more results is luckier, so a member should have runs in step with their root. Up to
+# this many standard deviations of one run count against a setting that has fewer.
+_RUNS_PER_ROOT, _UNTRIED = 0.1, 3
 _REVIEW_GROWTH, _LARGE, _LATER_GROWTH = 0.005, 20_000, 0.1
 _MOST_JOINING = 300
 _PROGRESS = 1e-3  # of the hypervolume
@@ -166,13 +170,20 @@ class Front(Stateful):
         root = np.sqrt(self._model.evidence.count)
         most = int(np.clip(_POINTS_PER_ROOT * root, *_NOISY_POINTS))
         acceptable = rows[shrunk.is_acceptable]
-        self.hopefuls = self._spread(known.losses, acceptable, most)[0]
+        # Lucky single runs would leave no room for the settings that have passed a second.
+        tried = acceptable[known.counts[acceptable] > 1]
+        self.hopefuls = np.union1d(
+            self._spread(known.losses, acceptable, most // 2)[0],
+            self._spread(known.losses + known.doubts, tried, most // 2)[0],
+        )
         ready = acceptable[known.unsolved[acceptable] == 0]
         if self._model.spec.cases and self._model.evidence.failures:
             # Its first repeats go to the cases that fail most.
             counts = known.counts[ready]
             ready = ready[counts >= min(counts.max(initial=0), FEWEST_RUNS)]
-        caution = 1 + _CAUTION / known.counts[ready, None]
+        counts = known.counts[ready, None]
+        lacking = (1 - counts / min(_RUNS_PER_ROOT * root, MOST_RUNS)).clip(0)
+        caution = 1 + _CAUTION / counts + _UNTRIED * lacking * np.sqrt(counts)
         ready = ready[unbeaten(known.losses[ready] + caution * known.doubts[ready])]
         self.members, self.gaps = self._spread(known.losses, ready, most)
         if not len(acceptable):
@@ -209,7 +220,9 @@ class Front(Stateful):
         rows = np.flatnonzero(np.isin(setting_of, settings))
         rows = rows[np.argsort(setting_of[rows], kind="stable")]
         later = np.searchsorted(setting_of[rows], setting_of[rows], "right") - np.arange(len(rows))
-        self._kept.runs = runs[np.sort(rows[later <= MOST_RUNS])]
+        more = max(_MEMBERS_RUNS // max(len(self.members), _NOISY_POINTS[0]), MOST_RUNS)
+        most = np.where(np.isin(setting_of[rows], self.members), more, MOST_RUNS)
+        self._kept.runs = runs[np.sort(rows[later <= most])]
 
     def _note_progress(self) -> None:
         losses = self.known.losses[self.members]

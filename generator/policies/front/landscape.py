@@ -15,9 +15,7 @@ from specs.arrays import Floats, Ints
 
 _PARENTS_PER_DIMENSION, _MOST_HELD_PARENTS = 3, 300
 _WIDEST_GAP = 0.9  # as a quantile of the gaps
-_LEAST_TRADE = (
-    0.02  # a parent gains this much in one goal for each unit that it loses in others
-)
+_LEAST_TRADE = 0.005  # that a parent gains in one goal for each unit that it loses in others
 _LONERS, _LONERS_FROM_FRONT, _LONERS_FROM_REST = 20, 150, 300
 TILT = 0.01  # the least weight of a goal, or a search would drift where the others are flat
 

@@ -12,7 +12,7 @@ from specs.arrays import Floats, Ints
 _MOST_DRAWN = 300
 _STEPS = 0.15, 3  # as shares of a difference; those above 1 are cut to it
 _MOST_CROSSED = 0.8  # of the parameters
-_END_SHARE = 0.1
+_END_SHARE = 0.2
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def _moved(niche: Niche, count: int, rng: np.random.Generator) -> Floats:
 
 # Each with its share of the jobs, on the same scale as the moves'.
 SEARCHES: dict[Search, float] = {
-    toward_an_end: 1.5,
+    toward_an_end: 4,
     past_a_parent: 5.5,
     down_the_trend: 4.5,
     in_another_valley: 2.5,
