@@ -1,7 +1,8 @@
 """One study of time and error on the campaign's four blocks, beside the three with one goal.
 
-The front's study may make a third of the jobs that the three made together. Each figure is the true
-goal at the front's best setting for it, over that at the setting which its own study recommends.
+Those have a week each. The front's study makes a third of their jobs in all, for which it has two.
+Each figure is the true goal at the front's best setting for it, over that at the setting which its
+own study recommends.
 """
 
 import argparse
@@ -30,12 +31,13 @@ def study(goals: list[str], population: Population, seed: int, jobs: int | None)
     folder = resources.files("specs") / "examples" / "campaign"
     parts = [(folder / f"{name}.part").read_text() for name in ("p1", "p2", "p3", "p4", "common")]
     spec = parse_spec("\n".join([*parts, *(f"@goal {goal}" for goal in goals)]))
-    project = Project(population.draw(3600 * HOURS, seed), Settings(), seed)
+    seconds = 3600 * HOURS * (2 if jobs else 1)
+    project = Project(population.draw(seconds, seed), Settings(), seed)
     engine, fleet = (
         StudyEngine(spec, seed=seed),
         EmulatedFleet(spec, load_application(spec, ()), project),
     )
-    emulate(engine, fleet, 3600 * HOURS, Plan(jobs=jobs, max_deadline=3 * 86400))
+    emulate(engine, fleet, seconds, Plan(jobs=jobs, max_deadline=3 * 86400))
     return engine
 
 

@@ -184,6 +184,32 @@ def test_under_noise_its_figures_are_not_luck():
     assert np.vstack(holds).mean() > 0.85
 
 
+def test_the_luckiest_of_very_many_results_do_not_join_the_front():
+    """The noise is in proportion, so a lucky run also seems to have less of it."""
+    rng = np.random.default_rng(0)
+
+    def true(params):
+        return bowls(params) + 2 + np.sin(300 * params)
+
+    def noisy(params):
+        return true(params) * rng.lognormal(-0.045, 0.3, (len(params), 2))
+
+    study = searched(TWO, 50, 1000, noisy)
+    assert np.median([point.count for point in study.front()]) > 20
+    assert np.min(goals(study) / true(settings(study))) > 0.75
+
+
+def test_parameters_with_many_dips_of_their_own_are_solved_one_by_one():
+    lines = [f"@parameter z{index} real [-0.3 0.8]" for index in range(8)]
+
+    def rugged(params):
+        dips = (np.square(params[:, 1:]) + 1 - np.cos(60 * params[:, 1:])).sum(axis=1)
+        return np.column_stack([params[:, 0], 1 - params[:, 0]]) + 30 * dips[:, None]
+
+    text = "\n".join(["@parameter x real [0 1]", *lines, "@metric a\n@metric b\n@goal a\n@goal b"])
+    assert volume(goals(searched(text, 20, 500, rugged))) > 0.4
+
+
 def test_an_exact_goal_stays_exact_beside_a_noisy_one():
     rng = np.random.default_rng(0)
     study = searched(TWO, 40, 10, lambda p: bowls(p) * rng.lognormal(0, [0, 0.1], (len(p), 2)))
