@@ -65,7 +65,7 @@ def compare(population: Population, seed: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("hosts", type=Path, help="a BOINC project's export of its hosts")
-    parser.add_argument("--seeds", nargs="*", type=int, default=range(11, 16))
+    parser.add_argument("--seeds", nargs="*", type=int, default=range(21, 26))
     given = parser.parse_args()
     population = Population(HOSTS, read_hosts(given.hosts))
     print("goals:", *GOALS)

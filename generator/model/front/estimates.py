@@ -85,6 +85,9 @@ class Estimator:
         has_none = self._sum(self._groups[held_out]) == 0
         return self._shrunk(own, rows, held_out | has_none[self._groups])
 
+    def by_all_runs(self, own: Estimates, rows: Ints) -> Estimates:
+        return self._shrunk(own, rows, np.ones(len(self._groups), dtype=bool))
+
     def _held_out(self) -> Bools:
         """Under noise: each setting's third run, and half of those after it."""
         if not self._noisy.any():

@@ -24,7 +24,7 @@ _MEMBERS_RUNS = 5000  # are kept in all, if that leaves each member more
 _CAUTION = 2  # standard errors that count against a setting's only run, beyond the one for all
 # The best of more results is luckier, so a member should have runs in step with their root. Up to
 # this many standard deviations of one run count against a setting that has fewer.
-_RUNS_PER_ROOT, _UNTRIED = 0.1, 3
+_RUNS_PER_ROOT, _LEAST_OF_ENOUGH, _UNTRIED = 0.1, 0.2, 3
 _REVIEW_GROWTH, _LARGE, _LATER_GROWTH = 0.005, 20_000, 0.1
 _MOST_JOINING = 300
 _PROGRESS = 1e-3  # of the hypervolume
@@ -107,6 +107,9 @@ class Front(Stateful):
         own = estimator.own()
         rows = np.flatnonzero(np.isin(digest(own.params), digest(members.params)) & own.is_valued)
         found = estimator.for_stating(own, rows)
+        # Where the two halves of its runs disagree on whether a setting is beaten, all decide.
+        is_clear = np.isin(np.arange(len(rows)), unbeaten(np.nan_to_num(found.losses)))
+        found = Estimates.join([found[is_clear], estimator.by_all_runs(own, rows[~is_clear])])
         means = found.params, found.means
         found = found[found.is_valued & (self._model.goal.of_average(*means) < INFEASIBLE)]
         return found[unbeaten(found.losses)]
@@ -181,8 +184,10 @@ class Front(Stateful):
             # Its first repeats go to the cases that fail most.
             counts = known.counts[ready]
             ready = ready[counts >= min(counts.max(initial=0), FEWEST_RUNS)]
+        enough, counts = min(_RUNS_PER_ROOT * root, MOST_RUNS), known.counts[ready]
+        ready = ready[counts >= min(counts.max(initial=0), _LEAST_OF_ENOUGH * enough)]
         counts = known.counts[ready, None]
-        lacking = (1 - counts / min(_RUNS_PER_ROOT * root, MOST_RUNS)).clip(0)
+        lacking = (1 - counts / enough).clip(0) ** 2
         caution = 1 + _CAUTION / counts + _UNTRIED * lacking * np.sqrt(counts)
         ready = ready[unbeaten(known.losses[ready] + caution * known.doubts[ready])]
         self.members, self.gaps = self._spread(known.losses, ready, most)
