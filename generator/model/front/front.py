@@ -17,7 +17,7 @@ from specs.arrays import Floats, Ints
 
 MOST_POINTS = 1000
 # Under noise each point needs runs of its own, so there are fewer.
-_NOISY_POINTS, _POINTS_PER_ROOT = (10, 100), 1.5
+_NOISY_POINTS, _POINTS_PER_ROOT = (10, 100), 3
 _NEWCOMERS, _CONTENDERS_PER_POINT = 128, 2
 MOST_RUNS, FEWEST_RUNS = 48, 3  # of one setting
 _MEMBERS_RUNS = 5000  # are kept in all, if that leaves each member more
