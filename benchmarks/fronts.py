@@ -1,8 +1,8 @@
 """`auto`'s front beside those of pymoo's NSGA-II and SMS-EMOA, and of Optuna's default.
 
 The table has the mean shortfall from the reference front's hypervolume. A rival is scored on all
-its results, and `auto` on the bounded front that it reports. `auto` was tuned on instances from
-7 up.
+its results, and `auto` on the bounded front that it reports. `auto` was tuned on instances 7
+to 9.
 """
 
 import argparse

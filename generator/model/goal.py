@@ -47,6 +47,7 @@ class Goal:
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
+        self.limits_metrics = any(map(spec.uses_metrics, spec.constraints))
         self._edges = [edge for constraint in spec.constraints for edge in edges(constraint)]
         self.rules = job_rules(spec)
         # From here up, a cell's best result rules it out. One that broke a constraint on a

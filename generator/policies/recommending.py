@@ -107,9 +107,12 @@ def _in_proportion(model: Model, runs: Runs, best: Best) -> Best:
 
 
 def _is_far_behind(model: Model, race: Race, incumbent: Measurement) -> bool:
-    """Whether several single results beat it by more than their luck could."""
+    """Whether several single results beat it by more than their luck could.
+
+    Luck in keeping a limit on a metric can gain any amount of the goal.
+    """
     goal, leading = model.goal, race.leading[_SEVERAL - 1 : _SEVERAL]
-    if not leading or model.spec.cases or goal.needs_cells:
+    if not leading or model.spec.cases or goal.needs_cells or goal.limits_metrics:
         return False
     one_run = goal.standard_error(incumbent.params, incumbent.summary)[0] * incumbent.count**0.5
     lead = incumbent.loss - goal.of_average(leading.params, leading.values)[0]

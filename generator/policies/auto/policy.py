@@ -178,8 +178,10 @@ class Auto(Policy):
         )
         is_thin = is_settled and np.linalg.norm(leader.frame.axes, -2) < _THIN
         if not (is_thin or (is_sound and len(self.model.recent) == RECENT)):
-            bet = near.best_bet(self._leaders_noise())
-            is_founded = bet and bet.summary.n[0, self.model.goal.main_column] > _LEAST_WORTH
+            bet, goal = near.best_bet(self._leaders_noise()), self.model.goal
+            # Under a limit, it is the limit's own surface that places the point.
+            worth = bet.summary.n[0, goal.main_column] if bet else 0
+            is_founded = goal.limits_metrics or worth > _LEAST_WORTH
             if bet and is_founded and (not is_settled or leader.reaches(bet.point[None])[0]):
                 return bet
         point, summary = self._noisy_goal.best_bet(leader.points, leader.values)

@@ -84,6 +84,12 @@ def test_the_other_policies_estimates_keep_in_proportion_to_cases_of_any_size(po
     assert best.goal == pytest.approx(true, rel=0.35)
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_results_that_keep_a_limit_by_luck_do_not_unseat_the_incumbent(seed):
+    *_, regret, _, _, confirmed = honest.search("noisy limit", "bowl", 6, 200, 4, seed=seed)
+    assert (confirmed, regret < 0.3) == (True, True)
+
+
 def test_an_exact_goal_does_not_hide_the_noise_in_a_constraint():
     text = "@parameter n real [10 2000] log\n@metric cost\n@metric err\n@goal cost\n"
     rng = np.random.default_rng(1)
