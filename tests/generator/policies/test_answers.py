@@ -247,7 +247,7 @@ def test_runs_too_few_to_show_a_rare_event_do_not_keep_out_a_warier_challenger(l
 
     def results(jobs):
         x = jobs.params[:, 0]
-        return np.column_stack([rng.normal(x, 0.001), (x < 0.1) & (jobs.ids % 2 == 0)])
+        return np.column_stack([rng.normal(abs(x - 0.2), 0.001), (x < 0.1) & (jobs.ids % 2 == 0)])
 
     for x in 0.0, 0.2, 0.6:
         challenge = engine.assign(np.full((6, 1), x))
@@ -255,6 +255,18 @@ def test_runs_too_few_to_show_a_rare_event_do_not_keep_out_a_warier_challenger(l
             engine.objective.race.adopt(challenge)
         answer(study, challenge, results)
     assert study.best().params == {"x": wanted}
+
+
+@pytest.mark.parametrize(("newcomer", "wanted"), [(0.0, 0.0), (0.198, 0.2)])
+def test_an_incumbent_gives_way_to_results_that_beat_it_beyond_all_luck(newcomer, wanted):
+    study = Study(parse_spec(f"{LINE}@goal m"))
+    engine, rng = engine_of(study), np.random.default_rng(1)
+    for x in newcomer, 0.2, 0.6:
+        runs = engine.assign(np.full((6, 1), x))
+        if x != newcomer:
+            engine.objective.race.adopt(runs)
+        answer(study, runs, lambda jobs: rng.normal(jobs.params[:, 0], 0.001))
+    assert (study.best().params, study.best().confirmed) == ({"x": wanted}, wanted == 0.2)
 
 
 @pytest.mark.parametrize("seed", range(1, 7))
