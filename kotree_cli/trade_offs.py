@@ -64,8 +64,7 @@ def default_sentence(baseline: "Baseline", front: "Sequence[Best]", spec: "Spec"
 
     if not (goals := baseline.default.goals):
         return "The default settings have no result yet. To run them: kotree try SPEC"
-    signs = [-1 if goal.maximize else 1 for goal in spec.goals]
-    gaps = losses_of(front, spec) - np.multiply(goals, signs)
+    gaps = losses_of(front, spec) - np.multiply(goals, spec.goal_signs)
     is_other = np.array([point.params != baseline.params for point in front])
     better = int(np.sum((gaps <= 0).all(axis=1) & (gaps < 0).any(axis=1) & is_other))
     values = text.settings(dict(zip((g.text for g in spec.goal_formulas), goals, strict=True)))

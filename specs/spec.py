@@ -174,6 +174,11 @@ class Spec:
         return [criterion.formula for criterion in self.goals]
 
     @property
+    def goal_signs(self) -> list[float]:
+        """What turns each goal into a loss, of which less is better."""
+        return [-1.0 if goal.maximize else 1.0 for goal in self.goals]
+
+    @property
     def has_front(self) -> bool:
         return len(self.goals) > 1
 

@@ -43,7 +43,7 @@ class Goal:
         measured = [name for name in MEASURED if name in used and name not in spec.metric_names]
         self.columns = tuple(dict.fromkeys([*spec.metric_names, *measured, *spec.derived]))
         self.sign = -1.0 if spec.maximize else 1.0
-        self.signs = np.array([-1.0 if goal.maximize else 1.0 for goal in spec.goals])
+        self.signs = np.array(spec.goal_signs)
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]

@@ -16,8 +16,7 @@ from specs.spec import NO_CASE
 
 def losses_of(points: Sequence[Best], spec: Spec) -> Floats:
     """[points, goals], lower being better."""
-    signs = [-1.0 if goal.maximize else 1.0 for goal in spec.goals]
-    return np.multiply([point.goals for point in points], signs)
+    return np.multiply([point.goals for point in points], spec.goal_signs)
 
 
 def overview(points: Sequence[Best], spec: Spec, most: int) -> list[Best]:

@@ -109,7 +109,8 @@ class Front(Stateful):
         found = estimator.for_stating(own, rows)
         # Where the two halves of its runs disagree on whether a setting is beaten, all decide.
         is_clear = np.isin(np.arange(len(rows)), unbeaten(np.nan_to_num(found.losses)))
-        found = Estimates.join([found[is_clear], estimator.by_all_runs(own, rows[~is_clear])])
+        if not is_clear.all():
+            found = Estimates.join([found[is_clear], estimator.by_all_runs(own, rows[~is_clear])])
         means = found.params, found.means
         found = found[found.is_valued & (self._model.goal.of_average(*means) < INFEASIBLE)]
         return found[unbeaten(found.losses)]
@@ -180,12 +181,11 @@ class Front(Stateful):
             self._spread(known.losses + known.doubts, tried, most // 2)[0],
         )
         ready = acceptable[known.unsolved[acceptable] == 0]
+        enough = min(_RUNS_PER_ROOT * root, MOST_RUNS)
+        fewest = _LEAST_OF_ENOUGH * enough
         if self._model.spec.cases and self._model.evidence.failures:
-            # Its first repeats go to the cases that fail most.
-            counts = known.counts[ready]
-            ready = ready[counts >= min(counts.max(initial=0), FEWEST_RUNS)]
-        enough, counts = min(_RUNS_PER_ROOT * root, MOST_RUNS), known.counts[ready]
-        ready = ready[counts >= min(counts.max(initial=0), _LEAST_OF_ENOUGH * enough)]
+            fewest = max(fewest, FEWEST_RUNS)  # its first repeats go to the cases that fail most
+        ready = ready[known.counts[ready] >= min(known.counts[ready].max(initial=0), fewest)]
         counts = known.counts[ready, None]
         lacking = (1 - counts / enough).clip(0) ** 2
         caution = 1 + _CAUTION / counts + _UNTRIED * lacking * np.sqrt(counts)

@@ -132,9 +132,8 @@ class Ladder(Stateful):
         self.owed[lowest] += (first := min(max(opening, 0), count))
         if count := count - first:
             self._credits = np.where(shares > 0, self._credits + count * shares, 0)
-            self.owed += (
-                dealt := _apportioned(np.where(shares > 0, self._credits.clip(1e-9), 0), count)
-            )
+            dealt = _apportioned(np.where(shares > 0, self._credits.clip(1e-9), 0), count)
+            self.owed += dealt
             self._credits -= dealt
 
     def charge_full(self, jobs: int) -> None:

@@ -42,9 +42,8 @@ class Fidelity(Objective):
 
     def confirm(self, most: int, max_flops: float, left: float, goal: float | None) -> Jobs | None:
         """Only the answer needs confirming. These jobs are part of the full level's share."""
-        if not (
-            own := self._answer.confirm(most, max_flops, left * self._ladder.shares()[-1], goal)
-        ):
+        own_left = left * self._ladder.shares()[-1]
+        if not (own := self._answer.confirm(most, max_flops, own_left, goal)):
             return None
         self._ladder.charge_full(len(own))
         return self._full.publish(own)

@@ -41,14 +41,14 @@ class Sweep(Stateful):
 
     def promise(self, least: float) -> float:
         """A factor for its share, which is high while its gains add up to near the `least` loss."""
-        if self._born < 0 or not self._error < _MOST_ERROR * self._expected:
+        if not self.is_alive or not self._error < _MOST_ERROR * self._expected:
             return 1.0
         gain = -self._rises[self._first_by(self._rises)].sum()
         return float(1 + _BOOST * (gain > _LEAST_OF_GAIN * (self._loss - least)))
 
     def propose(self, count: int, best: Floats, loss: float, rng: np.random.Generator) -> Floats:
         size = len(best)
-        if self._born < 0:
+        if not self.is_alive:
             self._base, self._loss, self._born = best.copy(), loss, self._model.jobs.next_id
             self._axes, self._values, self._rises = np.arange(size), best.copy(), np.zeros(size)
             self._expected = self._error = 0.0
@@ -66,7 +66,7 @@ class Sweep(Stateful):
 
     def learn(self, ids: Ints, points: Floats, losses: Floats, best: Floats) -> None:
         """It ends when it is full, or when its rises do not add up and the `best` has moved on."""
-        if self._born < 0 or not len(own := np.flatnonzero(ids >= self._born)):
+        if not self.is_alive or not len(own := np.flatnonzero(ids >= self._born)):
             return
         points, rises = points[own], (losses[own] - self._loss).clip(-INFEASIBLE, INFEASIBLE)
         is_moved = np.abs(points - self._base) > _SAME
