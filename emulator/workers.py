@@ -5,14 +5,16 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Generator, Sequence
-from concurrent.futures import CancelledError, ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing, suppress
 
 from emulator.trial import Rows, Trial, run_trial
-from specs import InputError, KotreeError
+from generator import FleetError
+from generator.fleets.dask import Scheduler
+from specs import KotreeError
 
-_CONNECT_SECONDS = 10
-_log = logging.getLogger(__name__)
+_LOOK_SECONDS = 5
 
 
 def run_locally(
@@ -42,35 +44,24 @@ def run_on_cluster(
     trials: Sequence[Trial], address: str
 ) -> Generator[tuple[str, dict[str, Rows]], None, None]:
     """Dask runs a trial again elsewhere if its worker dies. Workers need kotree, but no files."""
-    try:
+    with closing(Scheduler(address)) as scheduler:
         import distributed
-    except ImportError as error:
-        raise InputError("--scheduler needs Dask: install kotree's 'cluster' extra") from error
-    # It logs its own tracebacks for a lost scheduler, which we report in one line.
-    for name in ("distributed", "distributed.client"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from error
-    with client:
+
         try:
-            if trials and not client.nthreads():
-                _log.warning("the Dask scheduler at %s has no workers yet; waiting", address)
-            futures = [client.submit(_work, trial, key=f"trial-{trial.key}") for trial in trials]
-            for future in distributed.as_completed(futures):
-                yield future.result()
+            with scheduler.client() as client:
+                out = {client.submit(_work, trial, key=f"trial-{trial.key}") for trial in trials}
+                while out:
+                    scheduler.workers()  # it warns if there are none
+                    with suppress(TimeoutError):
+                        distributed.wait(out, _LOOK_SECONDS, "FIRST_COMPLETED")
+                    out -= (done := {future for future in out if future.done()})
+                    yield from (future.result() for future in done)
         except distributed.KilledWorker as error:
             raise KotreeError(
                 "a trial killed several workers, perhaps for lack of memory; run again to resume"
             ) from error
-        except Exception as error:
-            # What a closed client raises depends on Dask's version.
-            if client.status == "running" and not isinstance(error, CancelledError | OSError):
-                raise
-            raise KotreeError(
-                f"lost the Dask scheduler at {address}; run again to resume"
-            ) from error
+        except FleetError as error:
+            raise KotreeError(f"{error}; run again to resume") from error
 
 
 def _end_with_parent() -> None:

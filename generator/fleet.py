@@ -145,8 +145,16 @@ class ManagedFleet(Fleet):
         """The id above all that the fleet knows of. The store may be an older copy."""
         return 0
 
+    def wait(self, seconds: float) -> None:
+        """Returns after this long, or sooner if it knows that there is something to collect."""
+        time.sleep(seconds)
+
     def clean_up(self, *, for_good: bool) -> None:
         """Called after every tick, and `for_good` once the plan is done."""
+
+    def left_running(self) -> str:
+        """What to add to the message of an interruption, if jobs outlive it."""
+        return ""
 
     def close(self) -> None:
         """Lets go of connections, files and processes."""

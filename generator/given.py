@@ -13,7 +13,7 @@ from specs import InputError, Spec
 from specs.arrays import Floats, Ints
 from specs.cases import Cases, spread_order
 from specs.errors import quoted, suggest
-from specs.space import Space
+from specs.space import Space, Value
 from specs.spec import NO_CASE
 
 MOST_JOBS = 1_000_000  # that can be asked for at once
@@ -105,6 +105,13 @@ def named_values(space: Space, settings: Sequence[Mapping[str, object]]) -> Floa
                 raise InputError(f"there is no parameter '{name}'{suggest(str(name), space.names)}")
             row[columns[name]] = space.parameters[columns[name]].number(str(value))
     return params
+
+
+def named_settings(spec: Spec, params: Floats) -> list[dict[str, Value]]:
+    """The reverse of `named_values`. A parameter that is inactive, with no default, is left out."""
+    is_absent = ~spec.active(params) & [bool(spec.may_lack(name)) for name in spec.space.names]
+    rows = zip(map(spec.space.describe, params), ~is_absent, strict=True)
+    return [dict(compress(setting.items(), is_present)) for setting, is_present in rows]
 
 
 def given_settings(

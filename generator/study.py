@@ -1,8 +1,8 @@
 """A search in memory: ask it for jobs, and tell it what became of them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,7 @@ from specs.spec import NO_CASE
 if TYPE_CHECKING:
     from generator.engine import StudyEngine
 
+Rows = ArrayLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 _MOST_ASKED = 10_000_000
 
 
@@ -36,7 +37,8 @@ class Study:
     """A search in memory: ask it for jobs, run them however you like, and tell it the results.
 
     The same seed and the same calls give the same jobs. In every array, parameters and metrics are
-    in the spec's order, and a choice is its index.
+    in the spec's order, and a choice is its index. In place of such an array, you may give a list
+    of dicts, with the values by name.
 
     Args:
         spec: What to vary, and what to aim for.
@@ -122,6 +124,27 @@ class Study:
         jobs = engine.assign(first.params, first.cases)
         return Jobs.join([jobs, engine.ask(n - len(jobs), max_flops)])
 
+    def settings(self, jobs: Jobs) -> list[dict[str, Any]]:
+        """Gives each job's parameters by name.
+
+        Args:
+            jobs: From `ask`.
+
+        Returns:
+            A dict for each. A choice is its own value, such as `4`, `None` or `"adam"`, and a flag
+                is a bool. A parameter that is inactive and has no default is left out.
+
+        Examples:
+            >>> from specs import parse_spec
+            >>> study = Study(parse_spec("@parameter n choice [4 8 all]\\n@metric y\\n@goal y"))
+            >>> jobs = study.ask(1)
+            >>> study.settings(jobs)
+            [{'n': 8}]
+            >>> study.tell(jobs.ids, [{"y": 0.5}])
+        """
+        named = given.named_settings(self.spec, jobs.params)
+        return [self.spec.space.own_values(setting) for setting in named]
+
     def enqueue(
         self, settings: Iterable[Mapping[str, object]], *, cases: ArrayLike | None = None
     ) -> None:
@@ -157,7 +180,7 @@ class Study:
     def tell(
         self,
         ids: ArrayLike,
-        metrics: ArrayLike,
+        metrics: Rows,
         *,
         cpu_time: ArrayLike | None = None,
         elapsed: ArrayLike | None = None,
@@ -232,8 +255,8 @@ class Study:
 
     def observe(
         self,
-        params: ArrayLike,
-        metrics: ArrayLike,
+        params: Rows,
+        metrics: Rows,
         *,
         cases: ArrayLike = NO_CASE,
         cpu_time: ArrayLike | None = None,
@@ -260,7 +283,7 @@ class Study:
             >>> study.best().observed_params
             {'x': 7.0}
         """
-        params = parameter_matrix(params, self.spec)
+        params = self._parameter_matrix(params)
         metrics = self._metric_matrix(metrics, len(params))
         self._check_measured(cpu_time=cpu_time, elapsed=elapsed)
         # Whatever is refused must be refused before the jobs are made.
@@ -268,7 +291,7 @@ class Study:
         ids = self._engine.assign(params, cases).ids
         self.tell(ids, metrics, cpu_time=cpu_time, elapsed=elapsed)
 
-    def predict(self, params: ArrayLike) -> Prediction:
+    def predict(self, params: Rows) -> Prediction:
         """Predicts each declared metric, and the chance of failure.
 
         The first call after new results fits a model, which takes up to seconds for each metric.
@@ -290,7 +313,7 @@ class Study:
             [[20.0], [4.0]]
         """
         self._engine.objective.follow_forecasts()
-        return self._engine.model.predict(parameter_matrix(params, self.spec))
+        return self._engine.model.predict(self._parameter_matrix(params))
 
     def importance(self) -> dict[str, float]:
         """Estimates how much each parameter moves the goal, over the ranges that were tried.
@@ -312,7 +335,7 @@ class Study:
         self._engine.objective.follow_forecasts()
         return importance(self._engine.model.surrogate)
 
-    def lengths(self, params: ArrayLike) -> tuple[Floats, Floats]:
+    def lengths(self, params: Rows) -> tuple[Floats, Floats]:
         """Predicts how long jobs would take.
 
         Args:
@@ -330,7 +353,7 @@ class Study:
             >>> round(expected[0] / study.spec.reference_speed)
             60
         """
-        return self._engine.model.lengths(parameter_matrix(params, self.spec))
+        return self._engine.model.lengths(self._parameter_matrix(params))
 
     def best(self) -> Best:
         """Recommends a setting. With several goals, it is the knee of the front.
@@ -373,9 +396,20 @@ class Study:
             raise InputError(f"this study never made a job with the id {unknown[0]}")
         engine.learn(engine.model.screen(outcomes))
 
-    def _metric_matrix(self, metrics: ArrayLike, rows: int) -> Floats:
+    def _parameter_matrix(self, params: Rows) -> Floats:
+        spec = self.spec
+        if (named := _by_name(params)) is not None:
+            params = given.filled_in(spec, given.named_values(spec.space, named))
+        return parameter_matrix(cast(ArrayLike, params), spec)
+
+    def _metric_matrix(self, given_rows: Rows, rows: int) -> Floats:
         """A column for each metric. Those for derived ones may be left out, and are not used."""
         names, reported = self.spec.metric_names, [m.name for m in self.spec.reported_metrics]
+        metrics = cast(ArrayLike, given_rows)
+        if (named := _by_name(given_rows)) is not None:
+            for name in (name for result in named for name in reported if name not in result):
+                raise InputError(f"a result has no value for {name}")
+            metrics = [[result[name] for name in reported] for result in named]
         if len(reported) == len(names):
             return named_matrix(metrics, rows, names, "metrics")
         with suppress(InputError):
@@ -387,6 +421,14 @@ class Study:
         for name in {r.name for formula in formulas for r in formula.references} & given.keys():
             if given[name] is None and name not in self.spec.metric_names:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")
+
+
+def _by_name(rows: Any) -> list[Mapping[str, Any]] | None:
+    """None for an array."""
+    if isinstance(rows, Mapping):
+        return [rows]
+    is_list = isinstance(rows, list | tuple) and rows and all(isinstance(r, Mapping) for r in rows)
+    return list(rows) if is_list else None
 
 
 def arguments_of(study: Study) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from kotree_cli.commands import (
+    ask,
     assess,
     best,
     campaign,
@@ -36,6 +37,7 @@ from kotree_cli.commands import (
     serve,
     setup,
     status,
+    tell,
     try_settings,
     validator,
 )
@@ -52,6 +54,8 @@ app.command()(init.init)
 app.command()(check.check)
 app.command()(run.run)
 app.command("try")(try_settings.try_settings)
+app.command()(ask.ask)
+app.command()(tell.tell)
 app.command()(setup.setup)
 app.command()(daemon.daemon)
 app.command()(doctor.doctor)

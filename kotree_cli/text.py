@@ -1,11 +1,12 @@
 """Results as text, JSON and spreadsheet cells."""
 
+import csv
 import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -25,6 +26,19 @@ def progress_bar() -> "Progress":
 
 def print_json(document: object) -> None:
     print(json.dumps(without_nan(document), indent=2))
+
+
+def write_csv(out: TextIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def write_json_rows(out: TextIO, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    out.write("[")
+    for position, row in enumerate(rows):
+        out.write(f"{',' if position else ''}\n{json.dumps(dict(zip(columns, row, strict=True)))}")
+    out.write("\n]\n")
 
 
 def without_nan(value: Any) -> Any:

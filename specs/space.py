@@ -1,12 +1,14 @@
 """Parameters, and the one transform between their values and the unit cube."""
 
+import ast
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from specs.errors import InputError, quoted, suggest
 from specs.text import to_float
 
 Value = int | float | str
+_LITERAL = re.compile(r"None|True|False|[-+(\[\d.][-+()\[\]\d.eE, ]{0,100}")
 _FLAG_WORDS = {"on": 1, "true": 1, "yes": 1, "off": 0, "false": 0, "no": 0, "": 0}
 
 
@@ -125,6 +128,14 @@ class Parameter:
                 f"{self.name} has no choice {quoted(text)}{suggest(text, self.choices)}"
             )
         return alike[0]
+
+
+def literal(word: str) -> Any:
+    """What a word is in Python, such as 4, 0.5, None or (8, 8). Any other stays text."""
+    try:
+        return ast.literal_eval(word) if _LITERAL.fullmatch(word) else word
+    except (ValueError, SyntaxError):
+        return word
 
 
 def _without_noise(values: Floats, decimals: int) -> Floats:
@@ -296,6 +307,16 @@ class Space:
             An `int` for each integer, a `float` for each real and a word for each choice.
         """
         return {p.name: p.value(number) for p, number in zip(self, params, strict=True)}
+
+    def own_values(self, setting: Mapping[str, Any]) -> dict[str, Any]:
+        """With each choice as its `literal`, and each flag as a bool. Other keys stay."""
+        values = dict(setting)
+        for parameter in self:
+            if (value := setting.get(parameter.name)) is not None and parameter.choices:
+                values[parameter.name] = literal(value)
+            elif value is not None and parameter.flag:
+                values[parameter.name] = bool(value)
+        return values
 
     def row(self, values: Mapping[str, Value]) -> Floats:
         """Turns values by name into one row of an array. It is the reverse of `describe`.

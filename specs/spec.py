@@ -218,6 +218,10 @@ class Spec:
         formulas = (*self.goal_formulas, *self.constraints)
         return any(r.name in reached for formula in formulas for r in formula.references)
 
+    def follows_slurm(self, forecast: Forecast) -> bool:
+        """`follow slurm` means the cluster itself, unless there is a file of that name."""
+        return forecast.follow == "slurm" and not (self.directory / "slurm").is_file()
+
     def declares(self, name: str) -> bool:
         """Whether the spec or its table of cases gives this name a meaning."""
         own = (*self.space.names, *self.metric_names, *self.lets, *self.forecast_names)

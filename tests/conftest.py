@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.boinc import FakeProject
+from tests.support.clusters import Dask, Slurm
 from tests.support.servers import MariaDb, Postgres, find_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -36,6 +37,35 @@ def mariadb():
 @pytest.fixture(scope="session")
 def postgres():
     yield from serve(Postgres)
+
+
+@pytest.fixture(scope="session")
+def _slurm():
+    require(Slurm.program, "Slurm")
+    if os.geteuid():
+        pytest.skip("Slurm's daemons need root")
+    cluster = Slurm()
+    yield cluster
+    cluster.remove()
+
+
+@pytest.fixture
+def slurm(_slurm, monkeypatch):
+    """With its commands on PATH, an empty queue, and a fleet that looks at it often."""
+    monkeypatch.setenv("PATH", str(_slurm.path), prepend=os.pathsep)
+    monkeypatch.setattr("generator.fleets.slurm.fleet.LOOK_SECONDS", 0.5)
+    monkeypatch.setattr("generator.fleets.slurm.fleet.SEND_SECONDS", 0)
+    yield _slurm
+    _slurm.run("scancel", "--user=root")
+
+
+@pytest.fixture(scope="session")
+def dask():
+    """With one worker of one thread."""
+    cluster = Dask()
+    cluster.start_worker(1)
+    yield cluster
+    cluster.remove()
 
 
 @pytest.fixture(scope="module")

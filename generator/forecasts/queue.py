@@ -42,6 +42,11 @@ class QueueForecast:
         self._stamp: tuple[int, int] | None = None
         self._read_at, self._rest = -math.inf, 0.0
         self._has_warned = False
+        self._slurm = None
+        if spec.follows_slurm(forecast):
+            from generator.forecasts.slurm_queue import SlurmQueue
+
+            self._slurm = SlurmQueue()
 
     def __call__(self, jobs: Jobs) -> Floats:
         if self._read_at == -math.inf:
@@ -83,6 +88,11 @@ class QueueForecast:
 
     def _read(self, *, is_due: bool) -> bool:
         """Says whether the queue may have changed."""
+        if self._slurm:
+            if is_due:
+                self._take(self._slurm.read())
+                self._moment = time.time()
+            return is_due
         if not self._path:
             raise InputError("its @forecast line has no 'follow FILE'")
         try:
@@ -93,15 +103,20 @@ class QueueForecast:
             raise InputError(f"{self._path} is stale, by {age / 60:,.0f} minutes")
         stamp = status.st_mtime_ns, status.st_size
         if self._queue is None or stamp != self._stamp:
-            from assessment.forecast.wait import INPUTS, read_swf
+            from assessment.forecast.wait import read_swf
 
-            self._queue = read_swf(self._path, is_live=True)
-            jobs = self._queue.jobs
-            self._asked = {INPUTS.index(name): np.unique(jobs[f]) for name, f in _ROUNDED.items()}
+            self._take(read_swf(self._path, is_live=True))
         elif not is_due:
             return False
+        assert self._queue is not None
         self._stamp, self._moment = stamp, self._queue.present(time.time())
         return True
+
+    def _take(self, queue: "Log") -> None:
+        from assessment.forecast.wait import INPUTS
+
+        self._queue, jobs = queue, queue.jobs
+        self._asked = {INPUTS.index(name): np.unique(jobs[f]) for name, f in _ROUNDED.items()}
 
 
 def _rounded(values: Floats, keep: Floats) -> Floats:

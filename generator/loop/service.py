@@ -45,6 +45,7 @@ class Service:
         self._open_store, self._open_fleet, self._plan = open_store, open_fleet, plan
         self._engine, self._health = engine, health
         self.store: Store = NO_STORE
+        self.fleet: ManagedFleet | None = None
         self._loop: Loop | None = None
         self._resources = ExitStack()
         self._has_claimed = self.is_done = False
@@ -63,7 +64,7 @@ class Service:
             engine = store.load(self._engine)
             _skip_unknown_jobs(engine, first_unused)
             self._loop = Loop(engine, fleet, self._plan, store)
-            self.store, self._fleet, self._resources = store, fleet, resources.pop_all()
+            self.store, self.fleet, self._resources = store, fleet, resources.pop_all()
         if store and self._health and not self._health.is_troubled:
             _log.info("running the study '%s', with %d jobs out", store.name, self._loop.in_flight)
         self._end_if_closed(self._loop)
@@ -71,7 +72,7 @@ class Service:
 
     def close(self) -> None:
         """Lets go of the fleet and the store. The next `step` opens them again."""
-        self._loop, self.store = None, NO_STORE
+        self._loop, self.store, self.fleet = None, NO_STORE, None
         with suppress(OSError):
             self._resources.close()
 
@@ -89,6 +90,10 @@ class Service:
             wait()
         self.finish()
 
+    def wait(self, seconds: float) -> None:
+        """Returns sooner if the fleet has news."""
+        (self.fleet.wait if self.fleet else time.sleep)(seconds)
+
     def step(self, tick: Callable[[Loop], None]) -> None:
         """Calls `tick`, unless it is waiting out an outage. Raises what a retry cannot mend."""
         health = self._health
@@ -98,7 +103,8 @@ class Service:
             loop = self.open()
             self._end_if_closed(loop)
             tick(loop)
-            self._fleet.clean_up(for_good=loop.remaining == 0)
+            assert self.fleet
+            self.fleet.clean_up(for_good=loop.remaining == 0)
             if health:
                 health.report(loop, self.store)
             self.is_done = loop.remaining == 0

@@ -162,7 +162,7 @@ def _echo_mismatch(spec: Spec, echo: dict[str, str], params: Floats) -> str | No
         spec.space, params, spec.active(params[None])[0], strict=True
     ):
         text = echo.get(parameter.name) if active else None
-        if text is not None and not _same(parameter, text, sent):
+        if text is not None and not is_same_value(parameter, text, sent):
             return (
                 f"the result names {parameter.name} = {text[:40]!r}, "
                 f"but the job had {parameter.value(sent)}"
@@ -170,7 +170,7 @@ def _echo_mismatch(spec: Spec, echo: dict[str, str], params: Floats) -> str | No
     return None
 
 
-def _same(parameter: Parameter, text: str, sent: float) -> bool:
+def is_same_value(parameter: Parameter, text: str, sent: float) -> bool:
     """Allows for a program that prints fewer digits than it was given."""
     try:
         echoed = parameter.number(text)

@@ -48,6 +48,33 @@ def locate(
     return located, copies
 
 
+def portable(
+    spec: Spec, words: list[str], own: Container[str]
+) -> tuple[list[str], dict[str, Path]]:
+    """As `locate`, for a computer that cannot see our disk, so every file goes in the folder.
+
+    A script takes along the files of its kind beside it, since it may import them.
+    """
+    located, copies = [], {}
+    for position, word in enumerate(words):
+        beside, name = spec.directory / word, os.path.normpath(word)
+        is_beside = not os.path.isabs(word) and name not in own and os.path.isfile(beside)
+        if is_beside and (position or os.access(beside, os.X_OK)):
+            name = name.replace("../", "_up/")
+            word = f"./{name}" if not position else name if "../" in word else word
+            copies[name] = beside
+            for module in _modules_beside(beside) if is_script(name) else ():
+                copies[str(Path(name).parent / module.relative_to(beside.parent))] = module
+        located.append(word)
+    return located, copies
+
+
+def _modules_beside(script: Path) -> list[Path]:
+    packages = (init.parent for init in script.parent.glob("*/__init__.py"))
+    inner = (module for package in packages for module in package.rglob(f"*{script.suffix}"))
+    return [path for path in (*script.parent.glob(f"*{script.suffix}"), *inner) if path.is_file()]
+
+
 def fill(folder: Path, files: Mapping[str, Path | bytes]) -> None:
     folder.mkdir(exist_ok=True)
     for name, content in files.items():

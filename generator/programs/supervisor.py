@@ -16,6 +16,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from types import FrameType
 
@@ -33,6 +34,9 @@ class Run:
         self._leader = 0
         self._code: int | None = None
         self._disk_error = ""
+        self._awake_at, self._paused = time.monotonic(), 0.0
+        self.was_continued = False
+        signal.signal(signal.SIGCONT, self._go_on)
 
     def __call__(
         self, words: list[str], folder: str, streams: tuple[str, str, str], seconds: float
@@ -41,10 +45,10 @@ class Run:
         cpu_before = _cpu_time()
         with ExitStack() as descriptors:
             try:
-                started = time.monotonic()
+                started = self._clock()
                 self._start(words, folder, streams, descriptors)
                 self._wait(started + seconds)
-                elapsed, code = time.monotonic() - started, self._code
+                elapsed, code = self._clock() - started, self._code
                 self._probe_disk()
             finally:
                 self._end_descendants()
@@ -52,6 +56,16 @@ class Run:
                 with suppress(BlockingIOError):
                     self._copy(pipe)
         return code, _cpu_time() - cpu_before, elapsed, self._disk_error
+
+    def _clock(self) -> float:
+        """It stands still while a scheduler has the whole job suspended."""
+        self._awake_at = time.monotonic()
+        return self._awake_at - self._paused
+
+    def _go_on(self, number: int, frame: FrameType | None) -> None:
+        self.was_continued = True
+        self._paused += max(time.monotonic() - self._awake_at - _PROBE_SECONDS, 0)
+        self._awake_at = time.monotonic()
 
     def _start(
         self, words: list[str], folder: str, streams: tuple[str, str, str], descriptors: ExitStack
@@ -77,8 +91,8 @@ class Run:
         )
 
     def _wait(self, deadline: float) -> None:
-        next_probe = time.monotonic() + _PROBE_SECONDS
-        while self._reap() and self._code is None and (now := time.monotonic()) < deadline:
+        next_probe = self._clock() + _PROBE_SECONDS
+        while self._reap() and self._code is None and (now := self._clock()) < deadline:
             if now >= next_probe:
                 self._probe_disk()
                 next_probe = now + _PROBE_SECONDS
@@ -124,13 +138,16 @@ class Run:
                 os.waitpid(child, 0)
 
 
-def _children() -> list[int]:
-    children, ours = [], os.getpid()
+def processes() -> Iterator[tuple[int, int, int]]:
+    """The id, the parent and the resident bytes of each process on this computer."""
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            if int(stat.read().rpartition(b")")[2].split()[1]) == ours:
-                children.append(int(name))
-    return children
+            fields = stat.read().rpartition(b")")[2].split()
+            yield int(name), int(fields[1]), int(fields[21]) * resource.getpagesize()
+
+
+def _children() -> list[int]:
+    return [child for child, parent, _ in processes() if parent == os.getpid()]
 
 
 def _kill(child: int) -> bool:
@@ -169,13 +186,19 @@ def _serve(scratch: str, wakeup: int) -> None:
             _reply(error)
 
 
-def main(temporary: str) -> None:
+def take_charge() -> int:
+    """Makes this process adopt orphans and obey stop signals. Gives the `wakeup` of a `Run`."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     wakeup, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda number, frame: None)
     for number in _STOP_SIGNALS:
         signal.signal(number, _hang_up)
+    return wakeup
+
+
+def main(temporary: str) -> None:
+    wakeup = take_charge()
     with suppress(EOFError, ConnectionError, pickle.UnpicklingError):
         try:
             folder = tempfile.TemporaryDirectory(

@@ -15,7 +15,7 @@ from specs.errors import Place
 from specs.expression import Expression
 from specs.markers import Marker
 from specs.space import Parameter
-from specs.spec import Metric
+from specs.spec import Forecast, Metric
 
 
 def add(connection: sa.Connection, study: int, spec: Spec, changes: list[str]) -> None:
@@ -84,10 +84,7 @@ def _revision(first_job: int, layout: dict[str, Any]) -> Revision:
 def save_models(connection: sa.Connection, study: int, spec: Spec) -> list[str]:
     """Returns what changed, in words."""
     before = _read_models(connection, study)
-    now = {
-        f.name: (f.content, f.follow and str((spec.directory / f.follow).absolute()))
-        for f in spec.forecasts
-    }
+    now = {f.name: (f.content, _followed(spec, f)) for f in spec.forecasts}
     if now != before:
         connection.execute(models.delete().where(models.c.study_id == study))
         for name, (content, follow) in now.items():
@@ -95,6 +92,12 @@ def save_models(connection: sa.Connection, study: int, spec: Spec) -> list[str]:
             connection.execute(models.insert(), row)
     retrained = (name for name in now if name in before and now[name][0] != before[name][0])
     return [f"@forecast {name} has another model" for name in retrained]
+
+
+def _followed(spec: Spec, forecast: Forecast) -> str | None:
+    if not forecast.follow or spec.follows_slurm(forecast):
+        return forecast.follow
+    return str((spec.directory / forecast.follow).absolute())
 
 
 def with_models(connection: sa.Connection, study: int, spec: Spec) -> Spec:

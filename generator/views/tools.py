@@ -22,6 +22,7 @@ _SUCCEEDED = "complete completed finished success successful done ok"
 _FAILED = "fail failure error errored crashed timeout timed_out"
 _CUT_SHORT = "pruned early_stopped stopped killed cancelled canceled preempted preempting stale"
 _NOT_OVER = "running waiting pending queued scheduled paused candidate staged dispatched"
+NOT_OVER = _NOT_OVER.split()
 # Other tools' words for states. A success is OPEN, since its metrics are yet to be screened.
 STATES = (
     dict.fromkeys(_SUCCEEDED.split(), State.OPEN)

@@ -12,10 +12,10 @@ from typer import Option
 
 from kotree_cli import flags, text
 from kotree_cli.answers import Remarks
+from kotree_cli.fleets import Where
 from kotree_cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
-    from generator.fleets.local import LocalFleet
     from generator.loop.loop import Loop, Tick
     from generator.loop.service import Service
     from generator.store.reader import StudyReader
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _DEFAULT_JOBS = 100
 _REASONS_SHOWN = 10
 _AFTER_MENDING = "once the cause is mended, take the failures out with: kotree forget --failed"
-_LONGEST_WAIT = 0.2  # seconds, so that Ctrl-C is seen soon
+_LOCAL_WAIT, _CLUSTER_WAIT = 0.2, 1  # seconds, so that Ctrl-C is seen soon
+_RETRY_SECONDS = 2
 _log = logging.getLogger(__name__)
 
 
@@ -35,7 +36,17 @@ def run(
             min=0, help="Search until this many have run, earlier runs included; 100 by default."
         ),
     ] = None,
-    workers: flags.Workers = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, help="Jobs at a time; one a core by default. On a cluster, the most out."),
+    ] = None,
+    fleet: Annotated[Where, Option(help="What runs the jobs.")] = Where.LOCAL,
+    sbatch: Annotated[
+        str | None, Option(metavar="OPTIONS", help='For slurm, such as "--partition short".')
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="For dask, such as tcp://host:8786.")
+    ] = None,
     time_limit: flags.TimeLimit = None,
     keep: flags.Keep = None,
     each_case: flags.EachCase = False,
@@ -50,11 +61,10 @@ def run(
     seed: flags.Seed = None,
     json: flags.Json = False,
 ) -> None:
-    """Run the search on this computer. After Ctrl-C, the same command resumes it."""
+    """Run the search here or on a cluster. After Ctrl-C, the same command resumes it."""
     with stop_on_signals(unless_nohup=True) as stop:
-        from generator.fleets.local import LocalFleet
-        from generator.loop.plan import Plan
-        from generator.loop.service import Service
+        from generator.loop.plan import Caps, Plan
+        from generator.loop.service import Health, Service
         from generator.store.continuing import spec_to_continue
         from generator.store.spec_files import default_name
         from generator.store.writer import StudyWriter
@@ -65,36 +75,41 @@ def run(
         study = study or default_name(spec_file, db, spec)
         for warning in spec_warnings(spec, InputFiles(spec)):
             _log.warning("%s", warning)
-        workers = workers or flags.core_count()
         ending = flags.read_stop(until_goal, cpu_hours, until, patience)
         jobs = _DEFAULT_JOBS if jobs is None and not each_case and not ending else jobs
-        # Made first, so that a program which is not there leaves no database behind.
-        fleet = LocalFleet(spec, workers, time_limit=time_limit, keep=keep)
+        workers = workers or fleet.default_workers(jobs)
+        # First, so that a program or a cluster that is not there leaves no database behind.
+        open_fleet = fleet.prepared(spec, workers, sbatch, scheduler, time_limit, keep)
         claim = partial(
             StudyWriter.claim, db, spec, study, policy=policy, sampler=sampler, seed=seed
         )
-        plan = Plan(jobs=jobs, each_case=each_case, stop=ending, give_up=True)
-        with closing(Service(claim, lambda _: fleet, plan)) as service:
+        is_here = fleet == Where.LOCAL
+        caps = Caps() if is_here else Caps(in_flight=workers)
+        plan = Plan(jobs=jobs, each_case=each_case, stop=ending, caps=caps, give_up=True)
+        health = None if is_here else Health(_RETRY_SECONDS)
+        with closing(Service(claim, open_fleet, plan, health=health)) as service:
             loop = service.open()
             is_over = loop.schedule.stopped_because or loop.schedule.has_ended
             if loop.remaining == 0 and not is_over:
                 _log.info("these jobs have already run; raise --jobs to search on")
-            run_locally(service, fleet, stop)
+            run_to_end(service, stop, _LOCAL_WAIT if is_here else _CLUSTER_WAIT)
+            loop = service.open()
             if loop.schedule.search.used_up:
                 _log.info("every setting has run, and repeats gave identical results")
             assert service.store
             _print_findings(service.store, loop, json)
 
 
-def run_locally(service: "Service", fleet: "LocalFleet", stop: Event) -> None:
+def run_to_end(service: "Service", stop: Event, wait: float = _LOCAL_WAIT) -> None:
     """Ticks under a progress bar until the plan is done."""
     from specs import KotreeError
 
     loop = service.open()
     with _progress(loop) as on_tick:
-        service.run(partial(fleet.wait, _LONGEST_WAIT), stop.is_set, on_tick)
-    if loop.remaining != 0:
-        raise KotreeError("interrupted; run the same command again to go on")
+        service.run(partial(service.wait, wait), stop.is_set, on_tick)
+    if not service.is_done:
+        left = service.fleet.left_running() if service.fleet else ""
+        raise KotreeError(f"interrupted; run the same command again to go on{left}")
 
 
 def _print_findings(stored: "StudyReader", loop: "Loop", json: bool) -> None:

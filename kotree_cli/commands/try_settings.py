@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from kotree_cli import answers, flags, text
-from kotree_cli.commands.run import run_locally
+from kotree_cli.commands.run import run_to_end
 from kotree_cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def try_settings(
             settings = as_the_study_numbers_them()
             numbers = requests.add_or_resume(service.store, settings)
             loop.schedule.requests.read()
-            run_locally(service, fleet, stop)
+            run_to_end(service, stop)
             _print_results(service.store, numbers, settings, json)
 
 

@@ -1,5 +1,6 @@
 """Each fleet, with a handle that makes its hosts do their work."""
 
+import secrets
 import sys
 from pathlib import Path
 
@@ -7,10 +8,15 @@ import numpy as np
 
 from assessment import Queue, Records
 from boinc_bridge.fleet import BoincFleet
-from boinc_bridge.options import Names, Options
+from boinc_bridge.options import Names
+from boinc_bridge.options import Options as BoincOptions
 from boinc_bridge.project import Project
 from generator import Conditions, Outcomes, State
+from generator.fleets.dask import DaskFleet, Scheduler
 from generator.fleets.local import LocalFleet
+from generator.fleets.slurm.arrays import Options
+from generator.fleets.slurm.fleet import SlurmFleet
+from generator.programs.program import Program
 from tests.support.emulated import ALWAYS, DAY, fleet_of, volunteers
 from tests.support.servers import wait_until
 from tests.support.studies import bowl, bowl_spec
@@ -38,7 +44,7 @@ class Local:
     can_withdraw = True
 
     def __init__(self, request):
-        self.gate = Path("gate").absolute()
+        self.request, self.gate = request, Path("gate").absolute()
         Path("program.py").write_text(GATED_PROGRAM)
         self.spec = bowl_spec(
             f'@command "{sys.executable}" -S program.py "{self.gate}" {{x}} {{y}}'
@@ -49,15 +55,37 @@ class Local:
     def restart(self):
         if hasattr(self, "fleet"):
             self.fleet.close()
-        self.fleet = LocalFleet(self.spec, workers=1)
+        self.fleet = self.open()
         return self.fleet
 
+    def open(self):
+        return LocalFleet(self.spec, workers=1)
+
     def start_first(self, of):
-        wait_until(lambda: self.fleet.records(0).queue.jobs == of - 1)
+        wait_until(lambda: (self.fleet.collect(), self.fleet.records(0))[1].queue.jobs == of - 1)
 
     def finish(self, count):
         self.gate.touch()
         wait_until(lambda: len(self.fleet.collect()) >= count)
+
+
+class OnSlurm(Local):
+    def __init__(self, request):
+        request.getfixturevalue("slurm")
+        self.token = secrets.token_hex(4)
+        super().__init__(request)
+
+    def open(self):
+        return SlurmFleet(Program(self.spec), 3, Options.parse("-p single"), self.token)
+
+
+class OnDask(Local):
+    def __init__(self, request):
+        self.address, self.token = request.getfixturevalue("dask").address, secrets.token_hex(4)
+        super().__init__(request)
+
+    def open(self):
+        return DaskFleet(Program(self.spec), Scheduler(self.address), self.token)
 
 
 class Boinc:
@@ -72,7 +100,7 @@ class Boinc:
     def restart(self):
         if hasattr(self, "fleet"):
             self.fleet.close()
-        project, options = Project(self.project.directory), Options(watch=self.watch)
+        project, options = Project(self.project.directory), BoincOptions(watch=self.watch)
         self.fleet = BoincFleet(self.spec, project, options, Names("sweep", "t0"))
         return self.fleet
 

@@ -5,12 +5,12 @@ import pytest
 
 from generator import State
 from generator.engine import StudyEngine
-from tests.support.fleets import Boinc, Emulated, Local, WatchedBoinc
+from tests.support.fleets import Boinc, Emulated, Local, OnDask, OnSlurm, WatchedBoinc
 
 POINTS = [[0.0, 0.0], [1.0, 1.0], [4.5, 0.0]]
 
 
-@pytest.fixture(params=[Local, Boinc, WatchedBoinc, Emulated])
+@pytest.fixture(params=[Local, OnSlurm, OnDask, Boinc, WatchedBoinc, Emulated])
 def rig(request):
     return request.param(request)
 

@@ -1,0 +1,187 @@
+"""What Slurm and Dask share: `worker.py` runs a job elsewhere, and its outputs are read here."""
+
+import io
+import json
+import logging
+import os
+import queue
+import threading
+import zipfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from assessment import Queue, Records
+from generator.batches import Jobs, Outcomes, State
+from generator.fleet import FleetError, ManagedFleet
+from generator.programs.outputs import MAX_OUTPUT_BYTES
+from generator.programs.processes import Ending, Supervisor
+from generator.programs.program import Program, Task, no_room
+from generator.programs.worker import REPORT, Order, Report
+from specs.arrays import Ints
+from specs.spec import SLOT
+
+MOST_LOSSES = 3  # of one job, for causes that may be its own
+_READERS = 4
+_log = logging.getLogger(__name__)
+
+
+class RemoteFleet(ManagedFleet):
+    """Keeps the books. A subclass sends the jobs that are `_out`, and settles each in the end."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self.units = program, program.units
+        self._out: dict[int, Task] = {}
+        self._started: set[int] = set()
+        self._unwanted: set[int] = set()
+        self._outcomes: dict[int, Future[Outcomes]] = {}
+        self._acknowledged: set[int] = set()
+        self._news = threading.Event()
+        self._said: set[str] = set()
+        self._readers = ThreadPoolExecutor(_READERS)
+        self._supervisors = [Supervisor() for _ in range(_READERS)]
+        self._idle_supervisors = queue.SimpleQueue[Supervisor]()
+        for supervisor in self._supervisors:
+            self._idle_supervisors.put(supervisor)
+        if SLOT in program.inputs.names_used and not program.spec.declares(SLOT):
+            _log.warning("{slot} is 0 for every job on a cluster, which hands out devices itself")
+
+    def close(self) -> None:
+        """Jobs run on."""
+        for supervisor in self._supervisors:
+            supervisor.stop()
+        self._readers.shutdown(cancel_futures=True)
+        for supervisor in self._supervisors:
+            supervisor.close()
+
+    def resume(self, jobs: Jobs) -> None:
+        for task in self._program.tasks(jobs):
+            if task.job not in self._outcomes and task.job not in self._acknowledged:
+                self._out.setdefault(task.job, task)
+
+    def withdraw(self, ids: Ints) -> None:
+        self._unwanted.update(ids.tolist())
+
+    def acknowledge(self, ids: Ints) -> None:
+        for job in ids.tolist():
+            self._outcomes.pop(job, None)
+            self._acknowledged.add(job)
+
+    def records(self, since: float) -> Records:
+        waiting = [task.row for job, task in self._out.items() if job not in self._started]
+        return Records(queue=Queue(len(waiting), sum(row.expected_flops[0] for row in waiting)))
+
+    def wait(self, seconds: float) -> None:
+        self._news.wait(seconds)
+        self._news.clear()
+
+    def _collected(self) -> Outcomes:
+        batches = [Outcomes.of([], State.OPEN, len(self._program.spec.metrics))]
+        for job, future in list(self._outcomes.items()):
+            if future.done():
+                if isinstance(error := future.exception(), _Unread):
+                    self._out[job] = error.task
+                    del self._outcomes[job]
+                batches.append(future.result())
+        return Outcomes.join(batches)
+
+    def _order(
+        self, task: Task, words: list[str], files: Mapping[str, str | bytes], stdin: bytes | None
+    ) -> dict[str, Any]:
+        program = self._program
+        markers = [metric.marker for metric in program.spec.metrics if metric.marker]
+        sized = {marker.source for marker in markers if marker.kind == "size"}
+        read = program.outputs - sized | {m.source for m in markers if m.kind != "size"}
+        outputs = None if program.needs_whole_folder else sorted(read)
+        wanted = outputs, sorted(sized), MAX_OUTPUT_BYTES + 1
+        return Order(task.job, words, dict(files), [], stdin, task.seconds, *wanted)._asdict()
+
+    def _settle(self, job: int, outcome: Outcomes | Future[Outcomes]) -> None:
+        if isinstance(outcome, Outcomes):
+            ready, outcome = outcome, Future()
+            outcome.set_result(ready)
+        del self._out[job]
+        self._started.discard(job)
+        self._unwanted.discard(job)
+        self._outcomes[job] = outcome
+        outcome.add_done_callback(lambda _: self._news.set())
+
+    def _give_up(self, job: int, state: State, reason: str) -> None:
+        self._settle(job, self._program.without_result(job, state, reason))
+
+    def _read_later(self, job: int, packed: Path | bytes) -> None:
+        """In another thread, since `@score` may take minutes."""
+        self._settle(job, self._readers.submit(self._read, self._out[job], packed))
+
+    def _read(self, task: Task, packed: Path | bytes) -> Outcomes:
+        program, supervisor = self._program, self._idle_supervisors.get()
+        try:
+            report = report_in(packed)
+            if report.problem:
+                cause = f"cannot start on {report.host}: {report.problem}"
+                return program.without_result(task.job, State.SET_ASIDE, cause)
+            disk = f"the temporary disk of {report.host}"
+            cause = report.disk_error and no_room(disk, report.disk_error)
+            ending = Ending(report.code, report.cpu_time, report.elapsed, cause)
+            with supervisor.folder() as root:
+                _unpack(packed, report, root)
+                return program.outcome(task, task.call(0), ending, root, supervisor)
+        except (OSError, FleetError) as error:
+            raise _Unread(task, error) from error
+        finally:
+            self._idle_supervisors.put(supervisor)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            _log.warning("%s", message)
+
+
+class _Unread(FleetError):
+    """A result cannot be read just now. Its job is out again, so that it is tried later."""
+
+    def __init__(self, task: Task, cause: Exception) -> None:
+        super().__init__(f"cannot read the outputs of job {task.job}: {cause}")
+        self.task = task
+
+
+@cache
+def worker_archive() -> bytes:
+    """`worker.py` and what it imports, as a file that Python can run."""
+    here, packed = resources.files("generator.programs"), io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("__main__.py", (here / "worker.py").read_bytes())
+        archive.writestr("generator/programs/supervisor.py", (here / "supervisor.py").read_bytes())
+        for package in ("generator", "generator/programs"):
+            archive.writestr(f"{package}/__init__.py", "")
+    return packed.getvalue()
+
+
+def report_in(packed: Path | bytes) -> Report:
+    with _opened(packed) as archive:
+        return Report(**json.loads(archive.read(REPORT)))
+
+
+def _opened(packed: Path | bytes) -> zipfile.ZipFile:
+    return zipfile.ZipFile(io.BytesIO(packed) if isinstance(packed, bytes) else packed)
+
+
+def _unpack(packed: Path | bytes, report: Report, root: Path) -> None:
+    """A file that was not sent becomes a hole of its size."""
+    (root / "job").mkdir()
+    with _opened(packed) as archive:
+        archive.extractall(root, set(archive.namelist()) - {REPORT})
+    for path, size in _unsent(report, root / "job"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        os.truncate(path, size)
+
+
+def _unsent(report: Report, folder: Path) -> Iterator[tuple[Path, int]]:
+    for name, size in report.sizes.items():
+        path = Path(os.path.normpath(folder / name))
+        if path.is_relative_to(folder) and not path.exists():
+            yield path, size
