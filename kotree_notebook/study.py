@@ -97,7 +97,7 @@ class StoredStudy:
         if fleet.first_error and not loop.engine.model.evidence.successes:
             raise KotreeError(f"every call failed, the first like this:\n{fleet.first_error}")
         if fleet.first_error:
-            _log.warning("some calls failed, the first like this:\n%s", fleet.first_error)
+            _log.warning("some calls failed; results() has the reason for each")
 
     def ask(self, n: int = 1) -> list[dict[str, Any]]:
         """Makes jobs to run in any way you like, as `kotree ask` does.

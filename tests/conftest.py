@@ -46,7 +46,7 @@ def _slurm():
         pytest.skip("Slurm's daemons need root")
     cluster = Slurm()
     yield cluster
-    cluster.remove()
+    cluster.close()
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def dask():
     cluster = Dask()
     cluster.start_worker(1)
     yield cluster
-    cluster.remove()
+    cluster.close()
 
 
 @pytest.fixture(scope="module")

@@ -35,6 +35,16 @@ def test_minisat_runs_its_defaults_first_and_then_other_flags():
     assert len({row["grow"] for row in rows}) > 2
 
 
+@pytest.mark.parametrize(("name", "program"), [("minisat", "minisat"), ("lammps", "lmp")])
+def test_an_example_gives_the_same_results_on_every_fleet(name, program, slurm, dask):
+    spec, found = example(name, program), []
+    for fleet in (["local"], ["slurm"], ["dask", "--scheduler", dask.address]):
+        kotree_json("run", spec, "--jobs", 2, "--db", fleet[0], "--fleet", *fleet)
+        rows = kotree_json("export", "--db", fleet[0])
+        found.append([row.get("conflicts") or row["pressure"] for row in rows])
+    assert found[0] == found[1] == found[2]
+
+
 def minisat_options(row):
     names = ("var_decay", "rnd_freq", "rfirst", "phase_saving")
     return [*(f"-{name.replace('_', '-')}={row[name]}" for name in names), "-no-luby", "-no-elim"]

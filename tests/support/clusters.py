@@ -134,7 +134,7 @@ class Slurm:
                 if is_step and process.environ().get("KOTREE_TEST_DAEMON") == node:
                     kill_tree(process.pid)
 
-    def remove(self):
+    def close(self):
         for process in self._in_namespace():
             kill_tree(process.pid)
         self.namespace.communicate()
@@ -186,7 +186,7 @@ class Dask:
         self.workers.append(self._start(hide if hiding else [], "worker", self.address, *options))
         return self.workers[-1]
 
-    def remove(self):
+    def close(self):
         for process in (*self.workers, self.scheduler):
             if process.poll() is None:
                 kill_tree(process.pid)

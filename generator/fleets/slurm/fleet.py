@@ -71,11 +71,11 @@ class SlurmFleet(RemoteFleet):
 
     def submit(self, jobs: Jobs) -> None:
         self.resume(jobs)
-        with self._on_disk():
+        with self._at_work():
             self._send_if_due()
 
     def collect(self) -> Outcomes:
-        with self._on_disk():
+        with self._at_work():
             if time.monotonic() >= self._looked_at + LOOK_SECONDS:
                 self._look()
             self._take_results()
@@ -84,7 +84,7 @@ class SlurmFleet(RemoteFleet):
 
     def acknowledge(self, ids: Ints) -> None:
         super().acknowledge(ids)
-        with self._on_disk():
+        with self._at_work():
             for job in ids.tolist():
                 self._spool.finish(job)
                 for table in (self._holders, self._raised, self._shortages, self._losses):
@@ -92,14 +92,17 @@ class SlurmFleet(RemoteFleet):
 
     def clean_up(self, *, for_good: bool) -> None:
         if for_good and self._spool.arrays:
-            with self._on_disk():
+            with self._at_work():
                 self._look()
                 self._spool.clear()
 
     @contextmanager
-    def _on_disk(self) -> Iterator[None]:
+    def _at_work(self) -> Iterator[None]:
         try:
             yield
+        except FleetError:
+            self._looked_at = -math.inf  # only a look can show that Slurm is back
+            raise
         except OSError as error:
             raise FleetError(f"cannot use {self._spool.folder}: {error}") from error
 

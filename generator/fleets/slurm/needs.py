@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from generator.batches import NO_HOST, Jobs
 from generator.lengths.builds import NO_BUILD
@@ -25,6 +26,8 @@ _TAIL = 0.3
 _START_SECONDS = 20
 _MEMORY_MARGIN, _WORKER_BYTES, _FIRST_BYTES_A_CORE = 1.3, 100 * MB, 1024 * MB
 _RESULTS_TO_STAND_ALONE = 20
+_NEIGHBOURS = 8
+_CASE, _SECONDS, _BYTES, _IS_CUT_SHORT = range(-4, 0)  # the columns after the parameters
 _REMEMBERED, _MODEL_BYTES = 5000, 16 * MB
 
 
@@ -67,6 +70,7 @@ class Needs:
         self._spec, self._file = spec, file
         self._time, self._memory = (LengthModel(spec, _MODEL_BYTES) for _ in range(2))
         self._news: list[list[float]] = []  # rows of parameters, the case and a `Use`
+        self._timed = np.empty((0, len(spec.space) - _CASE))  # the latest of those
         if file.exists():
             with file.open() as lines:
                 for line in deque(lines, _REMEMBERED):
@@ -88,7 +92,7 @@ class Needs:
         sizes = *self._seconds(jobs), self._bytes(jobs, [task.cores for task in tasks])
         for task, (expected, safe, size) in zip(tasks, np.transpose(sizes).tolist(), strict=True):
             floor = least.get(task.job, NOTHING)
-            seconds = min(max(safe, floor.seconds), task.seconds)
+            seconds = max(min(safe, task.seconds), floor.seconds)
             need = Need(task.cores, seconds, max(size, floor.bytes))
             yield Request(task, need, math.inf if task.job in least else min(expected, seconds))
 
@@ -96,12 +100,25 @@ class Needs:
         """Those that each is expected to take, and those that will nearly always do."""
         expected, upper = self._time.predict(jobs.params, jobs.cases)
         speed = self._spec.reference_speed
-        safe = upper * (upper / expected) ** _TAIL
+        safe = np.fmax(upper * (upper / expected) ** _TAIL, expected * self._worst_nearby(jobs))
         if self._time.count < _RESULTS_TO_STAND_ALONE:
             # The study may know more, from `@predict` or from another fleet.
             expected = np.fmax(expected, jobs.expected_flops / speed)
             safe = np.fmax(safe, jobs.upper_flops / speed)
         return expected, safe
+
+    def _worst_nearby(self, jobs: Jobs) -> Floats:
+        """The most times that a job near each outlasted its estimate, which blurs a cliff."""
+        if not len(timed := self._timed):
+            return np.full(len(jobs), np.nan)
+        to_unit, count = self._spec.space.to_unit, min(_NEIGHBOURS, len(timed))
+        tree = scipy.spatial.KDTree(to_unit(timed[:, :_CASE]))
+        near = timed[tree.query(to_unit(jobs.params), count)[1].ravel()]
+        expected = self._time.predict(near[:, :_CASE], near[:, _CASE].astype(np.int64))[0]
+        # One that was cut short is running again with twice the time.
+        seconds = near[:, _SECONDS] * (1 + near[:, _IS_CUT_SHORT])
+        worst: Floats = (seconds / expected).reshape(len(jobs), count).max(axis=1)
+        return worst
 
     def _bytes(self, jobs: Jobs, cores: Sequence[int]) -> Floats:
         spec = self._spec
@@ -117,12 +134,14 @@ class Needs:
         if not self._news:
             return
         spec, rows, self._news = self._spec, np.array(self._news), []
-        rows = rows[spec.space.contains(rows[:, :-4]) & (rows[:, -4] < len(spec.cases or ()))]
-        for model, column in (self._time, -3), (self._memory, -2):
+        is_known = rows[:, _CASE] < len(spec.cases or ())
+        rows = rows[is_known & spec.space.contains(rows[:, :_CASE])]
+        self._timed = np.vstack([self._timed, rows[rows[:, _SECONDS] > 0]])[-_REMEMBERED:]
+        for model, column in (self._time, _SECONDS), (self._memory, _BYTES):
             if len(known := rows[rows[:, column] > 0]):
-                cases, is_cut_short = known[:, -4].astype(np.int64), known[:, -1] > 0
+                settings = known[:, :_CASE], known[:, _CASE].astype(np.int64)
                 nobody = np.full(len(known), NO_BUILD), np.full(len(known), NO_HOST)
-                model.learn(known[:, :-4], cases, known[:, column], is_cut_short, *nobody)
+                model.learn(*settings, known[:, column], known[:, _IS_CUT_SHORT] > 0, *nobody)
 
 
 def bundled(
