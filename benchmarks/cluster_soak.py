@@ -61,7 +61,7 @@ def lose_node(cluster: Slurm | Dask) -> None:
             time.sleep(0.1)
         cluster.lose_node("n1")
         time.sleep(10)
-        cluster.start_node("n1")
+        cluster.bring_back("n1")
     else:
         kill_tree(cluster.workers[-1].pid)
         time.sleep(10)

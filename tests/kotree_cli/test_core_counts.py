@@ -1,7 +1,9 @@
 """The core count that reaches the program, chosen by the search or by a model."""
 
+import os
 import shutil
 import sys
+from contextlib import chdir, closing
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,12 @@ import pandas as pd
 import pytest
 
 from assessment.forecast import cores
+from tests.support.clusters import Slurm
 from tests.support.command import kotree, kotree_json
 from tests.support.forecasts import as_table, series_model
 from tests.support.queues import write_cluster
 from tests.support.scaling import shrink_the_bags
+from tests.support.servers import wait_until
 
 SIZED = "@parameter size integer [1 100]\n@forecast cores cores.model\n@metric used\n"
 
@@ -34,9 +38,16 @@ def is_as_modelled(sizes, counts):
     )
 
 
-def test_the_example_asks_for_fewer_cores_when_the_queue_is_busy():
-    assert kotree("init", ".", "--example", "queue").code == 0
-    write_cluster()
+@pytest.fixture(scope="module")
+def trained_example(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("queue")):
+        assert kotree("init", ".", "--example", "queue").code == 0
+        write_cluster()
+    return folder
+
+
+def test_the_example_asks_for_fewer_cores_when_the_queue_is_busy(trained_example):
+    shutil.copytree(trained_example, ".", dirs_exist_ok=True)
     best = {}
     for queue in ("busy", "idle"):
         shutil.copy(f"{queue}.swf", "queue.swf")
@@ -44,6 +55,25 @@ def test_the_example_asks_for_fewer_cores_when_the_queue_is_busy():
         best[queue] = int(emulated["best"]["params"]["cores"])
     assert best["busy"] <= 8 < 32 <= best["idle"]
     assert "from cores of each job and queue.swf" in kotree("check", "queue.kotree").out
+
+
+def test_it_does_the_same_on_a_real_slurms_queue(trained_example, slurm, monkeypatch):
+    shutil.copytree(trained_example, ".", dirs_exist_ok=True)
+    spec = Path("queue.kotree")
+    spec.write_text(spec.read_text().replace("follow queue.swf", "follow slurm"))
+    counts = 2 ** np.arange(8)
+    times = pd.DataFrame({"cores": counts, "elapsed": 21600 * (0.01 + 0.99 / counts)})
+    times.to_csv("times.csv", index=False)
+    with closing(Slurm(cores=128)) as own:
+        monkeypatch.setenv("PATH", str(own.path), prepend=os.pathsep)
+        assert kotree("import", "times.csv", "--spec", spec).code == 0
+        idle = int(kotree_json("best")["params"]["cores"])
+        for cores, jobs in (128, 1), (64, 1), (32, 1), (16, 1), (128, 8), (64, 12), (32, 8):
+            sizes = f"--array=1-{jobs}", f"-c{cores}", "--mem=9", "-t240"
+            own.run("sbatch", *sizes, "-o", os.devnull, "--wrap", "sleep 999")
+        wait_until(lambda: own.run("squeue", "-ht", "running"))
+        busy = int(kotree_json("best")["params"]["cores"])
+    assert busy <= 16 < 64 <= idle
 
 
 def test_run_gives_the_program_a_models_count(cores_model):

@@ -131,7 +131,8 @@ def test_a_study_in_memory_takes_and_gives_values_by_name():
     study = Study(parse_spec("@parameter n choice [4 8]\n@metric a\n@metric b\n@goal a + 2*b"))
     study.observe([{"n": 8}], [{"b": 1, "a": 10}])
     assert (study.best().params, study.best().goal) == ({"n": "8"}, 12)
-    assert study.settings(jobs := study.ask(1)) == [{"n": 4}]
+    jobs = study.ask(1)
+    assert study.settings(jobs) == [{"n": 4}]
     with pytest.raises(InputError, match="no value for b"):
         study.tell(jobs.ids, {"a": 1})
 

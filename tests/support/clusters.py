@@ -15,7 +15,7 @@ import psutil
 
 from tests.support.servers import find_program, wait_until
 
-_COMMANDS = ("sbatch", "squeue", "scancel", "sinfo", "scontrol")
+_COMMANDS = {n: find_program(n) for n in ("sbatch", "squeue", "scancel", "sinfo", "scontrol")}
 _SLURM = """
 ClusterName=test
 SlurmctldHost={host}(192.0.2.1)
@@ -91,8 +91,8 @@ class Slurm:
         self.enter = ["nsenter", f"--net=/proc/{self.namespace.pid}/ns/net"]
         self.enter += ["env", f"SLURM_CONF={self.configuration}"]
         self.path.mkdir()
-        for name in _COMMANDS:
-            real = " ".join([*self.enter, find_program(name)])
+        for name, program in _COMMANDS.items():
+            real = " ".join([*self.enter, program])
             (self.path / name).write_text(
                 f'#!/bin/sh\necho {name} >> {self.calls}\nexec {real} "$@"\n'
             )
@@ -118,6 +118,12 @@ class Slurm:
     def start_node(self, node):
         self._start(node, "slurmd", "-D", "-N", node)
 
+    def bring_back(self, node):
+        """It is marked down first, as the controller would do by itself after five minutes."""
+        self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=lost")
+        self.start_node(node)
+        self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+
     def stop(self, name):
         daemon = self.daemons.pop(name)
         daemon.terminate()
@@ -129,9 +135,10 @@ class Slurm:
         daemon.kill()
         daemon.wait()
         for process in self._in_namespace():
-            with suppress(psutil.Error):
-                is_step = process.name() == "slurmstepd"
-                if is_step and process.environ().get("KOTREE_TEST_DAEMON") == node:
+            with suppress(psutil.Error, OSError):
+                # It writes its title over the start of its environment.
+                marks = Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0")
+                if f"KOTREE_TEST_DAEMON={node}".encode() in marks:
                     kill_tree(process.pid)
 
     def close(self):
@@ -168,11 +175,14 @@ class Dask:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.address = f"tcp://127.0.0.1:{self.port}"
+        self.scheduler = None
         self.start_scheduler()
 
     def start_scheduler(self):
         file = self.folder / "scheduler.json"
         file.unlink(missing_ok=True)
+        if self.scheduler:
+            self.scheduler.wait()
         self.scheduler = self._start(
             [], "scheduler", "--port", str(self.port), "--scheduler-file", file.name
         )

@@ -117,10 +117,14 @@ class Arrays:
         self.listed = {}
         for id, index, state, reason, folder in (line.split("\t", 4) for line in lines):
             # A copy of the database may be at work in another folder.
-            if (path := Path(folder)).parent == self._spool.folder:
-                for number in _indices(index):
-                    listed = Listed(id, state, reason)
-                    self.listed.setdefault(Element(int(path.name), number), listed)
+            if (path := Path(folder)).parent != self._spool.folder:
+                continue
+            listed, array = Listed(id, state, reason), int(path.name)
+            if index.isdecimal():
+                self.listed[Element(array, int(index))] = listed
+            elif array in self._spool.arrays:  # it stands for all that ended before they began
+                for number in range(len(self._spool.arrays[array].jobs)):
+                    self.listed.setdefault(Element(array, number), listed)
         self.room = max(min(2 * self.room, self.limits.array), 1)
 
     def submit(self, need: Need, orders: Sequence[list[dict[str, Any]]]) -> int | None:
@@ -134,7 +138,7 @@ class Arrays:
             self._spool.remove(array)
             if _TOO_MANY.search(str(error)):
                 self.room = len(orders) // 2
-            elif not self.shorten(need, str(error)):
+            elif not self._shorten(need, str(error)):
                 kind = FleetError if self._has_submitted else InputError
                 raise kind(str(error)) from error
             return None
@@ -143,7 +147,12 @@ class Arrays:
             self.listed[Element(array, number)] = Listed("", "PENDING", "")
         return array
 
-    def shorten(self, need: Need, complaint: str) -> bool:
+    def is_too_long(self, element: Element) -> bool:
+        """Whether it would wait for ever, where one that asks for less time might not."""
+        array = self._spool.arrays.get(element.array)
+        return array is not None and self._shorten(array.need, self.listed[element].reason)
+
+    def _shorten(self, need: Need, complaint: str) -> bool:
         """Lowers the longest time to ask for, if that is what Slurm objects to."""
         shorter = next((3600 * h for h in _USUAL_HOURS if 3600 * h < need.seconds), None)
         if self._options.seconds or not shorter or not _TOO_LONG.search(complaint):
@@ -154,9 +163,10 @@ class Arrays:
         return True
 
     def cancel(self, elements: Iterable[Element]) -> None:
-        """Only those that still wait. Call it just after `look`."""
-        if ids := [self.listed.pop(element).id for element in list(elements)]:
-            slurm.call("scancel", "--quiet", "--state=PENDING", f"--name={self.name}", *ids)
+        """Call it just after `look`, so that the ids are still ours."""
+        if ids := [self.listed.pop(element).id for element in elements]:
+            # With a filter such as --state, Slurm 22.05 would cancel each one's whole array.
+            slurm.call("scancel", "--quiet", *ids)
 
     def end_of(self, element: Element) -> End:
         listed = self.listed.get(element)
@@ -179,9 +189,3 @@ class Arrays:
         if need.bytes:
             words.append(f"--mem={need.bytes / MB:.0f}M")
         return [*words, *self._options.words, f"--wrap={command}"]
-
-
-def _indices(text: str) -> list[int]:
-    """Elements that ended together are listed as 3-7,9. A plain job has N/A."""
-    runs = re.findall(r"(\d+)(?:-(\d+))?", text.partition("%")[0])
-    return [n for low, high in runs for n in range(int(low), int(high or low) + 1)] or [0]

@@ -134,18 +134,20 @@ class SlurmFleet(RemoteFleet):
 
     def _look(self) -> None:
         """Whatever changes in the spool while Slurm is being asked is left to the next look."""
-        arrays, before = self._arrays, self._spool.listing()[0]
+        arrays, spool = self._arrays, self._spool
+        before = spool.listing()[0]
         arrays.look()
         self._looked_at, after = time.monotonic(), self._take_results()
+        waiting = {each for each, listed in arrays.listed.items() if listed.state == "PENDING"}
+        too_long = set(filter(arrays.is_too_long, waiting))
+        spent = {each for each in waiting if self._out.keys().isdisjoint(spool.jobs_of(each))}
+        arrays.cancel(too_long | spent)
         for job in list(self._out):
             if job in before and job in after:
                 self._follow_claimed(job)
             elif job not in after and job in self._holders:
                 self._follow_unclaimed(job, self._holders[job])
-        wanted = {self._holders.get(job) for job in self._out}
-        waiting = {each for each, listed in arrays.listed.items() if listed.state == "PENDING"}
-        arrays.cancel(waiting - wanted)
-        self._spool.tidy({element.array for element in arrays.listed if arrays.is_live(element)})
+        spool.tidy({element.array for element in arrays.listed if arrays.is_live(element)})
 
     def _follow_claimed(self, job: int) -> None:
         if job not in self._started:
@@ -163,10 +165,7 @@ class SlurmFleet(RemoteFleet):
     def _follow_unclaimed(self, job: int, holder: Element) -> None:
         arrays = self._arrays
         if arrays.is_live(holder):
-            reason = arrays.listed[holder].reason
-            if arrays.shorten(self._spool.arrays[holder.array].need, reason):
-                del self._holders[job]
-            elif _STUCK.search(reason):
+            if _STUCK.search(reason := arrays.listed[holder].reason):
                 self._warn_once(f"Slurm will not start some jobs as things stand: {reason}")
         elif arrays.end_of(holder) == End.CANCELLED:
             self._give_up(job, State.ABANDONED, "cancelled in Slurm")
@@ -207,9 +206,9 @@ class SlurmFleet(RemoteFleet):
     def _asked_for(self, job: int) -> tuple[Need, bool]:
         """What the job's element had, and whether it had that to itself."""
         holder = self._holders.get(job)
-        if not holder or not (array := self._spool.arrays.get(holder.array)):
+        if not holder or not (jobs := self._spool.jobs_of(holder)):
             return NOTHING, False
-        return array.need, len(array.jobs[holder.number]) == 1
+        return self._spool.arrays[holder.array].need, len(jobs) == 1
 
     def _can_raise(self, job: int, end: End) -> bool:
         (need, was_alone), limits = self._asked_for(job), self._arrays.limits

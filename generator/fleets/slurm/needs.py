@@ -25,7 +25,7 @@ _TIME_STEPS_A_DOUBLING, _MEMORY_STEPS_A_DOUBLING = 8, 2
 _TAIL = 0.3
 _START_SECONDS = 20
 _MEMORY_MARGIN, _WORKER_BYTES, _FIRST_BYTES_A_CORE = 1.3, 100 * MB, 1024 * MB
-_RESULTS_TO_STAND_ALONE = 20
+_RESULTS_TO_STAND_ALONE, _EARLY_MARGIN = 20, 1.5
 _NEIGHBOURS = 8
 _CASE, _SECONDS, _BYTES, _IS_CUT_SHORT = range(-4, 0)  # the columns after the parameters
 _REMEMBERED, _MODEL_BYTES = 5000, 16 * MB
@@ -99,13 +99,12 @@ class Needs:
     def _seconds(self, jobs: Jobs) -> tuple[Floats, Floats]:
         """Those that each is expected to take, and those that will nearly always do."""
         expected, upper = self._time.predict(jobs.params, jobs.cases)
-        speed = self._spec.reference_speed
-        safe = np.fmax(upper * (upper / expected) ** _TAIL, expected * self._worst_nearby(jobs))
-        if self._time.count < _RESULTS_TO_STAND_ALONE:
-            # The study may know more, from `@predict` or from another fleet.
-            expected = np.fmax(expected, jobs.expected_flops / speed)
-            safe = np.fmax(safe, jobs.upper_flops / speed)
-        return expected, safe
+        nearby = expected * self._worst_nearby(jobs)
+        if self._time.count >= _RESULTS_TO_STAND_ALONE:
+            return expected, np.fmax(upper * (upper / expected) ** _TAIL, nearby)
+        # The study may know more, from `@predict` or from another fleet.
+        study = np.array([jobs.expected_flops, jobs.upper_flops]) / self._spec.reference_speed
+        return np.fmax(expected, study[0]), np.fmax(_EARLY_MARGIN * nearby, study[1])
 
     def _worst_nearby(self, jobs: Jobs) -> Floats:
         """The most times that a job near each outlasted its estimate, which blurs a cliff."""
@@ -122,7 +121,9 @@ class Needs:
 
     def _bytes(self, jobs: Jobs, cores: Sequence[int]) -> Floats:
         spec = self._spec
-        upper = self._memory.predict(jobs.params, jobs.cases)[1]
+        expected, upper = self._memory.predict(jobs.params, jobs.cases)
+        if self._memory.count < _RESULTS_TO_STAND_ALONE:  # its doubt would ask for whole nodes
+            upper = np.minimum(upper, _EARLY_MARGIN * expected)
         first = _FIRST_BYTES_A_CORE * np.array(cores)
         learned = np.where(upper > 0, _MEMORY_MARGIN * upper + _WORKER_BYTES, first)
         if not spec.memory:

@@ -66,6 +66,10 @@ class Spool:
         self.arrays[number] = array
         return number
 
+    def jobs_of(self, element: Element) -> list[int]:
+        array = self.arrays.get(element.array)
+        return array.jobs[element.number] if array else []
+
     def listing(self) -> tuple[set[int], set[int]]:
         """The jobs that are claimed, and those with a result. NFS lists a folder afresh."""
         parts = [name.partition(".") for name in os.listdir(self.folder)]

@@ -77,12 +77,12 @@ def queue(slurm, layout):
 
 def test_requests_arrive_as_given_and_alike_ones_share_an_array(slurm, monkeypatch):
     monkeypatch.setenv("SQUEUE_PARTITION", "urgent")  # which must not hide our jobs from us
-    sizes = "@predict 600*(1 + 5*floor(x/2)) seconds\n@cores 1 + 20*floor(x/2)\n@memory 2**28*(1 + 3*floor(x/2))"
-    run = Run(4, sizes, "--hold")
+    sizes = "@predict 600 + 3000*big seconds\n@cores 1 + 20*big\n@memory 2**28*(1 + 3*big)"
+    run = Run(4, f"@let big = floor(x/2)\n{sizes}", "--hold")
     monkeypatch.delenv("SQUEUE_PARTITION")
     # Twice what @predict says, and no more cores than a node has.
     assert queue(slurm, "%l %C %m %K") == [
-        *("2:08:00 8 1G 0", "2:08:00 8 1G 1", "22:00 1 256M 0", "22:00 1 256M 1")
+        *("21:00 1 256M 0", "21:00 1 256M 1", "2:08:00 8 1G 0", "2:08:00 8 1G 1")
     ]
     run.fleet.close()
 
@@ -121,11 +121,11 @@ def test_a_preempted_job_goes_again(slurm):
     assert run.outcomes().states.tolist() == [State.SUCCEEDED]
 
 
-def test_a_job_that_timed_out_goes_again_with_twice_the_time(slurm):
+def test_a_job_that_timed_out_goes_again_with_more_time(slurm):
     run = Run(1, "@predict 600 seconds")
     slurm.run("scontrol", "update", f"JobId={wait_until(runs)[0][2]}", "EndTime=now+1")
     run.until(lambda: len(runs()) == 2)
-    assert queue(slurm, "%l") == ["45:00"]  # after 22:00
+    assert 2 * 21 * 60 <= seconds_of(*queue(slurm, "%l")) < 4 * 21 * 60
     assert run.outcomes().states.tolist() == [State.SUCCEEDED]
 
 
@@ -164,17 +164,18 @@ def test_a_run_outlives_a_kill_the_controller_a_node_and_a_full_queue(slurm, mon
     with closing(own := Slurm("MaxJobCount=9\nMinJobAge=2\n")):
         monkeypatch.setenv("PATH", str(own.path), prepend=os.pathsep)
         Path("s.kotree").write_text(f"{SPEC}@command sh job.sh {{seed}}\n@cores 4\n")
-        command = "run", "s.kotree", "--fleet", "slurm", "--jobs", 10
+        command = "run", "s.kotree", "--fleet", "slurm", "--jobs", 14, "--workers", 14
         with started(*command):
             logged("takes no more jobs")
             wait_until(lambda: len(runs()) == 4)
         own.stop("slurmctld")
         own.lose_node("n1")
         own.start_controller()
-        own.start_node("n1")
+        own.bring_back("n1")
         Path("gate").touch()
-        assert kotree_json(*command)["succeeded"] == 10
+        assert kotree_json(*command)["succeeded"] == 14
         lost = [seed for seed, node, _ in runs()[:4] if node == "n1"]
+        assert len(lost) == 2
         seeds = [str(row["seed"]) for row in kotree_json("export")]
         assert sorted(seed for seed, _, _ in runs()) == sorted([*seeds, *lost])
         assert [path.name for path in Path("kotree-jobs").glob("*/*")] == ["used.jsonl"]
