@@ -18,6 +18,7 @@ from pathlib import Path
 
 from generator import State
 from tests.support.clusters import Dask, Slurm, kill_tree
+from tests.support.servers import wait_until
 
 SPEC = """@parameter x real [-5 5]
 @parameter y real [-5 5]
@@ -134,6 +135,7 @@ def main() -> None:
             options += "--scheduler", cluster.address
             for _ in range(2):
                 cluster.start_worker(THREADS)
+            wait_until(lambda: (cluster.folder / "log").read_text().count("Registered to") == 2)
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             begun = time.monotonic()
             run(cluster, options, given.jobs, 0 if given.calm else 20, given.seed)

@@ -110,7 +110,8 @@ class StoredStudy:
         """
         ids = exchange.ask(self.db, self.spec, self.name, n)
         with self._open() as stored:
-            columns = sheets.sheet_columns(self.spec)[: -len(sheets.result_columns(self.spec))]
+            blank = sheets.result_columns(stored.spec)
+            columns = [name for name in sheets.sheet_columns(stored.spec) if name not in blank]
             rows = sheets.sheet_rows(stored, ids)
             return [self._own(dict(zip(columns, row, strict=False))) for row in rows]
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
 from generator.batches import Jobs, Outcomes, State
@@ -22,6 +22,7 @@ from generator.fleets.remote import MOST_LOSSES, RemoteFleet, worker_archive
 from generator.programs.folders import portable
 from generator.programs.job_files import JOB_FILE
 from generator.programs.program import Program, Task
+from generator.programs.worker import IDLE_SECONDS
 from specs import InputError
 from specs.arrays import Ints
 
@@ -111,6 +112,10 @@ class DaskFleet(RemoteFleet):
 
     def left_running(self) -> str:
         return ". The jobs that are out run on."
+
+    def first_unused_job(self) -> int:
+        with self._client():
+            return 1 + max((int(n.removeprefix(self._prefix)) for n in self._published), default=-1)
 
     def conditions(self) -> Conditions:
         """With no workers, one job waits, so that a cluster which adapts has a reason to grow."""
@@ -239,6 +244,10 @@ class DaskFleet(RemoteFleet):
         if isinstance(packed, bytes):
             self._read_later(job, packed)
             return
+        if packed is None:
+            cause = f"its outputs are over the limit of {_MOST_RETURNED_BYTES // 2**20} MB"
+            self._give_up(job, State.SET_ASIDE, cause)
+            return
         self._forget(job, client)
         self._started.discard(job)
         self._losses[job] += 1
@@ -252,29 +261,43 @@ class DaskFleet(RemoteFleet):
             self._published.remove(self._name(job))
 
 
-def _by_value() -> Callable[..., bytes | str]:
-    """The task. An inner function is pickled whole, so that the cluster need not import it."""
+def _by_value() -> Callable[..., bytes | str | None]:
+    """The task. Inner functions are pickled whole, so that the cluster need not import them."""
 
-    def run_job(packed: bytes, *contents: bytes) -> bytes | str:
-        """Gives the worker's zip file, or else why there is none."""
+    def take_process(idle: list[Any], script: bytes, folder: Path) -> "subprocess.Popen[str]":
+        """One that has just run a job, if any has, since Python takes 0.1 s to start."""
+        with suppress(IndexError):
+            while True:
+                process, since = idle.pop()
+                if process.poll() is None and time.monotonic() < since + IDLE_SECONDS / 2:
+                    return cast("subprocess.Popen[str]", process)
+                process.communicate()
+        (folder / "worker.pyz").write_bytes(script)
+        # Its input ends if the Dask worker dies, and then it ends its job.
+        words, pipe = [sys.executable, "-I", "-S", f"{folder}/worker.pyz"], subprocess.PIPE
+        return subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True)
+
+    def run_job(packed: bytes, *contents: bytes) -> bytes | str | None:
+        """Gives the job's zip file, or why there is none, or None if it is too large."""
         from distributed import get_worker
 
-        script, order, names, topic = pickle.loads(packed)
+        worker, (script, order, names, topic) = get_worker(), pickle.loads(packed)
         order["files"] |= dict(zip(names, contents, strict=True))
-        get_worker().log_event(topic, order["job"])
-        with tempfile.TemporaryDirectory(dir=get_worker().local_directory) as name:
-            Path(name, "worker.pyz").write_bytes(script)
-            Path(name, "orders").write_bytes(pickle.dumps([order]))
-            words = [sys.executable, "-I", "-S", "worker.pyz", "orders", "."]
-            # Its input ends if this process dies, and then it ends the job.
-            pipe = subprocess.PIPE
-            with subprocess.Popen(words, cwd=name, stdin=pipe, stderr=pipe) as process:
-                assert process.stderr
-                errors = process.stderr.read().decode(errors="replace")
-            if not (result := Path(name, f"{order['job']}.zip")).exists():
-                return errors.strip().rpartition("\n")[2] or "its worker was stopped"
-            if result.stat().st_size > _MOST_RETURNED_BYTES:
-                return f"its outputs are over the limit of {_MOST_RETURNED_BYTES // 2**20} MB"
-            return result.read_bytes()
+        worker.log_event(topic, order["job"])
+        idle = vars(worker).setdefault(f"kotree_{hash(script)}", [])
+        with tempfile.TemporaryDirectory(dir=worker.local_directory) as name:
+            folder = Path(name).absolute()
+            (folder / "orders").write_bytes(pickle.dumps([order]))
+            process = take_process(idle, script, folder)
+            assert process.stdin
+            assert process.stdout
+            print(folder, file=process.stdin, flush=True)
+            if (reply := process.stdout.readline()) != "\n":
+                said = reply + process.stdout.read()
+                process.communicate()
+                return said.strip().rpartition("\n")[2] or "its worker was stopped"
+            idle.append((process, time.monotonic()))
+            result = folder / f"{order['job']}.zip"
+            return result.read_bytes() if result.stat().st_size <= _MOST_RETURNED_BYTES else None
 
     return run_job

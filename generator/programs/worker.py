@@ -1,10 +1,11 @@
 """The script that runs jobs on a cluster's node, and packs what each leaves into a zip file.
 
-    worker.pyz ORDERS FOLDER [detached]
+    worker.pyz ORDERS FOLDER    runs those orders, and only a signal stops it
+    worker.pyz                  runs FOLDER/orders for each folder that standard input names
 
 It imports only the standard library and the supervisor, and travels with its jobs, so a node needs
 no kotree. It takes a job by making the link FOLDER/<job>.claim, which only one taker can do. So a
-job runs once, however often it was submitted. Unless it is detached, it ends with standard input.
+job runs once, however often it was submitted. The end of standard input ends the job too.
 """
 
 import json
@@ -25,6 +26,7 @@ from typing import NamedTuple
 from generator.programs.supervisor import Run, processes, take_charge
 
 REPORT = "report.json"
+IDLE_SECONDS = 60
 _FIRST_SAMPLE_SECONDS, _MOST_SAMPLE_SECONDS = 0.5, 30
 _SIGNAL_SECONDS = 1
 _KILLED_IN_A_SHELL = 128
@@ -147,13 +149,10 @@ def _ends(path: Path, size: int) -> bytes:
         return head + file.read()
 
 
-def main(orders: Path, folder: Path, *, is_detached: bool) -> None:
-    if is_detached:
-        os.dup2(os.pipe()[0], sys.stdin.fileno())  # only a signal will end this one
-    wakeup = take_charge()
+def _work(orders: Path, folder: Path, wakeup: int) -> None:
     for order in (Order(**fields) for fields in pickle.loads(orders.read_bytes())):
         if select.select([sys.stdin], [], [], 0)[0]:
-            return
+            raise EOFError
         try:
             (folder / f"{order.job}.claim").symlink_to(orders.relative_to(folder))
         except FileExistsError:
@@ -162,9 +161,21 @@ def main(orders: Path, folder: Path, *, is_detached: bool) -> None:
             unfinished = orders.with_suffix(".part")
             _pack(order, Path(root), _run(order, Path(root), wakeup), unfinished)
             unfinished.rename(folder / f"{order.job}.zip")
-            os.chdir(folder)
+            os.chdir("/")
+
+
+def main(paths: list[str]) -> None:
+    if paths:
+        os.dup2(os.pipe()[0], sys.stdin.fileno())  # an input that never ends
+        _work(Path(paths[0]).resolve(), Path(paths[1]).resolve(), take_charge())
+        return
+    wakeup = take_charge()
+    while select.select([sys.stdin], [], [], IDLE_SECONDS)[0]:
+        folder = Path(input())
+        _work(folder / "orders", folder, wakeup)
+        print(flush=True)
 
 
 if __name__ == "__main__":
     with suppress(EOFError):
-        main(*(Path(word).resolve() for word in sys.argv[1:3]), is_detached="detached" in sys.argv)
+        main(sys.argv[1:])

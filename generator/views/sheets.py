@@ -92,13 +92,13 @@ def read_sheet(stored: StudyReader, table: Table, fleet: str) -> Told:
     columns |= {n: c for n in MEASURED if n not in spec.metric_names and (c := table.find(n))}
     needed = result_columns(spec)
     states, is_filled = _states(spec, table), _is_filled(table, columns, needed)
-    is_result = (states == State.OPEN) & is_filled.any(axis=1)
+    is_result = (states == State.OPEN) & (is_filled.any(axis=1) | (not needed))
     for row, index in np.argwhere(is_result[:, None] & ~is_filled)[:1].tolist():
         if needed[index] not in columns:
             raise InputError(no_column(table, needed[index], columns.values()))
         advice = "if the job failed, write failed under a column 'state'"
         raise table.error(row, columns[needed[index]], f"it has no value; {advice}")
-    if not set(needed) & columns.keys() and (states == State.OPEN).any():
+    if needed and columns.keys().isdisjoint(needed) and (states == State.OPEN).any():
         raise InputError(no_column(table, needed[0], columns.values()))
     has_ended = is_result | (states != State.OPEN)
     table, states = table.where(has_ended), np.where(is_result, State.SUCCEEDED, states)[has_ended]

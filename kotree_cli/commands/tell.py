@@ -1,6 +1,7 @@
 """`kotree tell`."""
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -23,10 +24,14 @@ def tell(
     from generator.store.reader import StudyReader
     from generator.views import sheets
     from specs import read_table
+    from specs.files import read_text
+    from specs.tables import parse_table
 
+    # First, since the ask at the other end of a pipe may have yet to make the study.
+    piped = read_text(Path("/dev/stdin")) if str(file) == "-" else None
     with StudyReader.open(db, study) as stored:
-        path = "/dev/stdin" if str(file) == "-" else file
-        table = read_table(path, expect=sheets.sheet_columns(stored.spec))
+        read = partial(read_table, file) if piped is None else partial(parse_table, piped, "stdin")
+        table = read(expect=sheets.sheet_columns(stored.spec))
         told, study = sheets.read_sheet(stored, table, exchange.FLEET), stored.name
     news = exchange.tell(db, study, told.outcomes)
     states = Counter(news.states.tolist())

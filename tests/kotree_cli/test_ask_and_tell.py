@@ -107,17 +107,12 @@ def test_a_time_in_the_goal_must_be_told():
 
 
 def test_callers_at_the_same_time_take_turns():
-    kotree_ = f'"{sys.executable}" -m kotree_cli'
-    one = f"{kotree_} ask s.kotree 2 | sed '2,$s/$/1/' | {kotree_} tell -"
-    # The study must be there before a tell can start beside its ask.
-    first = [subprocess.Popen(f"{kotree_} ask s.kotree >> asked", shell=True) for _ in range(3)]
-    assert [process.wait() for process in first] == [0] * 3
-    assert [process.wait() for process in [subprocess.Popen(one, shell=True) for _ in "ab"]] == [
-        0,
-        0,
-    ]
-    assert sorted(line[0] for line in Path("asked").read_text().splitlines()) == [*"012jjj"]
-    assert [row["state"] for row in kotree_json("export")] == ["open"] * 3 + ["succeeded"] * 4
+    command = f'"{sys.executable}" -m kotree_cli'
+    one = f"{command} ask s.kotree 2 | tee -a asked | sed '2,$s/$/1/' | {command} tell -"
+    callers = [subprocess.Popen(one, shell=True) for _ in range(3)]
+    assert [caller.wait() for caller in callers] == [0] * 3
+    assert sorted(line[0] for line in Path("asked").read_text().splitlines()) == [*"012345jjj"]
+    assert [row["state"] for row in kotree_json("export")] == ["succeeded"] * 6
 
 
 def test_a_study_that_is_running_paused_or_closed_gives_no_jobs():

@@ -68,12 +68,12 @@ def test_it_does_the_same_on_a_real_slurms_queue(trained_example, slurm, monkeyp
         monkeypatch.setenv("PATH", str(own.path), prepend=os.pathsep)
         assert kotree("import", "times.csv", "--spec", spec).code == 0
         idle = int(kotree_json("best")["params"]["cores"])
-        for cores, jobs in (128, 1), (64, 1), (32, 1), (16, 1), (128, 8), (64, 12), (32, 8):
-            sizes = f"--array=1-{jobs}", f"-c{cores}", "--mem=9", "-t240"
+        for width, jobs in (128, 1), (64, 1), (32, 1), (16, 1), (128, 8), (64, 12), (32, 8):
+            sizes = f"--array=1-{jobs}", f"-c{width}", "--mem=9", "-t240"
             own.run("sbatch", *sizes, "-o", os.devnull, "--wrap", "sleep 999")
         wait_until(lambda: own.run("squeue", "-ht", "running"))
         busy = int(kotree_json("best")["params"]["cores"])
-    assert busy <= 16 < 64 <= idle
+    assert busy <= 8 < 32 <= idle
 
 
 def test_run_gives_the_program_a_models_count(cores_model):

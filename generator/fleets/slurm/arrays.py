@@ -26,10 +26,15 @@ _OURS = (
 )
 _TOO_MANY = re.compile("MaxSubmit|GrpSubmit|unable to accept job|temporarily unavailable")
 _TOO_LONG = re.compile("MaxWall|time limit is invalid|PartitionTimeLimit")
+_TOO_LARGE, _LEAST_BYTES = re.compile("Memory specification|MaxMem"), 100.0 * MB
 _UNREACHABLE = re.compile("Unable to contact|timed out|Zero Bytes|Connection|standby|receive")
 # A QOS does not tell its limit on time, so the usual ones are tried in turn.
 _USUAL_HOURS = 336, 240, 168, 120, 96, 72, 48, 36, 24, 20, 16, 12, 8, 6, 4, 3, 2, 1, 0.5, 0.25
 _log = logging.getLogger(__name__)
+
+
+class RefusedError(FleetError):
+    """Slurm will not take this array, though it took others."""
 
 
 class End(Enum):
@@ -94,6 +99,7 @@ class Arrays:
         self.listed: dict[Element, Listed] = {}
         self.room = 2**31  # elements to offer at once; at 0, none until the next look
         self._has_submitted = False
+        self._taken_bytes = _LEAST_BYTES  # the most that Slurm has accepted
 
     @cached_property
     def limits(self) -> slurm.Limits:
@@ -106,10 +112,9 @@ class Arrays:
         return element in self.listed and not slurm.has_ended(self.listed[element].state)
 
     def within_limits(self, need: Need) -> Need:
-        _, seconds, size = need = need.rounded()
-        limits = self.limits
-        seconds = self._options.seconds or min(seconds, limits.seconds)
-        return Need(min(need.cores, limits.cores), seconds, min(size, limits.bytes))
+        need, limits = need.rounded(), self.limits
+        seconds = self._options.seconds or min(need.seconds, limits.seconds)
+        return Need(min(need.cores, limits.cores), seconds, min(need.bytes, limits.bytes))
 
     def look(self) -> None:
         ours = f"--user={os.getuid()}", f"--name={self.name}", "--all", "--states=all"
@@ -133,19 +138,27 @@ class Arrays:
         try:
             slurm.call("sbatch", *self._words(array, need, len(orders)))
         except FleetError as error:
-            if _UNREACHABLE.search(str(error)):
+            if _UNREACHABLE.search(complaint := str(error)):
                 raise  # and it may have been taken all the same
             self._spool.remove(array)
-            if _TOO_MANY.search(str(error)):
+            if _TOO_MANY.search(complaint):
                 self.room = len(orders) // 2
-            elif not self._shorten(need, str(error)):
-                kind = FleetError if self._has_submitted else InputError
-                raise kind(str(error)) from error
+            elif _TOO_LARGE.search(complaint) and need.bytes > self._taken_bytes:
+                self.limits = self.limits._replace(bytes=max(0.75 * need.bytes, self._taken_bytes))
+            elif not self._shorten(need, complaint):
+                raise (RefusedError if self._has_submitted else InputError)(complaint) from error
             return None
-        self._has_submitted = True
+        self._has_submitted, self._taken_bytes = True, max(self._taken_bytes, need.bytes)
         for number in range(len(orders)):
             self.listed[Element(array, number)] = Listed("", "PENDING", "")
         return array
+
+    def allows(self, need: Need) -> bool:
+        return (
+            self.room > 0
+            and need.seconds <= self.limits.seconds
+            and need.bytes <= self.limits.bytes
+        )
 
     def is_too_long(self, element: Element) -> bool:
         """Whether it would wait for ever, where one that asks for less time might not."""
@@ -175,7 +188,7 @@ class Arrays:
 
     def _words(self, array: int, need: Need, count: int) -> list[str]:
         index = "${SLURM_ARRAY_TASK_ID:-0}" if self.limits.array else "0"
-        command = f"exec {shlex.quote(sys.executable)} -I -S {WORKER} {index}.orders .. detached"
+        command = f"exec {shlex.quote(sys.executable)} -I -S {WORKER} {index}.orders .."
         words = [f"--job-name={self.name}", f"--chdir={self._spool.folder / str(array)}"]
         words += (
             [f"--array=0-{count - 1}", "--output=%a.log"]

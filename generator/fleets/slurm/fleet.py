@@ -13,7 +13,7 @@ from typing import Any
 from generator.batches import Jobs, Outcomes, State
 from generator.fleet import Conditions, FleetError
 from generator.fleets.remote import MOST_LOSSES, RemoteFleet, report_in
-from generator.fleets.slurm.arrays import Arrays, End, Options
+from generator.fleets.slurm.arrays import Arrays, End, Options, RefusedError
 from generator.fleets.slurm.needs import NOTHING, Need, Needs, Use, bundled, total
 from generator.fleets.slurm.spool import DONE, WITHDRAWN, Element, Spool
 from generator.programs.processes import with_complaint
@@ -57,7 +57,7 @@ class SlurmFleet(RemoteFleet):
         }
         self._raised: dict[int, Need] = {}  # the least to ask for, after too little
         self._shortages, self._losses = Counter[int](), Counter[int]()
-        self._looked_at = self._sent_at = -math.inf
+        self._looked_at = self._sent_at = self._refused_at = -math.inf
         self._has_started_any = False
 
     def left_running(self) -> str:
@@ -252,25 +252,31 @@ class SlurmFleet(RemoteFleet):
 
     def _send_if_due(self) -> None:
         """While others are in Slurm, new jobs gather for a moment, to share arrays and bundles."""
-        unsent = sorted(self._out.keys() - self._holders.keys() - self._started - self._unwanted)
-        is_due = len(unsent) == len(self._out) or time.monotonic() >= self._sent_at + SEND_SECONDS
-        if not unsent or not is_due:
-            return
         if self._looked_at == -math.inf:
             self._look()
-            self._send_if_due()
+        unsent = sorted(self._out.keys() - self._holders.keys() - self._started - self._unwanted)
+        is_due = len(unsent) == len(self._out) or time.monotonic() >= self._sent_at + SEND_SECONDS
+        if not unsent or not is_due or self._refused_at > self._looked_at:
             return
-        arrays, self._sent_at = self._arrays, time.monotonic()
-        for need, bundles in self._by_need([self._out[job] for job in unsent]).items():
-            while bundles and arrays.room and need.seconds <= arrays.limits.seconds:
-                taken = bundles[: arrays.room]
-                array = arrays.submit(need, [[*map(self._orders, own)] for own in taken])
-                if array is not None:
-                    bundles = bundles[len(taken) :]
-                    for index, own in enumerate(taken):
-                        self._holders |= {task.job: Element(array, index) for task in own}
-        if not arrays.room:
+        self._sent_at = time.monotonic()
+        for need, bundles in sorted(self._by_need([self._out[job] for job in unsent]).items()):
+            try:
+                self._send(need, bundles)
+            except RefusedError as error:
+                self._refused_at = time.monotonic()
+                self._warn_once(f"{error}; those jobs wait here")
+        if not self._arrays.room:
             self._warn_once("Slurm takes no more jobs for now, so the rest wait here")
+
+    def _send(self, need: Need, bundles: list[list[Task]]) -> None:
+        arrays = self._arrays
+        while bundles and arrays.allows(need):
+            taken = bundles[: arrays.room]
+            array = arrays.submit(need, [[*map(self._orders, own)] for own in taken])
+            if array is not None:
+                bundles = bundles[len(taken) :]
+                for index, own in enumerate(taken):
+                    self._holders |= {task.job: Element(array, index) for task in own}
 
     def _by_need(self, tasks: list[Task]) -> dict[Need, list[list[Task]]]:
         """Bundles of jobs, each under what it asks for."""

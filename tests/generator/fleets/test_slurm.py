@@ -87,6 +87,14 @@ def test_requests_arrive_as_given_and_alike_ones_share_an_array(slurm, monkeypat
     run.fleet.close()
 
 
+def test_a_request_that_slurm_refuses_holds_up_no_other(slurm, caplog):
+    run = Run(3, "@memory 1e8 + 9e10*x*(2 - x)\n@cores 1 + 7*floor(x/2)", "--ntasks 2")
+    Path("gate").touch()
+    run.until(lambda: len(run.fleet.collect()) == 2)
+    assert "those jobs wait here" in caplog.text
+    run.fleet.close()
+
+
 def test_the_users_own_time_and_memory_stand(slurm):
     Run(1, sbatch="--hold -t 1:30:00 --mem-per-cpu=70M -p single").fleet.close()
     assert queue(slurm, "%l %m %P") == ["1:30:00 70M single"]
