@@ -50,6 +50,9 @@ nav:
   - Getting started:
       - Tutorial: tutorial.md
       - Beside a BOINC server: boinc.md
+      - On a cluster: clusters.md
+      - Any other system, or by hand: ask-and-tell.md
+      - In a notebook, and in Optuna: notebooks.md
   - Trade-offs:
       - Several goals: fronts.md
       - Cheap runs and dear ones: fidelity.md

@@ -46,6 +46,8 @@ EXPORTS = {
         "Conditions",
     ],
     "kotree": ["KOTree", "Summary"],
+    "kotree_notebook": ["optimize", "open_study", "StoredStudy"],
+    "kotree_optuna": ["KotreeSampler"],
     "specs": [
         "parse_spec",
         "load_spec",

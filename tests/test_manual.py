@@ -20,6 +20,7 @@ from typer.main import get_command
 
 from kotree_cli.app import app
 from specs import parse_spec
+from tests.conftest import require
 from tests.support import app_tools
 from tests.support.command import kotree, kotree_json
 from tests.support.servers import wait_until
@@ -33,6 +34,8 @@ COMMAND = get_command(app)
 OTHER_PROGRAMS_FLAGS = {
     *("--methods", "--mod", "--allapps", "--priority_order_create_time"),
     *("--nthreads", "--config", "--dockerfile", "--sporadic", "--verbose"),
+    *("--partition", "--account", "--mem", "--mem-per-cpu", "--mem-per-gpu", "--array"),
+    *("--job-name", "--chdir", "--error", "--clusters", "--resources"),
 }
 NUMBER = r"\d[\d.]*"
 # What a fragment of a spec may use without declaring it.
@@ -47,6 +50,8 @@ TAKEN_FOR_GRANTED = {
 ANSWERS = {
     "api-a_search_in_your_own_loop-1": {"x": 1, "y": -2},
     "api-a_fleet_of_your_own-1": {"x": 7},
+    "notebooks-a_python_function-1": {"x": 7, "power": 2},
+    "notebooks-optuna-1": {"x": 1, "y": -2},
 }
 
 
@@ -97,7 +102,7 @@ def installed(tmp_path, monkeypatch):
     """In place of the tutorial's first step: this checkout's command, and an empty home."""
     programs = tmp_path / "kotree-env" / "bin"
     programs.mkdir(parents=True)
-    for name, words in {"kotree": "-m kotree_cli", "python3": ""}.items():
+    for name, words in {"kotree": "-m kotree_cli", "python3": "", "dask": "-m dask"}.items():
         (programs / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {words} "$@"\n')
         (programs / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
@@ -162,6 +167,36 @@ def test_the_tutorial_leads_from_a_program_to_a_result_and_a_report():
     assert 90 <= int(rehearsed[1]) < 95
 
 
+@pytest.mark.usefixtures("installed")
+def test_the_page_on_ask_and_tell_leads_to_a_result():
+    printed = ""
+    for block in (block for block in BLOCKS if block.page == "ask-and-tell"):
+        if block.file:
+            save(block)
+        elif block.language == "text":
+            assert looks_like(block.text, printed), printed
+        else:
+            printed = run_in_shell(block.text)
+    assert 8 < kotree_json("best")["observed_goal"] <= 9
+
+
+@pytest.mark.usefixtures("installed")
+def test_the_cluster_page_leads_to_results_from_slurm_dask_and_a_job_queue(slurm):
+    require("minisat", "the cluster page")
+    on_slurm, _, on_dask, script = (block for block in BLOCKS if block.page == "clusters")
+    assert "Best settings" in run_in_shell(on_slurm.text)
+    # Slurm's nodes have a network of their own, where the page's port is free too.
+    Path("dask.sh").write_text(on_dask.text)
+    subprocess.run([*slurm.enter, "bash", "-e", "dask.sh"], check=True)
+    assert kotree_json("status")["succeeded"] == 60
+
+    Path(script.file).write_text(script.text.replace("PBSCluster", "SLURMCluster"))
+    run = "kotree run minisat/minisat.kotree --fleet dask --scheduler $address --jobs 32"
+    steps = f"coproc python3 {script.file}; read address <&$COPROC; {run}; kill $COPROC_PID"
+    subprocess.run([*slurm.enter, "bash", "-ec", steps], check=True)
+    assert kotree_json("status")["succeeded"] == 62
+
+
 def test_the_boinc_set_up_leads_to_the_first_results(project, monkeypatch, caplog):
     if not shutil.which("zstd"):
         (pytest.fail if os.environ.get("KOTREE_TEST_REQUIRE_SERVERS") else pytest.skip)("zstd")
@@ -218,7 +253,7 @@ def whole_lines(page):
     """The `kotree` commands in a page's blocks."""
     blocks = (b for b in BLOCKS if b.page == page and b.language != "python")
     text = "".join(block.text for block in blocks).replace("\\\n", "")
-    return re.findall(r"(?:^|bin/)(kotree .*)", text, re.MULTILINE)
+    return re.findall(r"(?:^|bin/)(kotree .*?)(?: > \S+)?$", text, re.MULTILINE)
 
 
 def code_spans(page):

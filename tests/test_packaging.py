@@ -77,7 +77,7 @@ def imported_modules():
 
 def test_the_declared_dependencies_are_what_the_source_imports():
     project = SETTINGS["project"]
-    names = ("cluster", "forecast", "parquet", "postgres")
+    names = ("cluster", "forecast", "optuna", "parquet", "postgres")
     extras = [project["optional-dependencies"][name] for name in names]
     lines = [line for group in (project["dependencies"], *extras) for line in group]
     assert all(">=" in line for line in lines)
