@@ -4,17 +4,18 @@ import logging
 import multiprocessing
 import os
 import threading
+import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing, suppress
+from contextlib import closing
 
 from emulator.trial import Rows, Trial, run_trial
 from generator import FleetError
 from generator.fleets.dask import Scheduler
 from specs import KotreeError
 
-_LOOK_SECONDS = 5
+_LOOK_SECONDS = 0.2
 
 
 def run_locally(
@@ -52,8 +53,7 @@ def run_on_cluster(
                 out = {client.submit(_work, trial, key=f"trial-{trial.key}") for trial in trials}
                 while out:
                     scheduler.workers()  # it warns if there are none
-                    with suppress(TimeoutError):
-                        distributed.wait(out, _LOOK_SECONDS, "FIRST_COMPLETED")
+                    time.sleep(_LOOK_SECONDS)
                     out -= (done := {future for future in out if future.done()})
                     yield from (future.result() for future in done)
         except distributed.KilledWorker as error:

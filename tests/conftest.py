@@ -12,6 +12,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # With PyTorch and the rest loaded, each full collection is slow.
 gc.set_threshold(50_000)
+# PyMySQL would read all the system's certificates at each connection. No test uses TLS.
+os.environ["SSL_CERT_FILE"] = os.devnull
 
 
 def require(program, purpose):

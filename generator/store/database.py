@@ -13,9 +13,17 @@ from typing import IO, Any
 
 import sqlalchemy as sa
 
+from generator.store import schema
 from specs import InputError
 
 REVISION = "0003"
+# As Alembic makes it.
+_VERSION = sa.Table(
+    "kotree_version",
+    sa.MetaData(),
+    sa.Column("version_num", sa.String(32), nullable=False),
+    sa.PrimaryKeyConstraint("version_num", name="kotree_version_pkc"),
+)
 # These lack some columns, which read as unknown, and tables, whose readers ask `has_table`.
 _READABLE_AS_THEY_ARE = ("0001", "0002")
 _IS_OLDER = "kotree: older revision"
@@ -195,16 +203,27 @@ class Database:
                 f"{shown_url(self.url)} was written by an older kotree; "
                 "kotree status brings it up to date"
             )
-        # Alembic takes a while to import, and is seldom needed.
-        from alembic import command
-        from alembic.config import Config
-
         with self.transaction(write=True) as connection:
             if not self._file:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_lock_key(""))))
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "generator.store:migrations")
-            command.upgrade(config, "head")
+            # Another process may have made it since we looked.
+            if _revision(connection):
+                upgrade(connection)
+            else:
+                schema.metadata.create_all(connection, checkfirst=False)
+                _VERSION.create(connection)
+                connection.execute(_VERSION.insert(), {"version_num": REVISION})
+
+
+def upgrade(connection: sa.Connection) -> None:
+    """Runs the migrations that a database has not had."""
+    # Alembic takes a while to import, and is seldom needed.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "generator.store:migrations")
+    command.upgrade(config, "head")
 
 
 def has_table(connection: sa.Connection, table: sa.Table) -> bool:

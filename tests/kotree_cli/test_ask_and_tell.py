@@ -43,8 +43,7 @@ def counts(rows):
     return {kind: count for kind, count in kotree_json("tell", save(rows)).items() if count}
 
 
-def test_rounds_of_asking_and_telling_find_the_optimum(db, monkeypatch):
-    monkeypatch.setenv("KOTREE_DB", db)
+def test_rounds_of_asking_and_telling_find_the_optimum():
     for _ in range(8):
         rows = ask(6)
         for row in rows:
@@ -106,7 +105,8 @@ def test_a_time_in_the_goal_must_be_told():
     assert kotree_json("best")["goal"] == 3
 
 
-def test_callers_at_the_same_time_take_turns():
+def test_callers_at_the_same_time_take_turns(db, monkeypatch):
+    monkeypatch.setenv("KOTREE_DB", db)
     command = f'"{sys.executable}" -m kotree_cli'
     one = f"{command} ask s.kotree 2 | tee -a asked | sed '2,$s/$/1/' | {command} tell -"
     callers = [subprocess.Popen(one, shell=True) for _ in range(3)]

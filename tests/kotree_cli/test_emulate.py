@@ -36,9 +36,9 @@ methods = { rnd = { constant_limit = 24, unsent = 200 }, koe = {} }
 
 def test_the_starter_rehearses_and_stores_only_when_asked():
     kotree("init")
-    arguments = ["emulate", "study.kotree", "--hours", 48, "--host-count", 200]
+    arguments = ["emulate", "study.kotree", "--hours", 24, "--host-count", 50]
     found = kotree_json(*arguments)
-    assert (found["hosts"], found["useful_cpu_hours"] > found["wasted_cpu_hours"]) == (200, True)
+    assert (found["hosts"], found["useful_cpu_hours"] > found["wasted_cpu_hours"]) == (50, True)
     assert not list(Path().glob("*.db"))
     assert kotree_json(*arguments, "--db", "e.db") == found
     status = kotree_json("status", "--db", "e.db")

@@ -1,4 +1,5 @@
 import re
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from generator.loop.plan import Plan
 from generator.policies import POLICIES
 from generator.policies.auto.moves import MOVES
 from generator.store import schema
-from generator.store.database import StoreError
+from generator.store.database import REVISION, Database, StoreError, upgrade
 from generator.store.reader import StudyReader
 from generator.store.writer import StudyBusyError, StudyWriter
 from generator.views.status import read_status
@@ -43,10 +44,15 @@ def execute(store, statement):
         connection.execute(statement)
 
 
-def test_the_migrations_build_the_schema(db):
-    with StudyWriter.claim(db, bowl_spec()) as store, store.database.transaction() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": "kotree_version"})
+def test_the_migrations_build_what_a_new_database_has(db):
+    with closing(Database(db, create=True)) as database, database.transaction(write=True) as made:
+        assert made.scalar(sa.text("SELECT version_num FROM kotree_version")) == REVISION
+        schema.metadata.drop_all(made)
+        made.execute(sa.text("DELETE FROM kotree_version"))
+        upgrade(made)
+        context = MigrationContext.configure(made, opts={"version_table": "kotree_version"})
         assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == REVISION
 
 
 @pytest.mark.parametrize("snapshot", ["kept", "deleted", "corrupt"])
