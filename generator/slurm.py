@@ -67,6 +67,11 @@ def call(*words: str) -> list[str]:
     return [line for line in lines if not line.startswith(f"{words[0]}: ")]
 
 
+def rows(lines: list[str], fields: int) -> list[list[str]]:
+    """The lines that have so many fields between bars. A site may print notices among them."""
+    return [line.split("|", fields - 1) for line in lines if line.count("|") >= fields - 1]
+
+
 def limits(partitions: str | None) -> Limits:
     """Of these partitions, or else of the default one."""
     lines = (line.partition("=") for line in call("scontrol", "show", "config"))
@@ -74,13 +79,13 @@ def limits(partitions: str | None) -> Limits:
     tasks = re.search(r"max_array_tasks=(\d+)", config["SchedulerParameters"])
     array = min(int(config["MaxArraySize"]), int(tasks[1]) if tasks else 2**31)
     listed = call("sinfo", "--all", "--noheader", "--exact", "--format=%P|%l|%c|%m")
-    rows = [line.split("|") for line in listed]
+    every = rows(listed, 4)
     if partitions:
-        ours = [row for row in rows if row[0].rstrip("*") in partitions.split(",")]
+        ours = [row for row in every if row[0].rstrip("*") in partitions.split(",")]
     else:
-        ours = [row for row in rows if row[0].endswith("*")]
+        ours = [row for row in every if row[0].endswith("*")]
     # Some sites choose the partition for a job. For an unknown one, sbatch has the best words.
-    if not (ours := ours or rows):
+    if not (ours := ours or every):
         raise InputError("Slurm has no partition that you may use")
     _, times, cores, megabytes = zip(*ours, strict=True)
     counts_memory = "MEMORY" in config["SelectTypeParameters"].upper()

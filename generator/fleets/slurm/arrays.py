@@ -118,9 +118,9 @@ class Arrays:
 
     def look(self) -> None:
         ours = f"--user={os.getuid()}", f"--name={self.name}", "--all", "--states=all"
-        lines = slurm.call("squeue", *ours, "--array", "--noheader", "--format=%i\t%K\t%T\t%r\t%Z")
+        lines = slurm.call("squeue", *ours, "--array", "--noheader", "--format=%i|%K|%T|%r|%Z")
         self.listed = {}
-        for id, index, state, reason, folder in (line.split("\t", 4) for line in lines):
+        for id, index, state, reason, folder in slurm.rows(lines, 5):
             # A copy of the database may be at work in another folder.
             if (path := Path(folder)).parent != self._spool.folder:
                 continue

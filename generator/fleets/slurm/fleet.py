@@ -18,6 +18,7 @@ from generator.fleets.slurm.needs import NOTHING, Need, Needs, Use, bundled, tot
 from generator.fleets.slurm.spool import DONE, WITHDRAWN, Element, Spool
 from generator.programs.processes import with_complaint
 from generator.programs.program import Program, Task
+from generator.programs.worker import Report
 from specs import InputError
 from specs.arrays import Ints
 from specs.limits import MB
@@ -26,6 +27,7 @@ FOLDER = "kotree-jobs"  # beside the spec
 # Between two calls of squeue, and between two rounds of sbatch.
 LOOK_SECONDS, SEND_SECONDS = 30.0, 5.0
 _BUNDLE_SECONDS, _LEAST_BUNDLES = 120, 4
+_KILLED = -9, 137  # as we see it, and as a shell reports it
 _STUCK = re.compile("Partition|Invalid|[Hh]eld|PerJob|PerNode|BadConstraints|NeverSatisfied")
 _log = logging.getLogger(__name__)
 
@@ -127,10 +129,15 @@ class SlurmFleet(RemoteFleet):
             self._needs.learn(task.row, Use(report.elapsed, report.memory))
         elif report.code is None and not report.problem:
             self._needs.learn(task.row, Use(report.elapsed, is_cut_short=True))
-        elif report.was_short_of_memory and self._can_raise(job, End.MEMORY):
+        elif self._was_killed_for_memory(job, report) and self._can_raise(job, End.MEMORY):
             self._raise_request(job, End.MEMORY)
             return
         self._read_later(job, path)
+
+    def _was_killed_for_memory(self, job: int, report: Report) -> bool:
+        """Under cgroups the kernel kills only the program. It counts kills for the whole node."""
+        was_near = report.code in _KILLED or report.memory > self._asked_for(job)[0].bytes / 2
+        return report.was_short_of_memory and was_near
 
     def _look(self) -> None:
         """Whatever changes in the spool while Slurm is being asked is left to the next look."""

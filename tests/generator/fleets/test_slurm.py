@@ -1,5 +1,6 @@
 """The Slurm fleet, on a real Slurm that keeps no accounts."""
 
+import json
 import math
 import os
 import secrets
@@ -7,6 +8,7 @@ import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from generator.fleets.slurm.needs import Needs, Use
 from generator.fleets.slurm.spool import Element, Spool
 from generator.forecasts.slurm_queue import SlurmQueue
 from generator.programs.program import Program
+from generator.programs.worker import REPORT, Report
 from generator.slurm import seconds_of
 from specs import InputError, parse_spec
 from tests.support.clusters import Slurm
@@ -143,6 +146,19 @@ def test_a_job_that_ran_out_of_memory_gets_more_unless_the_user_set_it(slurm, sb
     outcomes = Run(1, "@memory 1e8", sbatch, f'"{sys.executable}" -S -c "{hog}"').outcomes()
     expected = (State.FAILED, "ran out of memory") if sbatch else (State.SUCCEEDED, "")
     assert (outcomes.states[0], outcomes.reasons[0]) == expected
+
+
+@pytest.mark.parametrize(("code", "runs_again"), [(-9, True), (1, False)])
+def test_a_kill_by_the_kernel_counts_only_if_it_may_be_the_jobs_own(slurm, code, runs_again):
+    run = Run(1, sbatch="--hold")
+    (spool,) = Path("kotree-jobs").iterdir()
+    report = Report("n1", code=code, memory=10**6, was_short_of_memory=True)
+    with ZipFile(spool / "0.zip", "w") as result:
+        result.writestr(REPORT, json.dumps(report._asdict()))
+        result.writestr("stderr", "")
+    run.until(lambda: set(queue(slurm, "%m")) - {"1G"} or len(run.fleet.collect()))
+    assert run.fleet.collect().states.tolist() == ([] if runs_again else [State.FAILED])
+    run.fleet.close()
 
 
 def test_it_cancels_only_its_own_waiting_jobs_and_obeys_scancel(slurm):
