@@ -11,10 +11,12 @@ demo: .venv/installed
 	$(BIN)/kotree report --db demo/kotree.db --out demo/report.html
 
 # Hundreds of tests start kotree, and each would compile it anew without its bytecode.
-# Many wait for a server, a cluster or a browser, so four processes keep two cores busy.
+# Many wait for a server, a cluster or a browser, so a third process keeps two cores busy.
+# By default, malloc would give NumPy's arrays back to the system and fault them in again.
 test: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
-		$(BIN)/pytest --numprocesses 4 --dist worksteal
+		MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432 \
+		$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

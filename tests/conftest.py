@@ -61,9 +61,9 @@ def slurm(_slurm, monkeypatch):
     _slurm.run("scancel", "--user=root")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def dask():
-    """With one worker of one thread."""
+    """With one worker of one thread. Not for the session, since it uses CPU even while idle."""
     cluster = Dask()
     cluster.start_worker(1)
     yield cluster

@@ -180,5 +180,6 @@ def test_one_seed_gives_one_run_and_every_policy_meets_the_same_hosts():
         fleet = fleet_of(spec, Population(200).draw(2 * DAY, seed), seed, extra_buffer=0)
         return emulate(StudyEngine(spec, policy, seed), fleet, 2 * DAY, Plan(unsent=5000)).totals
 
-    assert run("koe", 1) == run("koe", 1) != run("koe", 2)
-    assert run("rnd", 1).total_cpu_hours == pytest.approx(run("koe", 1).total_cpu_hours, rel=1e-4)
+    first = run("koe", 1)
+    assert first == run("koe", 1) != run("koe", 2)
+    assert run("rnd", 1).total_cpu_hours == pytest.approx(first.total_cpu_hours, rel=1e-4)

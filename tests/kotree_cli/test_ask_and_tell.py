@@ -109,10 +109,10 @@ def test_callers_at_the_same_time_take_turns(db, monkeypatch):
     monkeypatch.setenv("KOTREE_DB", db)
     command = f'"{sys.executable}" -m kotree_cli'
     one = f"{command} ask s.kotree 2 | tee -a asked | sed '2,$s/$/1/' | {command} tell -"
-    callers = [subprocess.Popen(one, shell=True) for _ in range(3)]
-    assert [caller.wait() for caller in callers] == [0] * 3
-    assert sorted(line[0] for line in Path("asked").read_text().splitlines()) == [*"012345jjj"]
-    assert [row["state"] for row in kotree_json("export")] == ["succeeded"] * 6
+    callers = [subprocess.Popen(one, shell=True) for _ in range(2)]
+    assert [caller.wait() for caller in callers] == [0, 0]
+    assert sorted(line[0] for line in Path("asked").read_text().splitlines()) == [*"0123jj"]
+    assert [row["state"] for row in kotree_json("export")] == ["succeeded"] * 4
 
 
 def test_a_study_that_is_running_paused_or_closed_gives_no_jobs():

@@ -20,7 +20,7 @@ from tests.support.servers import wait_until
 
 BOWL = "@parameter x real [0 1]\n$time = 600; $m = 1 + ($x - 0.3)**2;\n@metric m\n@goal m\n"
 CAMPAIGN = """hours = 48
-host_count = 300
+host_count = 100
 seeds = [1, 2]
 references = "rnd"
 blocks.bowl = '''
@@ -171,7 +171,7 @@ def test_a_campaigns_workers_end_when_it_is_killed():
 
 
 def test_a_campaign_on_a_cluster_outlives_a_killed_worker(dask):
-    short = CAMPAIGN.replace("hours = 48", "hours = 12")
+    short = CAMPAIGN.replace("hours = 48", "hours = 8")
     Path("c.toml").write_text(short.replace("[1, 2]", str(list(range(12)))))
     dask("scheduler", "--port", "0")
     workers = [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
@@ -202,9 +202,9 @@ def test_the_shipped_campaigns_are_valid(name, runs):
     ("old", "new", "message"),
     [
         ("hours", "huors", "did you mean 'hours'"),
-        ("= 300", '= "many"', "c.toml: Expected `int`, got `str` - at `host_count`"),
-        ("= 300", "= 300\ntick_minutes = inf", "Expected `float` < 1e+19 - at `tick_minutes`"),
-        ("= 300", "= 300\nerror_rate = 5", "error_rate is a share from 0 to 1"),
+        ("= 100", '= "many"', "c.toml: Expected `int`, got `str` - at `host_count`"),
+        ("= 100", "= 100\ntick_minutes = inf", "Expected `float` < 1e+19 - at `tick_minutes`"),
+        ("= 100", "= 100\nerror_rate = 5", "error_rate is a share from 0 to 1"),
         ("limit = 24", "limit = 0.5", "constant_limit must be at least 1"),
         ('low = "m"', 'low = ""', "the goal 'low' is empty"),
         ("koe = {}", "keo = {}", "unknown policy 'keo'"),

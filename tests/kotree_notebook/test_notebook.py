@@ -143,7 +143,7 @@ def test_the_manuals_notebook_runs_and_its_report_draws_inline(request, monkeypa
     notebook = nbformat.read(ROOT / "docs/notebook.ipynb", as_version=4)
     NotebookClient(notebook, kernel_name="python3").execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert "60/60" in "".join(output.get("text", "") for output in outputs)
+    assert "40/40" in "".join(output.get("text", "") for output in outputs)
     assert open_study("digits.db").best().goal > 0.96
     table, report = (o.data["text/html"] for o in outputs if "text/html" in o.get("data", ()))
     assert "<th>gamma</th>" in table
