@@ -417,9 +417,8 @@ class Study:
         return rearranged(named_matrix(metrics, rows, (*reported,), "metrics"), reported, names)
 
     def _check_measured(self, **given: ArrayLike | None) -> None:
-        formulas = (*self.spec.goal_formulas, *self.spec.constraints, *self.spec.derived.values())
-        for name in {r.name for formula in formulas for r in formula.references} & given.keys():
-            if given[name] is None and name not in self.spec.metric_names:
+        for name in self.spec.needed_times:
+            if given[name] is None:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")
 
 

@@ -37,12 +37,7 @@ class Where(StrEnum):
         keep: Path | None,
     ) -> "Callable[[StudyWriter], ManagedFleet]":
         """Checks what needs no database, and gives the function that opens the fleet."""
-        from generator import slurm
-        from generator.fleets.dask import DaskFleet, Scheduler
         from generator.fleets.local import LocalFleet
-        from generator.fleets.slurm.arrays import Options
-        from generator.fleets.slurm.fleet import SlurmFleet
-        from generator.programs.program import Program
         from specs import InputError
 
         if sbatch is not None and self != Where.SLURM:
@@ -52,6 +47,13 @@ class Where(StrEnum):
         if self == Where.LOCAL:
             local = LocalFleet(spec, workers or 1, time_limit=time_limit, keep=keep)
             return lambda store: local
+
+        from generator import slurm
+        from generator.fleets.dask import DaskFleet, Scheduler
+        from generator.fleets.slurm.arrays import Options
+        from generator.fleets.slurm.fleet import SlurmFleet
+        from generator.programs.program import Program
+
         program = Program(spec, time_limit=time_limit, keep=keep)
         if address is not None:
             scheduler = Scheduler(address)

@@ -218,6 +218,13 @@ class Spec:
         formulas = (*self.goal_formulas, *self.constraints)
         return any(r.name in reached for formula in formulas for r in formula.references)
 
+    @cached_property
+    def needed_times(self) -> tuple[str, ...]:
+        """Those of `MEASURED` that a result must come with, since it is judged by them."""
+        formulas = (*self.goal_formulas, *self.constraints, *self.derived.values())
+        used = {reference.name for formula in formulas for reference in formula.references}
+        return tuple(name for name in MEASURED if name in used and name not in self.metric_names)
+
     def follows_slurm(self, forecast: Forecast) -> bool:
         """`follow slurm` means the cluster itself, unless there is a file of that name."""
         return forecast.follow == "slurm" and not (self.directory / "slurm").is_file()

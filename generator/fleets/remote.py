@@ -34,6 +34,7 @@ class RemoteFleet(ManagedFleet):
 
     def __init__(self, program: Program) -> None:
         self._program, self.units = program, program.units
+        self._wanted = _wanted_back(program)
         self._out: dict[int, Task] = {}
         self._started: set[int] = set()
         self._unwanted: set[int] = set()
@@ -91,13 +92,8 @@ class RemoteFleet(ManagedFleet):
     def _order(
         self, task: Task, words: list[str], files: Mapping[str, str | bytes], stdin: bytes | None
     ) -> dict[str, Any]:
-        program = self._program
-        markers = [metric.marker for metric in program.spec.metrics if metric.marker]
-        sized = {marker.source for marker in markers if marker.kind == "size"}
-        read = program.outputs - sized | {m.source for m in markers if m.kind != "size"}
-        outputs = None if program.needs_whole_folder else sorted(read)
-        wanted = outputs, sorted(sized), MAX_OUTPUT_BYTES + 1
-        return Order(task.job, words, dict(files), [], stdin, task.seconds, *wanted)._asdict()
+        order = Order(task.job, words, dict(files), [], stdin, task.seconds, *self._wanted)
+        return order._asdict()
 
     def _settle(self, job: int, outcome: Outcomes | Future[Outcomes]) -> None:
         if isinstance(outcome, Outcomes):
@@ -158,6 +154,14 @@ def worker_archive() -> bytes:
         for package in ("generator", "generator/programs"):
             archive.writestr(f"{package}/__init__.py", "")
     return packed.getvalue()
+
+
+def _wanted_back(program: Program) -> tuple[list[str] | None, list[str], int]:
+    """The `outputs`, `sized` and `end_bytes` of every `Order`."""
+    markers = [metric.marker for metric in program.spec.metrics if metric.marker]
+    sized = {marker.source for marker in markers if marker.kind == "size"}
+    read = program.outputs - sized | {m.source for m in markers if m.kind != "size"}
+    return None if program.needs_whole_folder else sorted(read), sorted(sized), MAX_OUTPUT_BYTES + 1
 
 
 def report_in(packed: Path | bytes) -> Report:

@@ -37,8 +37,7 @@ def locate(
     located, copies = [find_program(spec, words[0], directive)], {}
     for word in words[1:]:
         beside, name = spec.directory / word, os.path.normpath(word)
-        # Path.is_file would raise on an overlong word.
-        is_beside = not os.path.isabs(word) and name not in own and os.path.isfile(beside)
+        is_beside = _is_beside(spec, word, own)
         # A script runs where it is, among the modules that it imports. Other files are copied, so
         # that a job which writes to one harms neither the user nor other jobs.
         stays = is_beside and (is_script(name) or name.startswith(".."))
@@ -58,8 +57,7 @@ def portable(
     located, copies = [], {}
     for position, word in enumerate(words):
         beside, name = spec.directory / word, os.path.normpath(word)
-        is_beside = not os.path.isabs(word) and name not in own and os.path.isfile(beside)
-        if is_beside and (position or os.access(beside, os.X_OK)):
+        if _is_beside(spec, word, own) and (position or os.access(beside, os.X_OK)):
             name = name.replace("../", "_up/")
             word = f"./{name}" if not position else name if "../" in word else word
             copies[name] = beside
@@ -67,6 +65,12 @@ def portable(
                 copies[str(Path(name).parent / module.relative_to(beside.parent))] = module
         located.append(word)
     return located, copies
+
+
+def _is_beside(spec: Spec, word: str, own: Container[str]) -> bool:
+    is_ours = not os.path.isabs(word) and os.path.normpath(word) not in own
+    # Path.is_file would raise on an overlong word.
+    return is_ours and os.path.isfile(spec.directory / word)
 
 
 def _modules_beside(script: Path) -> list[Path]:

@@ -32,7 +32,7 @@ from specs.tables.table import line_numbers
 
 _STATES = {
     **tools.STATES,
-    **dict.fromkeys(("", "open", "succeeded"), State.OPEN),
+    **dict.fromkeys(("", "open", "succeeded", *tools.NOT_OVER.split()), State.OPEN),
     **dict.fromkeys(("abandoned", "lost"), State.ABANDONED),
     "failed": State.FAILED,
 }
@@ -48,10 +48,7 @@ class Told(NamedTuple):
 
 def result_columns(spec: Spec) -> list[str]:
     """Those that must be filled in."""
-    formulas = (*spec.goal_formulas, *spec.constraints, *spec.derived.values())
-    used = {reference.name for formula in formulas for reference in formula.references}
-    times = [name for name in MEASURED if name in used and name not in spec.metric_names]
-    return [*(metric.name for metric in spec.reported_metrics), *times]
+    return [*(metric.name for metric in spec.reported_metrics), *spec.needed_times]
 
 
 def sheet_columns(spec: Spec) -> list[str]:
@@ -128,8 +125,7 @@ def _states(spec: Spec, table: Table) -> Ints:
     words = [fold(cell) for cell in table.text(column)]
     unknown = np.array([word not in _STATES for word in words], dtype=bool)
     table.refuse(column, unknown, "is not a state, such as succeeded, failed or lost")
-    states = [State.OPEN if word in tools.NOT_OVER else _STATES[word] for word in words]
-    return np.array(states, dtype=np.int64)
+    return np.array([_STATES[word] for word in words], dtype=np.int64)
 
 
 def _is_filled(table: Table, columns: Mapping[str, str], names: Sequence[str]) -> Bools:

@@ -21,13 +21,12 @@ from specs.tables.table import line_numbers
 _SUCCEEDED = "complete completed finished success successful done ok"
 _FAILED = "fail failure error errored crashed timeout timed_out"
 _CUT_SHORT = "pruned early_stopped stopped killed cancelled canceled preempted preempting stale"
-_NOT_OVER = "running waiting pending queued scheduled paused candidate staged dispatched"
-NOT_OVER = _NOT_OVER.split()
+NOT_OVER = "running waiting pending queued scheduled paused candidate staged dispatched"
 # Other tools' words for states. A success is OPEN, since its metrics are yet to be screened.
 STATES = (
     dict.fromkeys(_SUCCEEDED.split(), State.OPEN)
     | dict.fromkeys(_FAILED.split(), State.FAILED)
-    | dict.fromkeys(f"{_CUT_SHORT} {_NOT_OVER}".split(), State.ABANDONED)
+    | dict.fromkeys(f"{_CUT_SHORT} {NOT_OVER}".split(), State.ABANDONED)
 )
 _TIMEDELTA = re.compile(r"([0-9]{1,5}) days ([0-9]{2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
 _RAY_CONFIG = "config[/.].+"

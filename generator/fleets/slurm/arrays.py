@@ -108,7 +108,7 @@ class Arrays:
         size = 0 if options.sets_memory else found.bytes
         return found._replace(seconds=options.seconds or found.seconds, bytes=size)
 
-    def is_live(self, element: Element | None) -> bool:
+    def is_live(self, element: Element) -> bool:
         return element in self.listed and not slurm.has_ended(self.listed[element].state)
 
     def within_limits(self, need: Need) -> Need:
