@@ -22,9 +22,9 @@ from assessment.characterize.grid import Grid, Outline, on_grid, outline
 from assessment.characterize.peaks import Peaks, peaks
 from assessment.characterize.periods import Spectrum, spectrum
 from assessment.characterize.profiles import Slot, profiles
-from assessment.forecast.column_units import units_of
-from assessment.forecast.columns import read_numbers, refuse_too_many, spelled
-from assessment.forecast.telemetry import Telemetry, read_telemetry
+from assessment.telemetry.columns import read_numbers, refuse_too_many, spelled
+from assessment.telemetry.reader import Telemetry, read_telemetry
+from assessment.telemetry.units import units_of
 from specs import InputError, Table
 from specs.errors import suggest
 from specs.tables.dates import looks_like_date

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from assessment.forecast import JobModel
-from assessment.forecast.columns import read_words
+from assessment.telemetry.columns import read_words
 from generator.batches import Jobs
 from specs import Spec, SpecError
 from specs.arrays import Floats, Ints

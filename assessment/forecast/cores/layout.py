@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.forecast.column_units import words_of
-from assessment.forecast.columns import is_duration, read_numbers, spelled
+from assessment.telemetry.columns import is_duration, read_numbers, spelled
+from assessment.telemetry.units import words_of
 from specs import InputError, Table
 from specs.arrays import Floats
 from specs.tables import fold

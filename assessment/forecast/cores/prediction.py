@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from assessment.forecast.columns import read_inputs
 from assessment.forecast.cores.examples import Examples, Reading
 from assessment.forecast.cores.model import CoresModel
 from assessment.forecast.cores.reader import read_any_examples
 from assessment.forecast.cores.scaling_runs import ScalingRuns
 from assessment.forecast.cores.scores import Score, score
+from assessment.telemetry.columns import read_inputs
 from specs import InputError, Table
 from specs.arrays import Floats
 from specs.tables import fold

@@ -4,16 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from assessment.forecast.columns import (
-    lookalikes,
-    read_columns,
-    read_words,
-    refuse_no_input,
-    refuse_target_as_input,
-    rows_with,
-    sounds_measured,
-    spelled,
-)
 from assessment.forecast.cores.curves import MOST_COUNTS
 from assessment.forecast.cores.examples import FEWEST_EXAMPLES, Examples, Reading, number_programs
 from assessment.forecast.cores.layout import (
@@ -25,6 +15,16 @@ from assessment.forecast.cores.layout import (
 )
 from assessment.forecast.cores.scaling_runs import ScalingRuns
 from assessment.forecast.splits import row_groups
+from assessment.telemetry.columns import (
+    lookalikes,
+    read_columns,
+    read_words,
+    refuse_no_input,
+    refuse_target_as_input,
+    rows_with,
+    sounds_measured,
+    spelled,
+)
 from specs import InputError, Table
 from specs.tables import fold
 

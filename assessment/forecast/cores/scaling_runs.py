@@ -6,7 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from assessment.forecast.columns import (
+from assessment.forecast.cores.curves import Curves, combined, find_settings
+from assessment.forecast.cores.examples import FEWEST_EXAMPLES, Examples, Reading, number_programs
+from assessment.forecast.cores.layout import Layout, find_layout, find_program
+from assessment.forecast.splits import row_groups
+from assessment.telemetry.columns import (
     MOST_COLUMNS,
     lookalikes,
     read_columns,
@@ -14,10 +18,6 @@ from assessment.forecast.columns import (
     sounds_measured,
     spelled,
 )
-from assessment.forecast.cores.curves import Curves, combined, find_settings
-from assessment.forecast.cores.examples import FEWEST_EXAMPLES, Examples, Reading, number_programs
-from assessment.forecast.cores.layout import Layout, find_layout, find_program
-from assessment.forecast.splits import row_groups
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 from specs.tables import fold

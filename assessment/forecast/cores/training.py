@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from assessment.forecast.column_units import units_of
 from assessment.forecast.cores import fbca
 from assessment.forecast.cores.ensemble import Fitted, fit
 from assessment.forecast.cores.examples import FEWEST_PROGRAMS, Examples, Reading
@@ -17,6 +16,7 @@ from assessment.forecast.cores.scores import Score, score
 from assessment.forecast.extra import require
 from assessment.forecast.model_file import Card
 from assessment.forecast.splits import held_out
+from assessment.telemetry.units import units_of
 from specs import Table
 from specs.arrays import Ints
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.forecast.columns import read_inputs, read_numbers, spelled
 from assessment.forecast.energy.regressor import PLAIN, fit
 from assessment.forecast.energy.runs import FEWEST_RUNS, Runs, read_runs
 from assessment.forecast.energy.scores import Score, importances, score
@@ -13,6 +12,7 @@ from assessment.forecast.energy.selection import choose
 from assessment.forecast.extra import require
 from assessment.forecast.models import JobModel
 from assessment.forecast.splits import held_out
+from assessment.telemetry.columns import read_inputs, read_numbers, spelled
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 

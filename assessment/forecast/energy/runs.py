@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from assessment.forecast.column_units import words_of
-from assessment.forecast.columns import (
+from assessment.forecast.energy.identities import find_identities
+from assessment.forecast.splits import row_groups
+from assessment.telemetry.columns import (
     MOST_COLUMNS,
     is_duration,
     lookalikes,
@@ -18,8 +19,7 @@ from assessment.forecast.columns import (
     sounds_measured,
     spelled,
 )
-from assessment.forecast.energy.identities import find_identities
-from assessment.forecast.splits import row_groups
+from assessment.telemetry.units import words_of
 from specs import InputError, Table
 from specs.arrays import Bools, Floats, Ints
 

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from assessment.forecast.column_units import units_of
 from assessment.forecast.energy.model import EnergyModel
 from assessment.forecast.energy.regressor import RECIPES, fit
 from assessment.forecast.energy.runs import Runs, read_runs
@@ -14,6 +13,7 @@ from assessment.forecast.energy.selection import choose
 from assessment.forecast.extra import require
 from assessment.forecast.model_file import Card
 from assessment.forecast.splits import held_out
+from assessment.telemetry.units import units_of
 from specs import Table
 
 _VALIDATION_SHARE = 0.25

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assessment.forecast.telemetry import Telemetry, read_telemetry
+from assessment.telemetry.reader import Telemetry, read_telemetry
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 from specs.errors import suggest

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from assessment.forecast.column_units import units_of
 from assessment.forecast.extra import require
 from assessment.forecast.model_file import Card
 from assessment.forecast.series import baselines
@@ -25,6 +24,7 @@ from assessment.forecast.series.windows import (
     thinned,
     windows_at,
 )
+from assessment.telemetry.units import units_of
 from specs import InputError, Table
 from specs.arrays import Ints
 from specs.errors import suggest

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from assessment.forecast import energy
-from assessment.forecast.columns import read_inputs
 from assessment.forecast.energy import Comparison, EnergyModel, Evaluation, Runs, Score, Studies
+from assessment.telemetry.columns import read_inputs
 from kotree_cli.commands.forecast.per_job import show_predicted, warn, write_test_rows
 from kotree_cli.commands.forecast.saved import load_saved, save
 from kotree_cli.report_files import ReportFiles

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from typing import Any
 
 from assessment.forecast import series
 from assessment.forecast.series import Tested, Trained, WindowModel
+from assessment.telemetry.reader import usual_target
 from kotree_cli import flags, text
 from kotree_cli.commands.forecast.per_job import write_test_rows
 from kotree_cli.commands.forecast.saved import load_saved, save
@@ -26,7 +26,6 @@ OPTIONS = (
     *("target", "features", "estimate", "steps", "window", "daily", "method", "epochs", "seed"),
     *("time", "time_unit", "where", "unit", "test_share"),
 )
-_USUAL_TARGETS = {"power": "power|watt", "cpu": "cpu|util|busy|load"}
 
 Document = dict[str, Any]
 
@@ -101,7 +100,7 @@ def _table(data: Path, options: Document) -> Table:
 def _train(kind: str, table: Table, options: Document) -> Trained:
     if options.get("estimate") and "steps" in options:
         raise InputError("--estimate is of the present, so it takes no --steps")
-    options = options | {"target": options.get("target") or _usual_target(kind, table)}
+    options = options | {"target": options.get("target") or usual_target(kind, table)}
     bar = text.progress_bar()
     lines = {}
 
@@ -130,14 +129,6 @@ def _giveaways(trained: Trained) -> list[str]:
         f"'{name}' is the target in another unit, so this estimate proves nothing"
         for name in trained.copies_of_target()
     ]
-
-
-def _usual_target(kind: str, table: Table) -> str:
-    likely = [name for name in table.columns if re.search(_USUAL_TARGETS[kind], name, re.I)]
-    if len(likely) != 1:
-        some = ", ".join((likely or table.columns)[:8])
-        raise InputError(f"{table.source}: say with --target which column to forecast ({some})")
-    return likely[0]
 
 
 def _load(path: Path, kind: str, table: Table, options: Document) -> WindowModel:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from assessment.forecast.column_units import unit_of
 from assessment.forecast.energy import Comparison, Evaluation, Score, Studies, score
+from assessment.telemetry.units import unit_of
 from kotree_cli.pages import (
     Axis,
     Block,

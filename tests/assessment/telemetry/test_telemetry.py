@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from assessment.forecast.telemetry import read_telemetry
+from assessment.telemetry.reader import read_telemetry
 from specs import InputError
 from specs.tables import parse_table
 from tests.support.telemetry import START, table_of

@@ -1,4 +1,4 @@
-from assessment.forecast.columns import read_columns
+from assessment.telemetry.columns import read_columns
 from specs.tables import parse_table
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.forecast.columns import NUMBER_LIKE, read_numbers
+from assessment.telemetry.columns import NUMBER_LIKE, read_numbers
 from specs import InputError, Table
 from specs.arrays import Bools, Floats, Ints
 from specs.tables.cells import MISSING
@@ -13,6 +13,7 @@ from specs.tables.dates import YEAR_2001
 
 TIME_UNITS = {"s": 1, "ms": 1000}
 
+_USUAL_TARGETS = {"power": "power|watt", "cpu": "cpu|util|busy|load"}
 _TIME_NAMES = ("timestamp", "time", "datetime", "date_time", "date", "ts", "t", "epoch", "seconds")
 _TIME_WORD = re.compile(r"(?:unix.?)?(?:time(?:.?stamp)?|date(?:.?time)?|epoch)(?![a-z])", re.I)
 _NAMES_MILLISECONDS = re.compile(r"(?<![a-z])(?:ms|msec|millis(?:econds)?)\W*$", re.I)
@@ -71,6 +72,15 @@ def read_telemetry(
     divisor = TIME_UNITS["ms" if in_milliseconds else "s"]
     step = step or found / divisor
     return Telemetry(table, name, times / divisor, step, entries, in_milliseconds)
+
+
+def usual_target(kind: str, table: Table) -> str:
+    """The one column that is named for power, or for CPU load."""
+    likely = [name for name in table.columns if re.search(_USUAL_TARGETS[kind], name, re.I)]
+    if len(likely) != 1:
+        some = ", ".join((likely or table.columns)[:8])
+        raise InputError(f"{table.source}: say with --target which column to forecast ({some})")
+    return likely[0]
 
 
 def _find_time(table: Table) -> str:

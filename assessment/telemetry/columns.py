@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from assessment.forecast.column_units import unit_of, words_of
+from assessment.telemetry.units import unit_of, words_of
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 from specs.errors import suggest

@@ -1,0 +1,1 @@
+"""Tables of measurements: their columns, their units and their clock."""
