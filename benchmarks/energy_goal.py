@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from assessment.forecast import energy
+from assessment.forecast.energy.model import train
+from assessment.forecast.energy.runs import read_runs
 from generator import Study
 from specs import Spec, Table, parse_spec, read_table
 from specs.arrays import Floats
@@ -64,7 +65,7 @@ def steering(table: Table, model: Path, seeds: list[int]) -> None:
     found = np.zeros((len(seeds), len(times), 2, 2))
     for index, seed in enumerate(seeds):
         known = np.random.default_rng(seed).random(len(table)) < TRAINING_SHARE
-        energy.train(table.where(known), target="energy", features=FEATURES).model.save(model)
+        train(read_runs(table.where(known), target="energy", features=FEATURES))[0].save(model)
         for column, seconds in enumerate(times):
             miss = f"abs(seconds/{seconds} - 1)"
             aware = f"@forecast joules {model}\n@constraint {miss} <= 0.05\n@goal joules"
@@ -81,7 +82,7 @@ def steering(table: Table, model: Path, seeds: list[int]) -> None:
 
 def speed(table: Table, model: Path) -> None:
     """On the same columns made continuous, so that no job is a repeat. In turns, by CPU time."""
-    energy.train(table, target="energy", features=FEATURES).model.save(model)
+    train(read_runs(table, target="energy", features=FEATURES))[0].save(model)
     head = HEAD.replace("integer", "real")
     goals = ("@goal seconds", f"@forecast joules {model}\n@goal seconds*joules")
     for policy in ("auto", "koe"):

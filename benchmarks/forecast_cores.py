@@ -1,4 +1,4 @@
-"""The ensemble for core counts against its members and rivals, on runs of PARSEC and x264."""
+"""The scaling law and the ensemble against their rivals, on runs of PARSEC."""
 
 import argparse
 import time
@@ -9,52 +9,50 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from assessment.forecast import cores
-from specs import Table, read_table
+from assessment.forecast.cores.examples import Examples, Reading
+from assessment.forecast.cores.reader import read_examples
+from assessment.forecast.cores.training import Comparison, Options, compare, train
+from specs import read_table
 
-DATA = {"parsec": "parsec_cores_freq_input_energy.csv.gz", "x264": "x264_config_energy.csv.gz"}
+PARSEC = "parsec_cores_freq_input_energy.csv.gz"
 BATCH = 1000
 
 
-def report_accuracy(comparisons: list[cores.Comparison]) -> None:
+def report_accuracy(comparisons: list[Comparison]) -> None:
     rows = pd.DataFrame(
         {"split": c.split, "model": model, **asdict(score)}
         for c in comparisons
-        for model, score in c.scores.items()
+        for model, score in ({"default": c.scores[c.method]} | c.scores).items()
     )
-    summary = dict.fromkeys(rows.columns[2:], "mean") | {"accuracy": ["mean", "min", "max"]}
+    summary = dict.fromkeys(rows.columns[2:], "mean") | {"time_lost": ["mean", "min", "max"]}
     print(rows.groupby(["split", "model"], sort=False).agg(summary).round(3).to_string())
     for c in comparisons:
-        print(f"{c.split}: {len(c.selected)} of {len(c.offered)} inputs, {', '.join(c.selected)}")
+        print(f"{c.split}: {c.method}. FBCA keeps {', '.join(c.selected)}")
 
 
-def report_speed(table: Table) -> None:
+def report_speed(examples: Examples) -> None:
     started = time.process_time()
-    trained = cores.train(table, cores.Reading())
+    model = train(examples, Options())
     print(f"train: {time.process_time() - started:.0f} s of CPU")
-    inputs = trained.examples.only(trained.model.card.inputs).inputs
-    batch = np.random.default_rng(1).choice(inputs, BATCH)
+    batch = np.random.default_rng(1).choice(examples.only(model.card.inputs).inputs, BATCH)
     times = timeit.repeat(
-        lambda: trained.model.predict(batch), timer=time.process_time, number=5, repeat=20
+        lambda: model.predict(batch), timer=time.process_time, number=1, repeat=20
     )
-    print(f"predict: {np.median(times) / (5 * BATCH) * 1e6:.1f} µs of CPU a row")
+    print(f"predict by {model.card.method}: {np.median(times) / BATCH * 1e6:.1f} µs of CPU a row")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds energy/")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=1, help="tune from 101 up")
-    parser.add_argument("--probes", type=int, nargs="+", help="for PARSEC, which alone is then run")
+    parser.add_argument("--probes", type=int, nargs="+")
     arguments = parser.parse_args()
+    table = read_table(arguments.data / "energy" / PARSEC)
+    examples = read_examples(table, Reading(probes=arguments.probes))
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    reading = cores.Reading(probes=arguments.probes)
-    for name in ["parsec"] if arguments.probes else DATA:
-        print(f"\n{name}", flush=True)
-        table = read_table(arguments.data / "energy" / DATA[name])
-        evaluations = [cores.evaluate(table, reading, seed=seed) for seed in seeds]
-        report_accuracy([c for evaluation in evaluations for c in evaluation.comparisons])
-        report_speed(table)
+    report_accuracy([c for seed in seeds for c in compare(examples, Options(seed=seed))[0]])
+    report_speed(examples)
 
 
 if __name__ == "__main__":

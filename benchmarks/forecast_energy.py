@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from assessment.forecast import energy
-from specs import Table, read_table
+from assessment.forecast.energy.evaluation import Comparison, compare, find_size, study
+from assessment.forecast.energy.model import train
+from assessment.forecast.energy.runs import Runs, read_runs
+from specs import read_table
 
 SETTINGS = ["app", "cores", "frequency_ghz", "input"]
 COUNTERS = ["time_s", "counter_1", "counter_2", "counter_3"]
@@ -24,7 +26,7 @@ DATA = {
 BATCH = 1000
 
 
-def report_accuracy(evaluations: list[energy.Evaluation]) -> None:
+def report_accuracy(comparisons: list[Comparison]) -> None:
     rows = pd.DataFrame(
         {
             "split": c.split,
@@ -35,26 +37,25 @@ def report_accuracy(evaluations: list[energy.Evaluation]) -> None:
             "error": c.score.median_relative_error,
             "plain error": c.plain.median_relative_error,
         }
-        for evaluation in evaluations
-        for c in evaluation.comparisons
+        for c in comparisons
     )
     spread = ["mean", "median", "min", "max"]
     summary = {"r2": spread, "plain": spread, "wins": "sum", "error": "mean", "plain error": "mean"}
     print(rows.groupby(["split", "inputs"], sort=False).agg(summary).round(4).to_string())
 
 
-def report_ceiling(runs: energy.Runs) -> None:
+def report_ceiling(runs: Runs) -> None:
     """What knowing each configuration's true mean would score, given how its repeats differ."""
     noise = pd.Series(runs.energy).groupby(runs.configurations()).transform("var").mean()
     if np.isfinite(noise):
         print(f"ceiling before the run: {1 - noise / runs.energy.var():.4f}")
 
 
-def report_speed(table: Table, options: dict) -> None:
-    trained = energy.train(table, **options)
-    batch = np.random.default_rng(1).permutation(trained.runs.inputs)[:BATCH]
+def report_speed(runs: Runs) -> None:
+    model = train(runs)[0]
+    batch = np.random.default_rng(1).permutation(runs.inputs)[:BATCH]
     times = timeit.repeat(
-        lambda: trained.model.predict(batch), timer=time.process_time, number=10, repeat=50
+        lambda: model.predict(batch), timer=time.process_time, number=10, repeat=50
     )
     print(f"predict: {np.median(times) / (10 * BATCH) * 1e6:.2f} µs of CPU a row")
 
@@ -68,12 +69,13 @@ def main() -> None:
         print(f"\n{name}", flush=True)
         table = read_table(arguments.data / "energy" / file)
         seeds = range(1, arguments.seeds + 1)
-        evaluations = [energy.evaluate(table, seed=seed, **options) for seed in seeds]
-        report_accuracy(evaluations)
-        report_ceiling(evaluations[0].runs)
-        report_speed(table, options)
-        for study, scores in asdict(energy.study(evaluations[0].runs)).items():
-            print(study, {setting: round(score["r2"], 4) for setting, score in scores.items()})
+        runs = read_runs(table, **options)
+        size = find_size(table, runs, None)
+        report_accuracy([c for seed in seeds for c in compare(runs, size, seed)[0]])
+        report_ceiling(runs)
+        report_speed(runs.only(runs.before))
+        for varied, scores in asdict(study(runs)).items():
+            print(varied, {setting: round(score["r2"], 4) for setting, score in scores.items()})
 
 
 if __name__ == "__main__":

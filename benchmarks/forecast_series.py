@@ -1,4 +1,7 @@
-"""The power and cpu models on measured telemetry: the first 80% to train, the last 20% to test."""
+"""The power and cpu models on measured telemetry, over five rolling splits of each table.
+
+A split trains on the first 50, 60, 70, 80 or 90% of the times, and tests on the next tenth.
+"""
 
 import argparse
 import json
@@ -7,7 +10,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from assessment.forecast.series import METHODS, score_on_test, train
+import numpy as np
+import pandas as pd
+
+from assessment.forecast.series.model import BASELINES, BLEND
+from assessment.forecast.series.scores import score_on_test
+from assessment.forecast.series.training import train
+from assessment.telemetry.reader import read_telemetry
 from specs import read_table
 
 LISA = "surf_lisa_week_cluster.csv.gz"
@@ -46,8 +55,10 @@ CASES = {
 }
 
 
-def measure(case: Case, data: Path, seed: int) -> dict[str, Any]:
-    table = read_table(data / "telemetry" / case.file)
+def measure(case: Case, data: Path, tenths: int, seed: int) -> list[dict[str, Any]]:
+    """Each method's scores on the last of a table's first `tenths`."""
+    telemetry = read_telemetry(read_table(data / "telemetry" / case.file))
+    table = telemetry.table.where(telemetry.entries < len(telemetry) * tenths // 10)
     started = time.process_time()
     trained = train(
         table,
@@ -56,32 +67,34 @@ def measure(case: Case, data: Path, seed: int) -> dict[str, Any]:
         features=case.features.split(),
         steps=case.steps,
         estimate=not case.steps,
+        test_share=1 / tenths,
         seed=seed,
     )
     seconds = time.process_time() - started
-    methods = {}
-    for method, model in trained.models.items():
-        test = score_on_test(model, trained.series)
-        methods[method] = asdict(test.score) | {
-            "coverage": test.coverage,
-            "validation_rmse": model.card.validation["rmse"],
-        }
-    return {"chosen": trained.model.card.method, "cpu_seconds": seconds, "methods": methods}
-
-
-def report(name: str, result: dict[str, Any]) -> str:
-    methods = result["methods"]
-    chosen = methods[result["chosen"]]
-    cells = [
-        name,
-        *(f"{methods[method]['rmse']:.5g}" if method in methods else "-" for method in METHODS),
-        result["chosen"],
-        f"{chosen['relative_error']:.2%}",
-        f"{1 - chosen['rmse'] / methods['linear']['rmse']:.1%}",
-        f"{chosen['coverage']:.1%}",
-        f"{result['cpu_seconds']:.0f}",
+    tests = {m: score_on_test(fit, trained.series, 1 / tenths) for m, fit in trained.models.items()}
+    return [
+        {"method": method, **asdict(test.score), "coverage": test.coverage, "seconds": seconds}
+        for method, test in tests.items()
     ]
-    return " | ".join(cells)
+
+
+def report(name: str, splits: list[list[dict[str, Any]]]) -> None:
+    rows = pd.concat(map(pd.DataFrame, splits), keys=range(len(splits)), names=["split"])
+    errors = rows.reset_index().pivot(index="split", columns="method", values="rmse")
+    means = rows.groupby("method", sort=False).mean()
+    best = means["rmse"].filter(BASELINES).idxmin()
+    ratios = errors[BLEND] / errors.filter(BASELINES).min(axis=1) - 1
+    print(
+        name,
+        *(f"{method} {error:.5g}" for method, error in means["rmse"].items()),
+        f"against {best} {means['rmse'][BLEND] / means['rmse'][best] - 1:+.1%}",
+        f"against each split's best baseline {np.round(100 * ratios, 1).tolist()}",
+        f"relative error {means['relative_error'][BLEND]:.2%}",
+        f"coverage {means['coverage'][BLEND]:.1%}",
+        f"{rows['seconds'].max():.0f} s of CPU",
+        sep=" | ",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -89,17 +102,17 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds telemetry/")
     parser.add_argument("--out", type=Path, required=True, help="results here are not run again")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[1])
+    parser.add_argument("--tenths", nargs="+", type=int, default=range(6, 11), help="tune up to 5")
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    summary = ("chosen", "relative error", "gain over linear", "coverage", "CPU seconds")
-    print(" | ".join(("case", *METHODS, *summary)))
     for name in options.cases:
-        for seed in options.seeds:
-            path = options.out / f"{name}.{seed}.json"
+        paths = {n: options.out / f"{name}.{n}.{options.seed}.json" for n in options.tenths}
+        for tenths, path in paths.items():
             if not path.exists():
-                path.write_text(json.dumps(measure(CASES[name], options.data, seed)))
-            print(report(f"{name}, seed {seed}", json.loads(path.read_text())), flush=True)
+                scores = measure(CASES[name], options.data, tenths, options.seed)
+                path.write_text(json.dumps(scores))
+        report(name, [json.loads(path.read_text()) for path in paths.values()])
 
 
 if __name__ == "__main__":

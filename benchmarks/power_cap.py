@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from assessment.forecast.series import train
+from assessment.forecast.series.training import train
 from benchmarks import resuming
 from emulator.application import load_application
 from emulator.emulation import Emulation, emulate

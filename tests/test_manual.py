@@ -271,7 +271,7 @@ def mentions(page):
 
 def find_command(line):
     command, words = COMMAND, shlex.split(line, comments=True)[1:]
-    while words and hasattr(command, "commands"):
+    while words and words[0] != "KIND" and hasattr(command, "commands"):
         command = command.commands[words.pop(0)]
     return command, words
 

@@ -1,6 +1,6 @@
 """Learned forecasts of power, CPU, energy, waits and cores. This imports no optional library."""
 
-from assessment.forecast.loading import load_model
+from assessment.forecast.kinds import load_model
 from assessment.forecast.model_file import Card
 from assessment.forecast.models import JobModel, Outlook, SeriesModel
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from assessment.forecast.extra import require
 from assessment.forecast.model_file import Arrays
+from assessment.forecast.models import require
 from kotree.compiling import cached_njit
 from specs.arrays import Floats, Ints
 

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specs import InputError
+from specs.arrays import Floats
 from specs.files import read_bytes, replacing
 
-FORMAT = 1
+FORMAT = 2  # which has methods that 1 lacks, and reads the same otherwise
 _MOST_BYTES = 2**30
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -65,6 +66,16 @@ def prefixed(prefix: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
 def under(prefix: str, arrays: Arrays) -> Arrays:
     """The reverse of `prefixed`."""
     return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+
+
+def matrix(arrays: Arrays, name: str, rows: int | None, columns: int) -> Floats:
+    """Raises ValueError unless the array is numbers of that shape. None is any number of rows."""
+    found = np.asarray(arrays[name], dtype=np.float64)
+    if found.shape != (rows or len(found), columns) or not len(found):
+        raise ValueError(f"its {name} have the wrong shape")
+    if not (np.abs(found) < 1e30).all():
+        raise ValueError(f"its {name} are not all numbers")
+    return found
 
 
 def write_model_file(path: Path, card: Card, arrays: Arrays) -> None:

@@ -1,18 +1,40 @@
-"""The kinds of forecast, as a spec's `@forecast` uses them."""
+"""What every trained model offers, and the two forms in which a spec's `@forecast` uses one."""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
-from assessment.forecast.model_file import Card
+from assessment.forecast.model_file import Arrays, Card, write_model_file
 from specs import InputError, Table
 from specs.arrays import Floats
+
+# What is being trained, and the share of it that is done.
+Progress = Callable[[str, float], None]
+_EXTRA = {"lightgbm": "lightgbm", "sklearn": "scikit-learn", "torch": "torch"}
+
+
+def require(module: str) -> None:
+    """Says what to install if an optional library is missing."""
+    if find_spec(module) is None:
+        raise InputError(
+            f"this needs {_EXTRA[module]}: install kotree's 'forecast' extra, "
+            "with pip install '.[forecast]' in its checkout"
+        )
 
 
 class Model:
     """Whatever a model file holds."""
 
     card: Card
+
+    def arrays(self) -> Arrays:
+        raise NotImplementedError
+
+    def save(self, path: Path | str) -> None:
+        write_model_file(Path(path), self.card, self.arrays())
 
 
 class JobModel(Model, ABC):

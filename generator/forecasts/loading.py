@@ -19,7 +19,7 @@ from specs.errors import suggest
 from specs.spec import Forecast
 
 if TYPE_CHECKING:
-    from assessment.forecast.wait import WaitModel
+    from assessment.forecast.wait.model import WaitModel
 
 ForecastFunction = Callable[[Jobs], Floats]
 

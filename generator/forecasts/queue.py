@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from assessment.forecast.wait.log import INPUTS, Log
 from generator.batches import Jobs
 from generator.forecasts.per_job import Inputs
 from specs import InputError, Spec
 from specs.arrays import Floats
 from specs.spec import Forecast
 
-# Its package loads Numba, so it is imported only for a spec that has such a forecast.
+# The model loads Numba, so it is imported only for a spec that has such a forecast.
 if TYPE_CHECKING:
-    from assessment.forecast.wait import Log, WaitModel
+    from assessment.forecast.wait.model import WaitModel
 
 _STALE_SECONDS = 3600
 _BETWEEN_READS = 60  # a queue ages even while its file stands still
@@ -38,6 +39,7 @@ class QueueForecast:
         self._queue: Log | None = None
         self._asked: dict[int, Floats] = {}  # by rounded input, the values in the queue
         self._moment = 0.0
+        self._live = model  # as recalibrated to the queue
         self._known: dict[bytes, float] = {}
         self._stamp: tuple[int, int] | None = None
         self._read_at, self._rest = -math.inf, 0.0
@@ -61,7 +63,7 @@ class QueueForecast:
             self._known.clear()
         if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
             states = self.model.states_for(self._queue, self._moment, requests[list(new.values())])
-            expected = self.model.forecast(states, np.arange(len(new))).expected
+            expected = self._live.forecast(states, np.arange(len(new))).expected
             self._known.update(zip(new, expected.tolist(), strict=True))
         return np.array([self._known[key] for key in keys])
 
@@ -73,6 +75,8 @@ class QueueForecast:
         try:
             if not self._read(is_due=started - self._read_at >= _BETWEEN_READS):
                 return
+            assert self._queue is not None
+            self._live = self.model.recalibrated(self._queue, self._moment)
         except InputError as error:
             self._queue = self._stamp = None
             if not self._has_warned:
@@ -103,7 +107,7 @@ class QueueForecast:
             raise InputError(f"{self._path} is stale, by {age / 60:,.0f} minutes")
         stamp = status.st_mtime_ns, status.st_size
         if self._queue is None or stamp != self._stamp:
-            from assessment.forecast.wait import read_swf
+            from assessment.forecast.wait.swf import read_swf
 
             self._take(read_swf(self._path, is_live=True))
         elif not is_due:
@@ -112,9 +116,7 @@ class QueueForecast:
         self._stamp, self._moment = stamp, self._queue.present(time.time())
         return True
 
-    def _take(self, queue: "Log") -> None:
-        from assessment.forecast.wait import INPUTS
-
+    def _take(self, queue: Log) -> None:
         self._queue, jobs = queue, queue.jobs
         self._asked = {INPUTS.index(name): np.unique(jobs[f]) for name, f in _ROUNDED.items()}
 

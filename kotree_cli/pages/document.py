@@ -107,7 +107,7 @@ def _png_resolution() -> list[int]:
     return list(struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)))
 
 
-def _cell(value: object) -> object:
+def shown_cell(value: object) -> object:
     if isinstance(value, Integral):
         return f"{value:,}"
     if isinstance(value, Real):
@@ -133,7 +133,11 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"definition": _definition, "cell": _cell, "numeric": _numeric_columns}
+    environment.filters |= {
+        "definition": _definition,
+        "cell": shown_cell,
+        "numeric": _numeric_columns,
+    }
     environment.filters["option_labels"] = _option_labels
     environment.tests["long"] = _has_long_word
     environment.filters["kind"] = lambda block: type(block).__name__

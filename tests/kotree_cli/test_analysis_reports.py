@@ -1,5 +1,6 @@
 """The reports of campaigns, of telemetry and of forecast evaluations."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,13 @@ import pandas as pd
 import pytest
 from lxml import etree
 
-from assessment.forecast.energy import evaluation, selection, studies
+from assessment.forecast.energy import evaluation, selection
+from assessment.forecast.evaluation import Predictions
 from emulator.comparison import by_goal, by_scenario
 from generator.model.goal import INFEASIBLE
 from kotree_cli.pages import write_page
 from kotree_cli.reports.campaign import campaign_page, distribution_sheets
-from kotree_cli.reports.evaluations.comparing import against_actual
+from kotree_cli.reports.evaluation import against_actual
 from tests.support.browser import Tab
 from tests.support.command import kotree, kotree_json
 from tests.support.queues import random_rows, swf
@@ -39,6 +41,10 @@ def drawn(page, stem):
 
 def lead(page):
     return " ".join(page.texts("//main/p[@class='lead']/text()"))
+
+
+def verdicts(page):
+    return " ".join(page.texts("//main//p[@class='lead']/text()"))
 
 
 def campaign(references=("plain",)):
@@ -99,9 +105,8 @@ def _small_models(monkeypatch):
     shrink_the_bags(monkeypatch)
     monkeypatch.setattr(selection, "_TREES_IN_TRIALS", 2)
     monkeypatch.setattr(selection, "_FOLDS", 2)
-    monkeypatch.setattr(studies, "_TREES", (1, 3))
-    for module in (evaluation, studies):
-        monkeypatch.setattr(module, "PLAIN", module.PLAIN._replace(tree_count=4))
+    monkeypatch.setattr(evaluation, "_TREES", (1, 3))
+    monkeypatch.setattr(evaluation, "PLAIN", evaluation.PLAIN._replace(tree_count=4))
 
 
 @pytest.fixture(scope="module")
@@ -164,37 +169,38 @@ def test_power_is_shown_as_the_json_has_it(made):
     found, page, _ = made(ridge)
     for method, scores in found["methods"].items():
         test = scores["test"]
-        expected = [scores["validation"]["rmse"], test["rmse"], test["mae"]]
+        expected = [test["rmse"], scores["validation"]["rmse"], test["mae"]]
         expected += [test["relative_error"], test["coverage"]]
         assert numbers(page.row(method)) == pytest.approx(expected, rel=1e-3, abs=1e-3)
         by_step = page.series("error-by-step", method)["y"].tolist()
         assert by_step == pytest.approx(test["rmse_by_step"], rel=1e-3)
     errors = page.series("forecast", "measured")["y"]
-    errors -= page.series("forecast", "ridge, 90% interval")["y"]
+    errors -= page.series("forecast", "forecast, 90% interval")["y"]
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(found["test"]["rmse"], rel=1e-3)
-    assert "better than repeating the last reading" in lead(page)
+    assert re.search(r"for ridge, which is better than [\d.]+ for linear", verdicts(page))
 
 
 def test_a_long_series_is_thinned_and_a_loss_is_admitted():
     _, page = power("--method=persistence", "--window=4", rows=10_000)
     assert len(page.series("forecast", "measured")) <= 800
     assert "One of every 3 of the" in page.text
-    assert "worse than the linear model" in lead(page)
+    assert "for persistence, which is worse than" in verdicts(page)
 
 
 def test_an_estimate_has_no_steps():
     found, page = power(*RIDGE, "--estimate")
     metered = found["methods"]["persistence"]["test"]["rmse"]
-    assert numbers(page.row("persistence"))[0] == pytest.approx(metered, rel=1e-3)
+    assert f"last reading would have an RMSE of {metered:.4g}." in page.text
     assert "Error by step" not in page.text
 
 
 def test_energy_is_shown_as_the_json_has_it(made):
     found, page, _ = made(energy)
     for test in found["comparisons"]:
-        expected = [test["test_runs"], test["score"]["r2"], test["plain"]["r2"]]
-        assert numbers(page.row(test["split"])[1:4]) == pytest.approx(expected, abs=1e-4)
-    assert f"{found['r2']:.4f}" in lead(page)
+        expected = [test["score"]["r2"], test["plain"]["r2"], test["test_runs"]]
+        _, r2, _, plain, runs, _ = page.row(f"{test['split']}; {test['inputs']}")
+        assert numbers([r2, plain, runs]) == pytest.approx(expected, abs=1e-4)
+    assert f"{found['r2']:.4f}" in verdicts(page)
     points = page.series("predicted-random", "test rows")
     assert (points["x"] - points["y"]).abs().mean() == pytest.approx(found["mae"], rel=1e-3)
     shares = list(found["comparisons"][0]["importances"].values())
@@ -202,12 +208,14 @@ def test_energy_is_shown_as_the_json_has_it(made):
         shares, abs=1e-4
     )
     by_trees = [score["median_relative_error"] for score in found["studies"]["trees"].values()]
-    assert page.series("study-trees", "")["y"].tolist() == pytest.approx(by_trees, rel=1e-3)
+    assert drawn(page, "study-trees")["value"].tolist() == pytest.approx(by_trees, rel=1e-3)
 
 
 def test_thinning_keeps_the_worst_prediction():
     actual = np.linspace(1, 2, 50_000)
-    figure = against_actual("", "", "energy", actual, np.where(actual == actual[7], 9, actual))
+    figure = against_actual(
+        Predictions("", "", "J", actual, np.where(actual == actual[7], 9, actual))
+    )
     points = figure.chart["layer"][-1]["data"]["values"]
     assert (len(points), max(point["y"] for point in points)) == (1000, 9)
     assert "1,000 of the 50,000" in figure.caption
@@ -215,14 +223,11 @@ def test_thinning_keeps_the_worst_prediction():
 
 def test_waits_are_shown_as_the_json_has_them(made):
     found, page, _ = made(wait)
-    for method, scores in found["methods"].items():
-        expected = [
-            scores["test"][s] for s in ("balanced_accuracy", "accuracy", "calibration_error")
-        ]
-        assert numbers(page.row(method))[-4:-1] == pytest.approx(expected, abs=1e-3)
-    counts = np.array(found["confusion"])
-    shares = (counts / counts.sum(axis=1, keepdims=True)).ravel()
-    assert drawn(page, "confusion")["value"].tolist() == pytest.approx(shares, abs=0.005)
+    for method in ("constant", "last", "summaries"):
+        test, row = found["methods"][method]["test"], page.row(method)
+        expected = [test[s] for s in ("balanced_accuracy", "accuracy", "calibration_error")]
+        assert numbers([row[0], *row[-3:-1]]) == pytest.approx(expected, abs=1e-3)
+    assert drawn(page, "confusion")["value"].tolist() == np.ravel(found["confusion"]).tolist()
     came_true = [tenth["found"] for tenth in found["reliability"]]
     assert page.series("reliability", "the model")["y"].tolist() == pytest.approx(
         came_true, abs=1e-4
@@ -232,23 +237,22 @@ def test_waits_are_shown_as_the_json_has_them(made):
 def test_cores_are_shown_as_the_json_has_them(made):
     found, page, _ = made(cores)
     for test, stem in zip(found["comparisons"], ("random", "by-program"), strict=True):
-        accuracies = [score["accuracy"] for score in test["scores"].values()]
-        assert drawn(page, f"accuracy-{stem}")["value"].tolist() == pytest.approx(
-            accuracies, abs=1e-4
-        )
-        assert f"{accuracies[0]:.1%}" in lead(page)
+        lost = [score["time_lost"] for score in test["scores"].values()]
+        assert drawn(page, f"models-{stem}")["value"].tolist() == pytest.approx(lost, rel=1e-3)
+        ours = test["scores"][test["method"]]
+        assert f"{ours['time_lost']:.1%} for {test['method']}" in verdicts(page)
         right = drawn(page, f"counts-{stem}").query("row == column")["value"].sum()
-        assert right / test["test_configurations"] == pytest.approx(accuracies[0])
+        assert right / test["test_configurations"] == pytest.approx(ours["accuracy"])
         assert drawn(page, f"members-{stem}")["value"].tolist() == list(test["members"].values())
     assert found["ranking"][-1] == HOSTILE
-    assert page.row("3")[:2] == [HOSTILE, "dropped"]
+    assert f"redundancy: {', '.join(found['ranking'])}." in page.text
 
 
 @pytest.mark.parametrize(
     ("kind", "runs", "options", "score", "style"),
     [
         ("energy", measured_runs, "--features=app,size,cores", "r2", ".4f"),
-        ("cores", scaling_runs, "--probes=none", "accuracy", ".1%"),
+        ("cores", scaling_runs, "--probes=none", "time_lost", ".1%"),
     ],
     ids=["energy", "cores"],
 )
@@ -256,7 +260,7 @@ def test_a_saved_model_has_a_page_too(kind, runs, options, score, style):
     runs().to_csv("t.csv", index=False)
     kotree_json("forecast", "train", kind, "t.csv", options)
     found, page = reported("forecast", "evaluate", kind, "t.csv", "--model", f"{kind}.model")
-    assert format(found[score], style) in lead(page)
+    assert format(found[score], style) in verdicts(page)
 
 
 def test_figures_need_no_report():
@@ -273,7 +277,7 @@ def test_figures_need_no_report():
         ("forecast evaluate power t.csv --report none/r.html", "cannot write none/r.html"),
         ("forecast evaluate wait t.csv --figures t.csv", "figures in t.csv: it is a file"),
         ("forecast evaluate cores t.csv --report p --predictions p", "named twice"),
-        ("forecast train energy t.csv --figures a", "go only with 'forecast evaluate'"),
+        ("forecast train energy t.csv --figures a", "No such option: --figures"),
     ],
 )
 def test_bad_outputs_are_refused_before_the_data_is_read(arguments, message):

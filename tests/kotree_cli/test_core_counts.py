@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from assessment.forecast import cores
+from assessment.forecast.cores.examples import Reading
+from assessment.forecast.cores.reader import read_examples
+from assessment.forecast.cores.training import Options, train
 from tests.support.clusters import Slurm
 from tests.support.command import kotree, kotree_json
 from tests.support.forecasts import as_table, series_model
@@ -27,7 +29,7 @@ def cores_model(monkeypatch):
     shrink_the_bags(monkeypatch)
     size = np.arange(1, 101)
     table = as_table(size=size, best=np.where(size > 50, 64, 2))
-    cores.train(table, cores.Reading(target="best")).model.save(Path("cores.model"))
+    train(read_examples(table, Reading(target="best")), Options()).save(Path("cores.model"))
 
 
 def is_as_modelled(sizes, counts):

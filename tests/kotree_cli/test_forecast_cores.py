@@ -19,18 +19,19 @@ def runs(tmp_path, monkeypatch):
 
 
 def test_a_model_of_settings_is_trained_and_used():
-    trained = kotree("forecast", "train", "cores", RUNS, "--probes=none")
+    trained = kotree("forecast", "train", "cores", RUNS, "--probes=none", "--method=ensemble")
     assert "The ensemble takes 2 of 3 inputs: app, size." in trained.out
     JOBS.write_text("Size;app\n1;fft\n4;mesh\n")
     assert kotree(*PREDICT).out == "app,size,predicted\nfft,1,4\nmesh,4,32\n"
-    assert "--tolerance does not go with" in kotree(*PREDICT, "--tolerance=1%").err
+    assert "No such option: --tolerance" in kotree(*PREDICT, "--tolerance=1%").err
     assert "not of energy" in kotree("forecast", "predict", "energy", JOBS, "--model", MODEL).err
 
 
 def test_probe_runs_give_a_count_for_a_new_program():
     runs = scaling_runs()
     runs.query("app != 'heat'").to_csv(RUNS, index=False)
-    assert kotree("forecast", "train", "cores", RUNS, "--features=speedup_4").code == 0
+    ensemble = "--features=speedup_4", "--method=ensemble"
+    assert kotree("forecast", "train", "cores", RUNS, *ensemble).code == 0
 
     runs.query("app == 'heat' and cores <= 4").to_csv(JOBS, index=False)
     advice = pd.read_csv(StringIO(kotree(*PREDICT).out))
@@ -64,6 +65,7 @@ def test_both_splits_are_reported_and_the_predictions_are_those_scored():
     assert document["accuracy"] == (rows["actual"] == rows["predicted"]).mean() > 0.9
     random, by_program = document["comparisons"]
     assert random["scores"]["constant"]["time_lost"] > random["scores"]["ensemble"]["time_lost"]
+    assert random["scores"]["most cores"]["core_hours"] == 1
     assert by_program["test_configurations"] == 24
     assert "app" not in by_program["offered"]
 
@@ -71,9 +73,11 @@ def test_both_splits_are_reported_and_the_predictions_are_those_scored():
 def test_a_table_of_answers_has_no_times_to_lose():
     labelled_jobs().to_csv(RUNS, index=False)
     printed = kotree("forecast", "evaluate", "cores", RUNS, "--target=best", "--all-inputs").out
-    for words in ("takes 6 of 6 inputs", "plain forest", "Relative error is", "94%", "--program"):
+    for words in ("takes 6 of 6 inputs", "plain forest", "Relative error: the", "94%", "--program"):
         assert words in printed
-    assert "time lost" not in printed
+    assert "Time lost" not in printed
+    refused = kotree("forecast", "train", "cores", RUNS, "--target=best", "--method=law")
+    assert "a law needs scaling runs" in refused.err
 
 
 @pytest.mark.parametrize("flag", ["--tolerance=5", "--tolerance=nan", "--probes=few"])

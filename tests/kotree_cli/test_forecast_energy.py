@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from assessment.forecast.energy import evaluation, selection, studies
+from assessment.forecast.energy import evaluation, selection
 from tests.support.command import kotree, kotree_json
 from tests.support.runs import SETTINGS, measured_runs, true_energy
 
@@ -16,13 +16,12 @@ def runs(tmp_path, monkeypatch):
     measured_runs().to_csv(RUNS, index=False)
     monkeypatch.setattr(selection, "_TREES_IN_TRIALS", 2)
     monkeypatch.setattr(selection, "_FOLDS", 2)
-    for module in (evaluation, studies):
-        monkeypatch.setattr(module, "PLAIN", module.PLAIN._replace(tree_count=4))
+    monkeypatch.setattr(evaluation, "PLAIN", evaluation.PLAIN._replace(tree_count=4))
 
 
 def test_a_model_is_trained_and_used():
     trained = kotree("forecast", "train", "energy", RUNS, "--after=time_s,repetition")
-    assert "Left out meter: energy_j is a fixed multiple of" in trained.out
+    assert "Left out meter: energy_j is a fixed multiple of" in " ".join(trained.out.split())
     predict = ("forecast", "predict", "energy", JOBS, "--model", MODEL)
 
     JOBS.write_text("Cores;app;size\n4;-O2;2,5\n")
@@ -57,7 +56,7 @@ def test_the_studies_are_shown_and_names_stay_text():
     printed = kotree("forecast", "evaluate", "energy", RUNS, "--studies").out
     assert "\x1b" not in printed
     assert "n\\x1b[31m" in printed
-    for heading in ("plain forest's R2", "share of runs tested", "variables tried at a split"):
+    for heading in ("Plain forest's R²", "Share of runs tested", "Variables tried at a split"):
         assert heading in printed
 
 

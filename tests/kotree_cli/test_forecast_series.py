@@ -1,3 +1,5 @@
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -5,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from assessment.forecast.kinds import KINDS
 from specs import read_table
 from tests.support.command import kotree, kotree_json
 from tests.support.telemetry import cluster, csv_text
@@ -37,38 +40,51 @@ def test_train_evaluate_and_predict():
 def test_by_default_every_method_is_tried_with_progress(caplog):
     finished = kotree("forecast", "evaluate", "cpu", "t.csv", "--epochs", 1, "--window", 2)
     assert finished.out.startswith("load, 4 steps ahead")
-    for method in ("persistence", "linear", "ridge", "lstm", "transformer", "ensemble"):
+    for method in ("persistence", "linear", "ridge", "lstm", "transformer", "ensemble", "blend"):
         assert f" {method} " in finished.out
-    assert "epoch 1, transformer" in caplog.text
+    assert "training transformer" in caplog.text
 
 
-def test_an_estimate_warns_of_an_input_that_is_the_target(caplog):
+def test_an_estimate_warns_of_an_input_that_is_the_target():
     columns = cluster()
     Path("t.csv").write_text(csv_text(**columns, joules=30 * columns["power_w"]))
     command = ("forecast", "evaluate", "power", "t.csv", "--estimate", *RIDGE)
     report = kotree_json(*command)
     assert report["gain_over_linear"] > 0.8
     assert "validation" not in report["methods"]["persistence"]
-    assert not caplog.text
-    kotree(*command, "--features", "joules")
-    assert "'joules' is the target in another unit" in caplog.text
+    assert not kotree(*command).err
+    assert "'joules' is the target in another unit" in kotree(*command, "--features", "joules").err
 
 
-def test_testing_on_training_rows_is_pointed_out(caplog):
+def test_testing_on_training_rows_is_pointed_out():
     kotree("forecast", "train", "power", "t.csv", *RIDGE, "--test-share", 0)
-    kotree("forecast", "evaluate", "power", "t.csv", "--model", "power.model")
-    assert "117 test rows are from times that the model was trained on" in caplog.text
+    finished = kotree("forecast", "evaluate", "power", "t.csv", "--model", "power.model")
+    assert "117 test rows are from times that the model was trained on" in finished.err
+
+
+def test_each_kind_has_its_commands_and_shows_only_its_own_flags():
+    for action in ("train", "evaluate", "predict"):
+        listed = kotree("forecast", action, "--help").out.partition("Commands:")[2]
+        assert re.findall(r"^  (\w+)", listed, re.MULTILINE) == list(KINDS)
+    shown = kotree("forecast", "train", "energy", "--help").out
+    assert ("--before" in shown, "--steps" in shown, "--report" in shown) == (True, False, False)
+
+
+def test_flags_may_come_before_the_kind():
+    flags = "--json", "--target", "load", "--daily", "--method=ridge", "--unit", "power"
+    finished = kotree("forecast", "train", *flags, "cpu", "t.csv", "--seed", 0)
+    assert json.loads(finished.out)["unit"] == "power"
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train powr t.csv", "did you mean 'power'"),
+        ("train powr t.csv", "Did you mean 'power'"),
         ("train power t.csv --out t.csv", "would be overwritten"),
         ("train power t.csv --out nowhere/m", "folder is missing"),
-        ("train power t.csv --predictions p.csv", "does not go with 'forecast train power'"),
-        ("train energy t.csv --steps 2", "--steps does not go with"),
-        ("train power t.csv --studies", "--studies does not go with"),
+        ("train power t.csv --predictions p.csv", "No such option: --predictions"),
+        ("train energy t.csv --steps 2", "No such option: --steps"),
+        ("train power t.csv --studies", "No such option: --studies"),
         ("predict energy t.csv", "needs --model"),
         ("train power t.csv --where node", "COLUMN=VALUE"),
         ("train power t.csv --estimate --steps 2", "takes no --steps"),

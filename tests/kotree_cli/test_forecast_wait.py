@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,15 +30,16 @@ def test_evaluate_scores_the_whole_last_tenth():
     assert report["confusion"] == confusion_matrix(actual, predicted).tolist()
     text = kotree(*command).out
     assert f"{accuracy:.3f}" in text
-    assert f"5 10 h or more   {(actual == 5).sum()}" in text
+    assert re.search(rf"\n  10 h or more +{(actual == 5).sum()} ", text)
 
 
-def test_a_saved_model_is_tested_with_a_warning_about_jobs_that_it_saw(caplog):
+def test_a_saved_model_is_tested_with_a_warning_about_jobs_that_it_saw():
     assert kotree("forecast", "train", "wait", "history.swf", "--method", "summaries").code == 0
     report = kotree_json("forecast", "evaluate", "wait", "history.swf", *MODEL)
-    assert list(report["methods"]) == ["constant", "last", "default"]
-    assert "600 test jobs are from times that the model was trained on" in caplog.text
-    assert "to fit" not in kotree("forecast", "evaluate", "wait", "history.swf", *MODEL).out
+    assert list(report["methods"]) == ["constant", "last", "default", "live"]
+    finished = kotree("forecast", "evaluate", "wait", "history.swf", *MODEL)
+    assert "600 test jobs are from times that the model was trained on" in finished.err
+    assert "to fit" not in finished.out
 
 
 def test_predict_shows_a_job_as_at_its_submission_and_what_drew_attention():
@@ -87,7 +89,7 @@ def test_a_large_request_waits_long_only_in_a_busy_queue():
         ("train wait short.swf", "has 50 jobs with a recorded wait, and learning needs 200"),
         ("train wait instant.swf", "are all of one class"),
         ("train wait history.swf --method gta", "no method 'gta'"),
-        ("train wait history.swf --target x", "--target does not go with"),
+        ("train wait history.swf --target x", "No such option: --target"),
         ("evaluate wait history.swf --test-share 0", "leaves no job"),
         ("evaluate wait history.swf --test-share 0.9", "from 0 to 0.5"),
         ("evaluate wait history.swf --model e.model", "a model of energy"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from assessment.forecast import series
+from assessment.forecast.series import training as series
 from specs import read_table
 from tests.support.command import kotree, kotree_json
 from tests.support.forecasts import energy_model, series_model, telemetry

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from assessment.forecast import energy, series
+from assessment.forecast.energy import model as energy
+from assessment.forecast.energy.runs import read_runs
+from assessment.forecast.series import training as series
 from specs.tables import parse_table
 
 STEP = 30
@@ -19,7 +21,7 @@ def as_table(**columns):
 def energy_model(path, joules_of, **more_inputs):
     x = np.random.default_rng(0).uniform(0, 10, 400)
     table = as_table(x=x, **more_inputs, joules=joules_of(x))
-    energy.train(table, target="joules").model.save(Path(path))
+    energy.train(read_runs(table, target="joules"))[0].save(Path(path))
 
 
 def series_model(path, kind, target, level, method="linear"):

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from assessment.forecast import wait
+from assessment.forecast.wait.swf import read_swf
+from assessment.forecast.wait.training import train
 
 
 def swf(rows):
@@ -35,8 +36,8 @@ def random_rows(count, seed, gap=400):
 def _cluster_files():
     with TemporaryDirectory() as folder, chdir(folder):
         runpy.run_path(str(resources.files("specs") / "examples/queue/cluster.py"))["main"]()
-        log = wait.read_swf(Path("history.swf"))
-        wait.train(log, method="ensemble", epochs=4).model.save(Path("wait.model"))
+        log = read_swf(Path("history.swf"))
+        train(log, method="ensemble", epochs=4).model.save(Path("wait.model"))
         return {path.name: path.read_bytes() for path in Path().iterdir()}
 
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from assessment.forecast.cores import ensemble, evaluation, fbca, members
+from assessment.forecast.cores import ensemble, fbca, members, training
 
 COUNTS = (1, 2, 4, 8, 16, 32)
 # By program, the count at which its overhead catches up, on the smaller inputs.
@@ -45,6 +45,6 @@ def shrink_the_bags(monkeypatch):
         (ensemble, "_FOLDS", 2),
         (fbca, "_FOLDS", 2),
         (fbca, "_TREES", 5),
-        (evaluation, "_PLAIN_TREES", 5),
+        (training, "_PLAIN_TREES", 5),
     ):
         monkeypatch.setattr(module, name, size)

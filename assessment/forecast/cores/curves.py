@@ -46,10 +46,8 @@ class Curves:
 
     def impossible(self) -> Bools:
         """Whether some run was too fast, beside that on the fewest cores, to have done the work."""
-        work = self.times * self.counts
-        first = work[np.arange(len(work)), np.isfinite(work).argmax(axis=1)]
-        is_impossible: Bools = first > _MOST_EFFICIENCY * np.nanmin(work, axis=1)
-        return is_impossible
+        least = np.nanmin(self.times * self.counts, axis=1)
+        return np.asarray(self._first_work() > _MOST_EFFICIENCY * least)
 
     def default_probes(self) -> list[int]:
         """The smallest counts that most configurations ran, up to half the largest."""
@@ -64,18 +62,38 @@ class Curves:
         times = {f"time_{first}": self._at(first)} if has_times else {}
         return times | {f"speedup_{count}": self._at(first) / self._at(count) for count in others}
 
+    def times_on(self, chosen: Floats) -> Floats:
+        """Each configuration's time on its chosen count. Between measured counts, interpolated."""
+        ran = zip(chosen, self.times, np.isfinite(self.times), strict=True)
+        return np.array([np.interp(n, self.counts[known], times[known]) for n, times, known in ran])
+
     def time_lost(self, chosen: Floats) -> Floats:
-        """How much longer than its best each run takes. Between measured counts, interpolated."""
-        lost = np.empty(len(chosen))
-        for row, times in enumerate(self.times):
-            ran = np.isfinite(times)
-            lost[row] = np.interp(chosen[row], self.counts[ran], times[ran]) / times[ran].min() - 1
-        return lost
+        """How much longer than its best each run takes."""
+        return np.asarray(self.times_on(chosen) / np.nanmin(self.times, axis=1) - 1)
+
+    def core_hours(self, chosen: Floats) -> float:
+        """Of all the runs, if each is scaled to take one core-hour on its fewest cores."""
+        return float(np.sum(chosen * self.times_on(chosen) / self._first_work()))
+
+    def logarithms(self) -> Floats:
+        """Of the times on every count, interpolated where one was not run."""
+        places, logarithms = np.log(self.counts), np.log(self.times)
+        ran = zip(logarithms, np.isfinite(logarithms), strict=True)
+        return np.array([np.interp(places, places[known], own[known]) for own, known in ran])
+
+    def _first_work(self) -> Floats:
+        first = np.isfinite(self.times).argmax(axis=1)
+        return np.asarray(self.counts[first] * self.times[np.arange(len(first)), first])
 
     def _at(self, count: int) -> Floats:
         if count not in self.counts:
             return np.full(len(self.times), np.nan)
         return self.times[:, np.searchsorted(self.counts, count)]
+
+
+def cost(counts: Floats, log_times: Floats, tolerance: float) -> Floats:
+    """What a count is chosen by. At a tolerance of 5%, 1% of time is worth 20% of core-hours."""
+    return log_times + tolerance * (np.log(counts) + log_times)
 
 
 def find_settings(columns: Mapping[str, Floats], counts: Floats) -> list[str]:

@@ -10,6 +10,7 @@ from assessment.forecast.cores import arre
 from assessment.forecast.cores.examples import Examples
 from assessment.forecast.cores.members import Machines, Member, Neighbours, Trees
 from assessment.forecast.cores.preparation import Preparation
+from assessment.forecast.model_file import Arrays, prefixed, under
 from assessment.forecast.splits import folds
 from specs.arrays import Floats, Ints
 
@@ -42,6 +43,25 @@ class Ensemble:
         predicted: Floats = self.counts[np.sum(votes, axis=0).argmax(axis=1)]
         return predicted
 
+    def arrays(self) -> Arrays:
+        arrays = {"counts": self.counts, **self.preparation.arrays()}
+        for place, name in enumerate(self.weights):
+            arrays |= prefixed(f"{place}.", self.members[name].arrays())
+        return arrays
+
+    @classmethod
+    def restore(cls, word_counts: list[int], shares: Any, arrays: Arrays) -> "Ensemble":
+        preparation, counts = Preparation(word_counts, arrays), arrays["counts"]
+        weights = {str(name): float(weight) for name, weight in dict(shares).items()}
+        if not weights or not all(0 < weight <= 1 for weight in weights.values()):
+            raise ValueError("its members have no weights")
+        shape = preparation.columns, len(counts)
+        members = {
+            name: FAMILIES[family_of(name)](under(f"{place}.", arrays), *shape)
+            for place, name in enumerate(weights)
+        }
+        return cls(preparation, counts, members, weights)
+
     def alone(self, name: str) -> "Ensemble":
         return replace(self, weights={name: 1.0})
 
@@ -49,6 +69,7 @@ class Ensemble:
 class Fitted(NamedTuple):
     ensemble: Ensemble
     ranked: list[str]  # all candidates, best first in cross-validation
+    held_out: Floats  # the count that each example got there
 
 
 def family_of(name: str) -> str:
@@ -66,7 +87,8 @@ def fit(examples: Examples, groups: Ints, seed: int) -> Fitted:
             shares[name][is_held] = member.shares(rows)
     weights = arre.select(shares, examples.labels)
     ensemble = replace(_fit_candidates(examples, counts, seed, is_trial=False), weights=weights)
-    return Fitted(ensemble, arre.rank(shares, examples.labels))
+    votes = np.sum([weight * shares[name] for name, weight in weights.items()], axis=0)
+    return Fitted(ensemble, arre.rank(shares, examples.labels), counts[votes.argmax(axis=1)])
 
 
 def _fit_candidates(examples: Examples, counts: Floats, seed: int, *, is_trial: bool) -> Ensemble:

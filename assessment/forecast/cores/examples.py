@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from assessment.forecast.cores.curves import Curves
+from assessment.forecast.cores.curves import Curves, cost
 from specs import Table
 from specs.arrays import Bools, Floats, Ints
 
@@ -52,6 +52,11 @@ class Examples:
     @property
     def word_counts(self) -> list[int]:
         return [len(self.levels.get(name, ())) for name in self.names]
+
+    def costs(self, chosen: Floats) -> Floats:
+        """What a count for each configuration costs, in time and in core-hours together."""
+        assert self.curves
+        return cost(chosen, np.log1p(self.curves.time_lost(chosen)), self.reading.tolerance or 0)
 
     def rows(self, which: Bools) -> "Examples":
         return replace(

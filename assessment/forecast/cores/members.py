@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.special import pdtrc
 
 from assessment.forecast.forest import Forest, grow_voters
-from assessment.forecast.model_file import Arrays
+from assessment.forecast.model_file import Arrays, matrix
 from specs.arrays import Floats, Ints
 
 _TREES, _TREES_IN_TRIALS = 150, 40
@@ -43,8 +43,8 @@ class Neighbours(Member):
     """
 
     def __init__(self, arrays: Arrays, columns: int, classes: int) -> None:
-        self._points = _matrix(arrays, "points", None, columns)
-        self._tallies = _matrix(arrays, "tallies", len(self._points), classes)
+        self._points = matrix(arrays, "points", None, columns)
+        self._tallies = matrix(arrays, "tallies", len(self._points), classes)
         self._k = int(arrays["k"].item())
         self._sizes = self._tallies.sum(axis=1)
         if not 1 <= self._k <= _MOST_NEIGHBOURS or self._sizes.min() < 1:
@@ -101,8 +101,8 @@ class Machines(Member):
     """
 
     def __init__(self, arrays: Arrays, columns: int, classes: int) -> None:
-        self._landmarks = _matrix(arrays, "landmarks", None, columns)
-        self._weights = _matrix(arrays, "weights", len(self._landmarks) + 1, classes)
+        self._landmarks = matrix(arrays, "landmarks", None, columns)
+        self._weights = matrix(arrays, "weights", len(self._landmarks) + 1, classes)
         self._gamma = float(arrays["gamma"].item())
         if not 0 < self._gamma < 1e30:
             raise ValueError("its kernel has no width")
@@ -157,12 +157,3 @@ def _squared_distances(rows: Floats, points: Floats) -> Floats:
 def _normalised(weights: Floats) -> Floats:
     shares: Floats = weights / weights.sum(axis=1, keepdims=True)
     return shares
-
-
-def _matrix(arrays: Arrays, name: str, rows: int | None, columns: int) -> Floats:
-    matrix = np.asarray(arrays[name], dtype=np.float64)
-    if matrix.shape != (rows or len(matrix), columns) or not len(matrix):
-        raise ValueError(f"its {name} have the wrong shape")
-    if not (np.abs(matrix) < 1e30).all():
-        raise ValueError(f"its {name} are not all numbers")
-    return matrix

@@ -1,55 +1,42 @@
 """A trained model of the best core count, and its file."""
 
-from pathlib import Path
-
 import numpy as np
 
-from assessment.forecast.cores.ensemble import FAMILIES, Ensemble, family_of
+from assessment.forecast.cores.ensemble import Ensemble
 from assessment.forecast.cores.examples import Reading
-from assessment.forecast.cores.preparation import Preparation
+from assessment.forecast.cores.law import Form, Law
 from assessment.forecast.encoding import is_words, stored_word_counts
-from assessment.forecast.model_file import Arrays, Card, prefixed, under, write_model_file
+from assessment.forecast.model_file import Arrays, Card
 from assessment.forecast.models import JobModel
 from specs.arrays import Floats
 
 
 class CoresModel(JobModel):
-    def __init__(self, card: Card, ensemble: Ensemble) -> None:
+    def __init__(self, card: Card, chooser: Ensemble | Law) -> None:
         self.card = card
         self.levels = card.settings["levels"]
         self.reading = Reading(**card.settings["reading"])  # of the table that it learned from
         self.settings: list[str] = card.settings["settings"]  # what tells configurations apart
-        self._ensemble = ensemble
+        self._chooser = chooser
 
     def predict(self, inputs: Floats) -> Floats:
         """Whole counts, among those that it learned. NaN is a missing cell or an unknown word."""
-        return self._ensemble.predict(inputs)
+        return self._chooser.predict(inputs)
 
-    def save(self, path: Path) -> None:
-        ensemble = self._ensemble
-        arrays = {"counts": ensemble.counts, **ensemble.preparation.arrays()}
-        for place, name in enumerate(ensemble.weights):
-            arrays |= prefixed(f"{place}.", ensemble.members[name].arrays())
-        write_model_file(Path(path), self.card, arrays)
+    def arrays(self) -> Arrays:
+        return self._chooser.arrays()
 
 
 def restore(card: Card, arrays: Arrays) -> CoresModel:
-    preparation = Preparation(stored_word_counts(card), arrays)
-    counts = np.asarray(arrays["counts"], dtype=np.float64)
-    if (
-        counts.ndim != 1
-        or not ((counts >= 1) & (counts < 2**31) & (counts == counts.round())).all()
-    ):
+    counts, word_counts = np.asarray(arrays["counts"], np.float64), stored_word_counts(card)
+    if counts.ndim != 1 or not ((counts >= 1) & (counts < 2**31) & (counts % 1 == 0)).all():
         raise ValueError("its core counts are not whole numbers")
-    weights = {str(name): float(weight) for name, weight in dict(card.settings["members"]).items()}
-    if not weights or not all(0 < weight <= 1 for weight in weights.values()):
-        raise ValueError("its members have no weights")
-    members = {}
-    for place, name in enumerate(weights):
-        own = under(f"{place}.", arrays)
-        members[name] = FAMILIES[family_of(name)](own, preparation.columns, len(counts))
-    model = CoresModel(card, Ensemble(preparation, counts, members, weights))
-    reading = model.reading
+    reading = Reading(**card.settings["reading"])
+    if card.method == "law":
+        form = Form(**card.settings["form"])
+        model = CoresModel(card, Law(card.inputs, word_counts, reading, form, arrays))
+    else:
+        model = CoresModel(card, Ensemble.restore(word_counts, card.settings["members"], arrays))
     names = [card.target, *model.settings]
     names += filter(
         None, (reading.target, reading.cores, reading.time, reading.speedup, reading.program)

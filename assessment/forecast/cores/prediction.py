@@ -1,7 +1,7 @@
 """A saved model on a new table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,34 +9,22 @@ from assessment.forecast.cores.examples import Examples, Reading
 from assessment.forecast.cores.model import CoresModel
 from assessment.forecast.cores.reader import read_any_examples
 from assessment.forecast.cores.scaling_runs import ScalingRuns
-from assessment.forecast.cores.scores import Score, score
 from assessment.telemetry.columns import read_inputs
 from specs import InputError, Table
 from specs.arrays import Floats
 from specs.tables import fold
 
 
-@dataclass(frozen=True, eq=False)
-class Advice:
-    columns: dict[str, list[str]]  # what tells the rows apart, as text
-    predicted: Floats
-    warnings: list[str] = field(default_factory=list)
+def advise(model: CoresModel, table: Table) -> tuple[dict[str, list[str]], Floats, list[str]]:
+    """A count for each row or, where the rows are probe runs, for each configuration.
 
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    examples: Examples
-    predicted: Floats
-    score: Score
-
-
-def advise(model: CoresModel, table: Table) -> Advice:
-    """A count for each row or, where the rows are probe runs, for each configuration."""
+    Before the counts come the columns that tell the rows apart, as text, and after them warnings.
+    """
     names, reading = model.card.inputs, model.reading
     absent = [name for name in names if not table.find(name)]
     if not reading.probes or not absent or set(absent) & set(model.settings):
         inputs = read_inputs(table, names, model.levels)
-        return Advice({name: table.plain_text(name) for name in names}, model.predict(inputs))
+        return {name: table.plain_text(name) for name in names}, model.predict(inputs), []
     measure = reading.time or reading.speedup
     if not table.find(str(measure)):
         raise InputError(
@@ -53,7 +41,7 @@ def advise(model: CoresModel, table: Table) -> Advice:
         columns[name] = ["" if np.isnan(value) else f"{value:.6g}" for value in probed[name]]
         if lacking := columns[name].count(""):
             warnings.append(f"Configurations without the probe runs that give {name}: {lacking:,}.")
-    return Advice(columns, model.predict(_inputs(model, runs.table, probed)), warnings)
+    return columns, model.predict(_inputs(model, runs.table, probed)), warnings
 
 
 def _probe_runs(model: CoresModel, table: Table) -> ScalingRuns:
@@ -66,8 +54,8 @@ def _probe_runs(model: CoresModel, table: Table) -> ScalingRuns:
     return ScalingRuns(table, model.reading, list(dict.fromkeys(known + own)))
 
 
-def try_out(model: CoresModel, table: Table, reading: Reading) -> Trial:
-    """Scores the model on all of a table, which is read as its own was unless `reading` differs."""
+def try_out(model: CoresModel, table: Table, reading: Reading) -> tuple[Examples, Floats]:
+    """The counts for all of a table, which is read as its own was unless `reading` differs."""
     if reading.features or reading.probes is not None:
         raise InputError(
             "a saved model has its inputs, so --features and --probes do not go with it"
@@ -83,8 +71,7 @@ def try_out(model: CoresModel, table: Table, reading: Reading) -> Trial:
     probed = {n: examples.inputs[:, at] for at, n in enumerate(examples.names) if not table.find(n)}
     predicted = model.predict(_inputs(model, table, probed))
     taken = set(map(fold, model.card.inputs))
-    examples = examples.only([name for name in examples.names if fold(name) in taken])
-    return Trial(examples, predicted, score(examples, predicted))
+    return examples.only([name for name in examples.names if fold(name) in taken]), predicted
 
 
 def _inputs(model: CoresModel, table: Table, probed: Mapping[str, Floats]) -> Floats:

@@ -15,13 +15,16 @@ class Score:
     rmse: float  # in cores
     time_lost: float  # the mean of time at the predicted count / best time - 1; NaN without times
     near_best: float  # the share of runs within the tolerance of their best time; NaN likewise
+    core_hours: float  # as a share of those of always asking for the most cores; NaN likewise
 
 
 def score(examples: Examples, predicted: Floats) -> Score:
     errors = predicted - examples.labels
-    time_lost = near_best = np.nan
-    if examples.curves:
-        lost = examples.curves.time_lost(predicted)
+    time_lost = near_best = core_hours = np.nan
+    if curves := examples.curves:
+        most = np.full(len(examples), curves.counts[-1])
+        core_hours = curves.core_hours(predicted) / curves.core_hours(most)
+        lost = curves.time_lost(predicted)
         time_lost = float(lost.mean())
         near_best = float(np.mean(lost <= (examples.reading.tolerance or 0) + 1e-9))
     return Score(
@@ -30,6 +33,7 @@ def score(examples: Examples, predicted: Floats) -> Score:
         rmse=float(np.sqrt(np.mean(errors**2))),
         time_lost=time_lost,
         near_best=near_best,
+        core_hours=core_hours,
     )
 
 

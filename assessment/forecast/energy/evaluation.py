@@ -1,23 +1,22 @@
-"""Our model beside the paper's plain forest, on runs that neither has seen."""
+"""Our model beside the paper's plain forest on unseen runs, and the paper's studies."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.forecast.energy.regressor import PLAIN, fit
-from assessment.forecast.energy.runs import FEWEST_RUNS, Runs, read_runs
-from assessment.forecast.energy.scores import Score, importances, score
-from assessment.forecast.energy.selection import choose
-from assessment.forecast.extra import require
-from assessment.forecast.models import JobModel
+from assessment.forecast.energy.regressor import PLAIN, Recipe, fit
+from assessment.forecast.energy.runs import FEWEST_RUNS, Runs
+from assessment.forecast.energy.selection import Score, choose, importances, score
 from assessment.forecast.splits import held_out
-from assessment.telemetry.columns import read_inputs, read_numbers, spelled
+from assessment.telemetry.columns import spelled
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 
 _SIZE_NAMES = ("problem_size", "input_size", "size", "input")
 _SIZE_BANDS = 5
+_TEST_SHARES = (0.1, 0.25, 0.5, 0.75, 0.9)
+_TREES = (1, 5, 10, 25, 50, 100)
+_MOST_POINTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,28 +31,8 @@ class Comparison:
     predicted: Floats
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    runs: Runs
-    size: str | None  # the column of problem sizes
-    comparisons: list[Comparison]
-    default: Comparison  # the random split, on the inputs that `train` would take
-    skipped: list[str]  # why a split is missing
-
-
-def evaluate(
-    table: Table,
-    *,
-    target: str | None,
-    features: Sequence[str] | None = None,
-    seed: int = 1,
-    before: Sequence[str] | None = None,
-    after: Sequence[str] | None = None,
-    size: str | None = None,
-) -> Evaluation:
-    require("sklearn")
-    runs = read_runs(table, target=target, features=features, before=before, after=after)
-    size = spelled(table, [size])[0] if size else _find_size(table, runs)
+def compare(runs: Runs, size: str | None, seed: int) -> tuple[list[Comparison], list[str]]:
+    """On each split, from all inputs and from those known beforehand; and why some are missing."""
     if size and size not in runs.names:
         raise InputError(f"--size names '{size}', which is not one of the inputs")
     splits, skipped = _splits(runs, size, seed)
@@ -65,21 +44,12 @@ def evaluate(
         for split, is_test in splits.items()
         for inputs, view in views.items()
     ]
-    default = comparisons[len(views) - 1 if before or after else 0]
-    return Evaluation(runs, size, comparisons, default, skipped)
+    return comparisons, skipped
 
 
-def try_out(model: JobModel, table: Table, target: str) -> tuple[Floats, Floats]:
-    """The measured and the predicted energy of each run that has the target."""
-    actual = read_numbers(table, target)
-    measured = ~np.isnan(actual)
-    if not measured.any():
-        raise InputError(f"{table.source} gives {target} for no run")
-    inputs = read_inputs(table.where(measured), model.card.inputs, model.levels)
-    return actual[measured], model.predict(inputs)
-
-
-def _find_size(table: Table, runs: Runs) -> str | None:
+def find_size(table: Table, runs: Runs, given: str | None) -> str | None:
+    if given:
+        return spelled(table, [given])[0]
     return next((found for name in _SIZE_NAMES if (found := table.find(name)) in runs.names), None)
 
 
@@ -126,3 +96,48 @@ def _compare(runs: Runs, is_test: Bools, seed: int, *, split: str, inputs: str) 
         actual=test.energy,
         predicted=predicted,
     )
+
+
+@dataclass(frozen=True)
+class Studies:
+    test_share: dict[float, Score]
+    trees: dict[int, Score]
+    variables_per_split: dict[int, Score]  # each word of a text input counts as one
+    variables_kept: dict[int, Score]  # the most important ones
+    without: dict[str, Score]  # one of the most important inputs
+
+
+def study(runs: Runs, seed: int = 1) -> Studies:
+    """Each study varies one thing, from a random half split."""
+
+    def scored(view: Runs, recipe: Recipe = PLAIN, share: float = 0.5) -> Score:
+        is_test = held_out(np.arange(len(view)), share, seed)
+        fitted = fit(view.rows(~is_test), recipe, seed)
+        return score(view.energy[is_test], fitted.predict(view.inputs[is_test]))
+
+    # Inputs are ranked on the training half, or the test half would have chosen them.
+    training = runs.rows(~held_out(np.arange(len(runs)), 0.5, seed))
+    fitted = fit(training, PLAIN, seed)
+    ranked = list(importances(fitted, training, seed))
+    return Studies(
+        test_share={share: scored(runs, share=share) for share in _TEST_SHARES},
+        trees={count: scored(runs, PLAIN._replace(tree_count=count)) for count in _TREES},
+        variables_per_split={
+            tried: scored(runs, PLAIN._replace(tried=tried))
+            for tried in _counts_up_to(fitted.encoding.columns)
+        },
+        variables_kept={
+            kept: scored(runs.only(ranked[:kept])) for kept in _counts_up_to(len(ranked))
+        },
+        without={
+            name: scored(runs.only([other for other in runs.names if other != name]))
+            for name in ranked[:_MOST_POINTS]
+            if len(ranked) > 1
+        },
+    )
+
+
+def _counts_up_to(most: int) -> list[int]:
+    if most <= _MOST_POINTS:
+        return list(range(1, most + 1))
+    return sorted({round(count) for count in np.geomspace(1, most, _MOST_POINTS).tolist()})

@@ -1,15 +1,21 @@
-"""A trained energy model, and its file."""
+"""An energy model: its training and its file."""
 
-from pathlib import Path
+from dataclasses import asdict
 
 import numpy as np
 
 from assessment.forecast.encoding import Encoding, stored_word_counts
-from assessment.forecast.energy.regressor import Regressor
+from assessment.forecast.energy.regressor import RECIPES, Regressor, fit
+from assessment.forecast.energy.runs import Runs
+from assessment.forecast.energy.selection import Score, choose, importances, score
 from assessment.forecast.forest import Forest
-from assessment.forecast.model_file import Arrays, Card, write_model_file
+from assessment.forecast.model_file import Arrays, Card
 from assessment.forecast.models import JobModel
+from assessment.forecast.splits import held_out
+from assessment.telemetry.units import units_of
 from specs.arrays import Floats
+
+_VALIDATION_SHARE = 0.25
 
 
 class EnergyModel(JobModel):
@@ -22,10 +28,9 @@ class EnergyModel(JobModel):
         """NaN is a missing cell, or a word that the model does not know."""
         return self._regressor.predict(inputs)
 
-    def save(self, path: Path) -> None:
+    def arrays(self) -> Arrays:
         fitted = self._regressor
-        arrays = {"trend": fitted.trend, **fitted.encoding.arrays(), **fitted.forest.arrays()}
-        write_model_file(Path(path), self.card, arrays)
+        return {"trend": fitted.trend, **fitted.encoding.arrays(), **fitted.forest.arrays()}
 
 
 def restore(card: Card, arrays: Arrays) -> EnergyModel:
@@ -36,3 +41,23 @@ def restore(card: Card, arrays: Arrays) -> EnergyModel:
     forest = Forest(arrays, encoding.columns)
     is_log = bool(card.settings["forest_is_log"])
     return EnergyModel(card, Regressor(encoding, trend, forest, is_log))
+
+
+def train(runs: Runs, seed: int = 1) -> tuple[EnergyModel, dict[str, Score], dict[str, float]]:
+    """A model of all the runs, each recipe's score in cross-validation, and the importances."""
+    # These rows have no say in the choice, so that the card's error is an honest one.
+    is_held = held_out(np.arange(len(runs)), _VALIDATION_SHARE, seed)
+    rest, held = runs.rows(~is_held), runs.rows(is_held)
+    recipe, candidates = choose(rest, seed, [r for r in RECIPES if r.suits(runs.energy)])
+    trial = fit(rest, recipe, seed)
+    final = fit(runs, recipe, seed)
+    card = Card(
+        kind="energy",
+        method=recipe.name,
+        target=runs.target,
+        inputs=runs.names,
+        units=units_of([*runs.names, runs.target]),
+        validation=asdict(score(held.energy, trial.predict(held.inputs))),
+        settings={"levels": runs.levels, "forest_is_log": final.forest_is_log, "runs": len(runs)},
+    )
+    return EnergyModel(card, final), candidates, importances(trial, held, seed)

@@ -8,6 +8,7 @@ import numpy as np
 from assessment.forecast.encoding import Encoding
 from assessment.forecast.energy.runs import Runs
 from assessment.forecast.forest import Forest, Trees, grow
+from assessment.forecast.models import require
 from specs.arrays import Floats
 
 _RIDGE = 0.1
@@ -54,6 +55,7 @@ class Regressor:
 
 
 def fit(runs: Runs, recipe: Recipe, seed: int) -> Regressor:
+    require("sklearn")
     word_counts = [len(runs.levels.get(name, ())) for name in runs.names]
     encoding = Encoding.fit(runs.inputs, word_counts, logs=recipe.learns != "energy")
     columns = encoding.encode(runs.inputs)

@@ -65,7 +65,7 @@ class Runs:
 def read_runs(
     table: Table,
     *,
-    target: str | None,
+    target: str | None = None,
     features: Sequence[str] | None = None,
     before: Sequence[str] | None = None,
     after: Sequence[str] | None = None,

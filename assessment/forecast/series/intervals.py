@@ -23,6 +23,11 @@ def starting_margins(validation_errors: Floats) -> Floats:
     return np.maximum(margins, 1e-9)
 
 
+def outcomes_known(ends: Ints, waits: Ints, labelled: int) -> Ints:
+    """[ends, steps]: how many earlier forecasts' outcomes are known at each of these entries."""
+    return np.minimum(np.searchsorted(ends, ends[:, None] - waits, side="right"), labelled)
+
+
 def margins(starting: Floats, errors: Floats, ends: Ints, waits: Ints) -> Floats:
     """[ends, steps]: half the interval of the forecast made at each of these entries.
 
@@ -30,7 +35,7 @@ def margins(starting: Floats, errors: Floats, ends: Ints, waits: Ints) -> Floats
     last forecasts may have no errors yet.
     """
     steps = np.arange(len(starting))
-    known = np.minimum(np.searchsorted(ends, ends[:, None] - waits, side="right"), len(errors))
+    known = outcomes_known(ends, waits, len(errors))
     # Far ahead, one surprise is a run of misses, and each is heard of late.
     rates = _RATE / waits
     issued = np.empty((len(ends), len(steps)))

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from assessment.forecast.extra import require
-from assessment.forecast.model_file import Arrays, Card, prefixed, under, write_model_file
-from assessment.forecast.models import Outlook, SeriesModel, TooLittleTelemetryError
+from assessment.forecast.model_file import Arrays, Card, prefixed, under
+from assessment.forecast.models import Outlook, SeriesModel, TooLittleTelemetryError, require
 from assessment.forecast.series.baselines import Linear
-from assessment.forecast.series.intervals import margins, memory
+from assessment.forecast.series.blending import live_trust
+from assessment.forecast.series.intervals import margins, memory, outcomes_known
 from assessment.forecast.series.task import Series, Task
 from assessment.forecast.series.windows import (
     Scaler,
@@ -26,6 +25,7 @@ from specs.arrays import Floats, Ints
 if TYPE_CHECKING:
     from assessment.forecast.series.networks import Corrector
 
+BLEND = "blend"
 BASELINES = ("persistence", "linear", "ridge")
 NETWORKS = {"lstm": ["lstm"], "transformer": ["transformer"], "ensemble": ["lstm", "transformer"]}
 _CELLS_AT_ONCE = 50_000
@@ -38,6 +38,9 @@ class Predictor:
     linear: Linear
     correctors: Mapping[str, "Corrector"]
     floor: float  # 0 for a target that was never negative
+    shares: Mapping[str, float] | None = None  # of the correctors; by default, equal ones
+    # For each step, how far a blend goes from the last reading toward this forecast.
+    trust: Floats | None = None
 
     def __call__(self, series: Series, ends: Ints) -> Floats:
         """[ends, steps], from the windows that end at these entries."""
@@ -49,9 +52,20 @@ class Predictor:
     def _from(self, windows: Floats) -> Floats:
         scaled = self.scaler.scaled(windows)
         values = self.linear(scaled)
-        for corrector in self.correctors.values() if len(windows) else ():
-            values += corrector.corrections(scaled) / len(self.correctors)
+        for name, corrector in self.correctors.items() if len(windows) else ():
+            share = self.shares[name] if self.shares else 1 / len(self.correctors)
+            values += share * corrector.corrections(scaled)
         return values
+
+    def following(self, series: Series, task: Task, ends: Ints, labelled: int) -> Floats:
+        """The forecasts, as a blend's are once the first `labelled` have taught the later ones."""
+        if self.trust is None:
+            return self(series, ends)
+        last = series.inputs[ends, :1]
+        changes = self(series, ends) - last
+        actual = labels_at(series, task, ends[:labelled]) - last[:labelled]
+        known = outcomes_known(ends, np.array(task.leads), labelled)
+        return np.asarray(last + changes * live_trust(self.trust, changes, actual, known))
 
 
 class WindowModel(SeriesModel):
@@ -102,15 +116,15 @@ class WindowModel(SeriesModel):
         return Outlook(times, mean[-1], low[-1], high[-1])
 
     def forecasts(self, series: Series, ends: Ints, labelled: int) -> tuple[Floats, Floats, Floats]:
-        """Mean, low and high, each [ends, steps]. The first `labelled` teach later intervals."""
-        mean = self.predictor(series, ends)
+        """Mean, low and high, each [ends, steps]. The first `labelled` teach the later ones."""
+        mean = self.predictor.following(series, self.task, ends, labelled)
         errors = mean[:labelled] - labels_at(series, self.task, ends[:labelled])
         # An estimate's error is of use from the next entry on.
         waits = np.maximum(self.task.leads, 1)
         margin = margins(self.starting_margins, errors, ends, waits)
         return mean, np.maximum(mean - margin, self.predictor.floor), mean + margin
 
-    def save(self, path: Path | str) -> None:
+    def arrays(self) -> Arrays:
         predictor = self.predictor
         arrays = {
             **predictor.scaler._asdict(),
@@ -118,9 +132,11 @@ class WindowModel(SeriesModel):
             "floor": np.array(predictor.floor),
             "starting_margins": self.starting_margins,
         }
+        if predictor.trust is not None:
+            arrays["trust"] = predictor.trust
         for name, corrector in predictor.correctors.items():
             arrays |= prefixed(f"{name}.", corrector.arrays())
-        write_model_file(Path(path), self.card, arrays)
+        return arrays
 
 
 def restore(card: Card, arrays: Arrays) -> WindowModel:
@@ -135,23 +151,29 @@ def restore(card: Card, arrays: Arrays) -> WindowModel:
         "weights": (task.window, task.width, task.steps),
         "bias": (task.steps,),
         "starting_margins": (task.steps,),
+        **({"trust": (task.steps,)} if card.method == BLEND and not task.estimate else {}),
     }
     for name, shape in shapes.items():
         if arrays[name].shape != shape or np.isnan(arrays[name]).any():
             raise ValueError(f"its array '{name}' does not fit its card")
     if not (card.settings["step"] > 0 and isinstance(card.settings["time"], str)):
         raise ValueError("its card has no clock")
+    shares, names = None, [] if card.method in (*BASELINES, BLEND) else NETWORKS[card.method]
+    if card.method == BLEND:
+        shares = {name: float(share) for name, share in card.settings["shares"].items()}
+        names = [name for name in NETWORKS["ensemble"] if shares[name]]
     predictor = Predictor(
         Scaler(arrays["centre"], arrays["spread"]),
         Linear(arrays["weights"], arrays["bias"]),
-        {} if card.method in BASELINES else _restore_correctors(card.method, task, arrays),
+        _restore_correctors(names, task, arrays) if names else {},
         float(arrays["floor"]),
+        shares,
+        arrays.get("trust"),
     )
     return WindowModel(card, predictor, arrays["starting_margins"])
 
 
-def _restore_correctors(method: str, task: Task, arrays: Arrays) -> dict[str, "Corrector"]:
-    names = NETWORKS[method]
+def _restore_correctors(names: list[str], task: Task, arrays: Arrays) -> dict[str, "Corrector"]:
     require("torch")
     from assessment.forecast.series.networks import Corrector
 

@@ -1,18 +1,18 @@
-"""Fitting each method, and choosing among them on validation rows."""
+"""Fitting each method, and blending them by their errors on rolling splits."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from assessment.forecast.extra import require
 from assessment.forecast.model_file import Card
+from assessment.forecast.models import Progress, require
 from assessment.forecast.series import baselines
 from assessment.forecast.series.baselines import Linear, Samples
+from assessment.forecast.series.blending import best_shares, best_trust
 from assessment.forecast.series.intervals import starting_margins
-from assessment.forecast.series.model import BASELINES, NETWORKS, Predictor, WindowModel
+from assessment.forecast.series.model import BASELINES, BLEND, NETWORKS, Predictor, WindowModel
 from assessment.forecast.series.scores import Score
 from assessment.forecast.series.task import Series, Task
 from assessment.forecast.series.windows import (
@@ -29,36 +29,31 @@ from specs import InputError, Table
 from specs.arrays import Ints
 from specs.errors import suggest
 
-if TYPE_CHECKING:
-    from assessment.forecast.series.networks import Corrector
-
-METHODS = (*BASELINES, *NETWORKS)
+METHODS = (*BASELINES, *NETWORKS, BLEND)
 EPOCHS = 60
 _FEWEST_WINDOWS = 10
 _MOST_CELLS = 20_000_000
 _MOST_VALIDATED = 5000
-
-# The network, the epoch, and its validation error as a share of ridge's.
-Progress = Callable[[str, int, float], None]
+_LEAST_SHARE = 0.02  # or a network is not worth the running
 
 
 @dataclass(frozen=True)
 class Trained:
-    model: WindowModel  # the one asked for, or else the best on the validation rows
+    model: WindowModel  # the one asked for, or else the blend
     models: dict[str, WindowModel]  # all that were fitted, by method
     series: Series
     split: Split
 
-    def copies_of_target(self) -> list[str]:
-        """An estimate's inputs that give the target away, as energy per step gives power."""
+    def giveaways(self) -> list[str]:
+        """A warning for each input of an estimate that is the target, as energy a step is power."""
         task, rows = self.model.task, slice(self.split.test)
-        copies = []
+        warnings = []
         for name, values in zip(task.features, self.series.inputs[rows].T, strict=False):
             is_known = (values != 0) & ~np.isnan(values + self.series.target[rows])
             ratios = self.series.target[rows][is_known] / values[is_known]
             if task.estimate and len(ratios) > 1 and ratios.std() < 1e-3 * abs(ratios.mean()):
-                copies.append(name)
-        return copies
+                warnings.append(f"'{name}' is the target in another unit, so this proves nothing")
+        return warnings
 
 
 def train(
@@ -79,7 +74,7 @@ def train(
     unit: str | None = None,
     test_share: float = TEST_SHARE,
     epochs: int = EPOCHS,
-    progress: Progress = lambda network, epoch, error: None,
+    progress: Progress = lambda name, share: None,
 ) -> Trained:
     """Fits the baselines, and the networks that `method` needs: by default, both.
 
@@ -91,7 +86,8 @@ def train(
         raise InputError(f"there is no method '{method}'{suggest(method, METHODS)}")
     if estimate and method == "persistence":
         raise InputError("persistence needs the target's last reading, which an estimate lacks")
-    networks = NETWORKS.get(method or "ensemble", [])
+    method = method or BLEND
+    networks = NETWORKS.get("ensemble" if method == BLEND else method, [])
     if networks:
         try:
             require("torch")
@@ -106,10 +102,11 @@ def train(
     table.text(target)  # an estimate may lack its target in use, but not in training
     series = task.read(table, time, time_unit, None)
     fit = _Fit(kind, task, series, test_share, unit)
-    models = fit.baselines() | fit.networks(networks, epochs, seed, progress)
-    # Of equals, the simplest comes first.
-    best = min(models, key=lambda name: models[name].card.validation["rmse"])
-    return Trained(models[method or best], models, series, fit.split)
+    fitted = fit.baselines() | fit.networks(networks, epochs, seed, progress)
+    models = {name: fit.model(name, predictors) for name, predictors in fitted.items()}
+    if method == BLEND:
+        models[BLEND] = fit.model(BLEND, fit.blend(fitted))
+    return Trained(models[method], models, series, fit.split)
 
 
 def baselines_for(model: WindowModel, table: Table, test_share: float = TEST_SHARE) -> Trained:
@@ -117,78 +114,99 @@ def baselines_for(model: WindowModel, table: Table, test_share: float = TEST_SHA
     table.text(model.task.target)
     series = model.read(table)
     fit = _Fit(model.card.kind, model.task, series, test_share, None)
-    return Trained(model, fit.baselines() | {model.card.method: model}, series, fit.split)
+    models = {name: fit.model(name, predictors) for name, predictors in fit.baselines().items()}
+    return Trained(model, models | {model.card.method: model}, series, fit.split)
 
 
 class _Fit:
-    """What all methods share: the split, the scaler and the windows."""
+    """What all methods share. Each gives a predictor for each split, and then one for use."""
 
     def __init__(
         self, kind: str, task: Task, series: Series, test_share: float, unit: str | None
     ) -> None:
         self.kind, self.task, self.series, self.unit = kind, task, series, unit
         self.split = split = Split.of(len(series.target), test_share)
-        fitted = self._ends(0, split.validation, "fit")
-        self.validated = thinned(self._ends(*split, "validate"), _MOST_VALIDATED)
+        self._most = _MOST_CELLS // (task.window * task.width + task.steps)  # windows
+        newest = self._ends(0, split.validation, "fit"), self._ends(*split, "validate")
+        parts = [((0, each.validation), each) for each in split.earlier()]
+        ends = [[labelled_ends(series, task, *rows) for rows in part] for part in parts]
+        ends = [*(pair for pair in ends if min(map(len, pair)) >= _FEWEST_WINDOWS), [*newest]]
+        self.validated = [thinned(own, min(_MOST_VALIDATED, self._most)) for _, own in ends]
         if np.nanmin(known := series.target[: split.validation]) == np.nanmax(known):
             raise InputError(f"'{task.target}' never changes in the rows to fit: nothing to learn")
         self.scaler = Scaler.fit(series.inputs[: split.validation])
         self.floor = 0.0 if np.nanmin(series.target[: split.test]) >= 0 else -np.inf
-        self.fitted, self.validation = self._samples(fitted), self._samples(self.validated)
-        self.everything = self._samples(self._ends(0, split.test, "fit"))
+        self.validation = list(map(self._samples, self.validated))
+        fitted = [*(own for own, _ in ends), self._ends(0, split.test, "fit")]
+        self.fitted = list(map(self._samples, fitted))
         self.start = baselines.persistence(task, self.scaler)
-        self.penalty = baselines.best_penalty(self.fitted, self.validation, self.start)
+        splits = list(zip(self.fitted, self.validation, strict=False))
+        penalty = baselines.best_penalty(splits, self.start)
+        self.ridges = [baselines.ridge(samples, self.start, penalty) for samples in self.fitted]
 
-    def baselines(self) -> dict[str, WindowModel]:
-        fits: dict[str, Callable[[Samples], Linear]] = {
-            "persistence": lambda samples: self.start,
-            "linear": partial(baselines.least_squares, start=self.start),
-            "ridge": self._ridge,
+    def baselines(self) -> dict[str, list[Predictor]]:
+        maps = {
+            "persistence": [self.start] * len(self.fitted),
+            "linear": [baselines.least_squares(samples, self.start) for samples in self.fitted],
+            "ridge": self.ridges,
         }
-        if self.task.estimate:
-            del fits["persistence"]
         return {
-            method: self._model(
-                method, self._predictor(fit(self.fitted)), self._predictor(fit(self.everything))
-            )
-            for method, fit in fits.items()
+            method: [Predictor(self.scaler, linear, {}, self.floor) for linear in maps[method]]
+            for method in BASELINES[self.task.estimate :]
         }
 
     def networks(
         self, names: list[str], epochs: int, seed: int, progress: Progress
-    ) -> dict[str, WindowModel]:
+    ) -> dict[str, list[Predictor]]:
+        """The newest split finds the number of epochs, and the other fits take as many."""
         if not names:
             return {}
-        from assessment.forecast.series.descent import Descent
+        from assessment.forecast.series.networks import Descent
 
-        ridge, final_ridge = self._ridge(self.fitted), self._ridge(self.everything)
-        trial, final = {}, {}
+        left = [ridge.unexplained(own) for ridge, own in zip(self.ridges, self.fitted, strict=True)]
+        validation, correctors = self.ridges[-2].unexplained(self.validation[-1]), {}
         for name in names:
-            descent = Descent(name, self.task, ridge.unexplained(self.fitted), seed)
-            trial[name], best_epoch = descent.stopped_early(
-                ridge.unexplained(self.validation), epochs, partial(progress, name)
+            trial, best = Descent(name, self.task, left[-2], seed).stopped_early(
+                validation, epochs, partial(progress, name)
             )
-            descent = Descent(name, self.task, final_ridge.unexplained(self.everything), seed)
-            for _ in range(best_epoch):
-                descent.run_epoch()
-            final[name] = descent.result()
+            correctors[name] = [
+                trial if own is left[-2] else Descent(name, self.task, own, seed).after(best)
+                for own in left
+            ]
         return {
-            method: self._model(
-                method,
-                self._predictor(ridge, {name: trial[name] for name in parts}),
-                self._predictor(final_ridge, {name: final[name] for name in parts}),
-            )
+            method: [
+                Predictor(self.scaler, ridge, {n: correctors[n][place] for n in parts}, self.floor)
+                for place, ridge in enumerate(self.ridges)
+            ]
             for method, parts in NETWORKS.items()
             if set(parts) <= set(names)
         }
 
-    def _ridge(self, samples: Samples) -> Linear:
-        return baselines.ridge(samples, self.start, self.penalty)
-
-    def _predictor(
-        self, linear: Linear, correctors: Mapping[str, "Corrector"] | None = None
-    ) -> Predictor:
-        return Predictor(self.scaler, linear, correctors or {}, self.floor)
+    def blend(self, fitted: Mapping[str, list[Predictor]]) -> list[Predictor]:
+        """Each split finds its best shares, and the blend takes their mean."""
+        members = {name: fitted[name] for name in ("linear", "ridge", *NETWORKS["ensemble"])}
+        splits = list(enumerate(zip(self.validated, self.validation, strict=True)))
+        found = [
+            best_shares(np.array([m[at](self.series, ends) - own.labels for m in members.values()]))
+            for at, (ends, own) in splits
+        ]
+        mean = np.mean(found, axis=0)
+        mean = np.where(mean < _LEAST_SHARE, 0, mean)
+        shares = dict(zip(members, (mean / mean.sum()).tolist(), strict=True))
+        blends = []
+        for plain, both in zip(fitted["linear"], fitted["ensemble"], strict=True):
+            # The networks correct ridge, so its map has their shares too.
+            maps = zip(plain.linear, both.linear, strict=True)
+            linear = Linear(*(ridge + shares["linear"] * (own - ridge) for own, ridge in maps))
+            correctors = {name: each for name, each in both.correctors.items() if shares[name]}
+            blends.append(Predictor(self.scaler, linear, correctors, self.floor, shares))
+        if self.task.estimate:
+            return blends
+        trusts = []
+        for at, (ends, own) in splits:
+            last = self.series.inputs[ends, :1]
+            trusts.append(best_trust(blends[at](self.series, ends) - last, own.labels - last))
+        return [replace(blend, trust=np.mean(trusts, axis=0)) for blend in blends]
 
     def _ends(self, start: int, stop: int, purpose: str) -> Ints:
         task, telemetry = self.task, self.series.telemetry
@@ -212,16 +230,16 @@ class _Fit:
         return ends
 
     def _samples(self, ends: Ints) -> Samples:
-        task = self.task
-        ends = thinned(ends, _MOST_CELLS // (task.window * task.width + task.steps))
+        task, ends = self.task, thinned(ends, self._most)
         windows = windows_at(self.series.inputs, ends, task.window)
         return Samples(self.scaler.scaled(windows), labels_at(self.series, task, ends))
 
-    def _model(self, method: str, trial: Predictor, final: Predictor) -> WindowModel:
-        """`trial` has not seen the validation rows, and is scored. `final` has, and is kept."""
-        task, telemetry = self.task, self.series.telemetry
-        actual = labels_at(self.series, task, self.validated)
-        predicted = trial(self.series, self.validated)
+    def model(self, method: str, predictors: list[Predictor]) -> WindowModel:
+        """The newest split's predictor is scored. The last has seen its rows too, and is kept."""
+        task, telemetry, ends = self.task, self.series.telemetry, self.validated[-1]
+        *_, trial, final = predictors
+        actual = self.validation[-1].labels
+        predicted = trial.following(self.series, task, ends, len(ends))
         score = asdict(Score.of(actual[:, -1], predicted[:, -1]))
         units = units_of([task.target, *task.features])
         card = Card(
@@ -237,6 +255,7 @@ class _Fit:
                 "step": telemetry.step,
                 "usual": float(np.nanmean(self.series.target[: self.split.test])),
                 "trained_on": telemetry.times[[0, self.split.test - 1]].tolist(),
+                "shares": final.shares,
             },
         )
         return WindowModel(card, final, starting_margins(predicted - actual))

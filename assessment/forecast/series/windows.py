@@ -25,6 +25,11 @@ class Split(NamedTuple):
         test = int(entries * (1 - test_share))
         return cls(int(test * (1 - _VALIDATION_SHARE)), test)
 
+    def earlier(self) -> list[Self]:
+        """The splits that roll back from this one, each validating on as many entries."""
+        size = self.test - self.validation
+        return [type(self)(self.validation - n * size, self.test - n * size) for n in (2, 1)]
+
 
 class Scaler(NamedTuple):
     centre: Floats

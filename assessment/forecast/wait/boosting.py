@@ -5,14 +5,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from assessment.forecast.extra import require
 from assessment.forecast.forest import Forest, rounded_down
 from assessment.forecast.model_file import Arrays, under
-from assessment.forecast.wait.classes import CLASSES
+from assessment.forecast.models import require
 from assessment.forecast.wait.features import View
-from assessment.forecast.wait.learning import Lesson, in_batches
+from assessment.forecast.wait.learning import Examples, Lesson, in_batches
 from assessment.forecast.wait.replay import States
-from assessment.forecast.wait.weights import Examples
+from assessment.forecast.wait.scores import CLASSES
 from specs.arrays import Floats, Ints
 
 _JOBS_AN_EPOCH, _ROUNDS_AN_EPOCH = 7000, 25

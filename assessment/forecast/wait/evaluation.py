@@ -1,39 +1,46 @@
 """Scoring models on the newest jobs, beside two guesses that learn nothing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import numpy as np
 
-from assessment.forecast.wait.classes import CLASSES, class_of
-from assessment.forecast.wait.methods import METHODS
+from assessment.forecast.wait.calibration import MOST_REMEMBERED
+from assessment.forecast.wait.log import Records
+from assessment.forecast.wait.model import WaitModel
 from assessment.forecast.wait.replay import States
-from assessment.forecast.wait.scores import Waits, confusion
+from assessment.forecast.wait.scores import CLASSES, Waits, class_of, confusion
 from assessment.forecast.wait.training import Split, Trained
 from specs.arrays import Floats
 
 DEFAULT = "default"
+_RECALIBRATIONS = 50
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    waits: Floats  # of the test jobs
-    forecasts: Mapping[str, Waits]  # by method, and of the DEFAULT model
-
-
-def evaluate(trained: Trained) -> Evaluation:
-    states, split = trained.states, trained.split
-    waits = states.jobs["start"] - states.jobs["submit"]
-    models = trained.models
-    shared = {name: models[m].classifiers[name] for m in models for name in METHODS[m]}
+def forecasts_of_test(trained: Trained) -> dict[str, Waits]:
+    """By each method, by the DEFAULT model, and by that model as it follows a live queue."""
+    states, split, model = trained.states, trained.split, trained.model
+    known = (states.jobs["start"] - states.jobs["submit"])[split.validation]
+    models = {**trained.models, DEFAULT: model}
+    shared = {name: each.classifiers[name] for each in models.values() for name in each.shares}
     odds = {name: each.odds(states, split.test) for name, each in shared.items()}
-    forecasts = {
-        "constant": _constant(waits[split.validation], len(split.test)),
-        "last": _last_wait(states, split, waits[split.validation]),
-        **{method: model.from_odds(odds) for method, model in models.items()},
-        DEFAULT: trained.model.forecast(states, split.test),
+    pooled = {
+        method: np.sum([share * odds[name] for name, share in each.shares.items()], axis=0)
+        for method, each in models.items()
     }
-    return Evaluation(waits[split.test], forecasts)
+    return {
+        "constant": _constant(known, len(split.test)),
+        "last": _last_wait(states, split, known),
+        **{method: each.from_odds(pooled[method]) for method, each in models.items()},
+        "live": _live(model, pooled[DEFAULT], states.jobs[split.test]),
+    }
+
+
+def _live(model: WaitModel, odds: Floats, jobs: Records) -> Waits:
+    """Each stretch of jobs is forecast after recalibrating to what was known at its start."""
+    parts = []
+    for rows in np.array_split(np.arange(len(jobs)), min(_RECALIBRATIONS, len(jobs))):
+        earlier = slice(max(rows[0] - MOST_REMEMBERED, 0), rows[0])
+        taught = model.taught(odds[earlier], jobs[earlier], jobs["submit"][rows[0]])
+        parts.append(taught.from_odds(odds[rows]))
+    return Waits(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _constant(known: Floats, count: int) -> Waits:

@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from assessment.forecast.extra import require
 from assessment.forecast.model_file import Arrays
+from assessment.forecast.models import require
 from assessment.forecast.wait import features
 from assessment.forecast.wait.boosting import BoostedTrees, boost
 from assessment.forecast.wait.learning import Classifier, Lesson
 from assessment.forecast.wait.log import JOB
 from assessment.forecast.wait.replay import replay
 
-GRAPH = "gat"
-_TREES = {"bdt": features.flat, "summaries": features.few_summaries, "trees": features.summaries}
+GRAPH, BLEND = "gat", "blend"
+MORE_TREES = "more trees"  # like `trees`, from other draws of the jobs and the features
+_TREES = {
+    "bdt": features.flat,
+    "summaries": features.few_summaries,
+    **dict.fromkeys(("trees", MORE_TREES), features.summaries),
+}
 _NETWORKS = {"mlp": [features.flat], GRAPH: [features.prospects, features.relations]}
-# Each is the mean of its classifiers' odds.
+# Each is the mean of its classifiers' odds. The blend's is weighted, and has MORE_TREES too.
 METHODS: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in ("mlp", "bdt", "summaries", "trees", GRAPH)},
-    "ensemble": ("trees", GRAPH),
+    **dict.fromkeys(("ensemble", BLEND), ("trees", GRAPH)),
 }
 
 
@@ -27,7 +32,7 @@ def require_library(name: str) -> None:
 def learn(name: str, lesson: Lesson) -> Classifier:
     if name in _TREES:
         return boost(_TREES[name], lesson)
-    from assessment.forecast.wait.descent import descend
+    from assessment.forecast.wait.networks import descend
 
     return descend(_NETWORKS[name], lesson)
 
@@ -37,6 +42,6 @@ def restore_classifier(name: str, arrays: Arrays) -> Classifier:
     if name in _TREES:
         return BoostedTrees.restore(_TREES[name], sample, arrays)
     require_library(name)
-    from assessment.forecast.wait.descent import Network
+    from assessment.forecast.wait.networks import Network
 
     return Network.restore(_NETWORKS[name], sample, arrays)

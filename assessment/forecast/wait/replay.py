@@ -87,9 +87,11 @@ class _Scheduler(NamedTuple):
     ends: _Events
 
 
-def replay(jobs: Records) -> States:
-    """Each of a log's jobs as a target."""
-    return _states(jobs, jobs, np.arange(len(jobs)))
+def replay(jobs: Records, rows: Ints | None = None) -> States:
+    """Each of a log's jobs as a target, or those in these ascending rows."""
+    if rows is None:
+        return _states(jobs, jobs, np.arange(len(jobs)))
+    return _states(jobs, jobs[rows], rows)
 
 
 def states_after(jobs: Records, targets: Records) -> States:

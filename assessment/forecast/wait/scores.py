@@ -1,14 +1,21 @@
-"""How good a forecast of waits was."""
+"""The slides' five classes of wait, and how good a forecast of them was."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from assessment.forecast.wait.classes import CLASSES, class_of
 from specs.arrays import Floats, Ints
 
+CLASS_NAMES = ("under 1 min", "1 to 10 min", "10 min to 1 h", "1 to 10 h", "10 h or more")
+CLASSES = len(CLASS_NAMES)
+EDGES = (60.0, 600.0, 3600.0, 36000.0)
 _BINS = 10
+
+
+def class_of(waits: Floats) -> Ints:
+    """From 0. Users see them from 1."""
+    return np.digitize(waits, EDGES)
 
 
 class Waits(NamedTuple):

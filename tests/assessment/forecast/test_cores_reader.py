@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from assessment.forecast.cores import Reading
+from assessment.forecast.cores.examples import Reading
 from assessment.forecast.cores.reader import read_examples
 from specs import InputError
 from specs.tables import parse_table

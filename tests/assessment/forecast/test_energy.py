@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from assessment.forecast import energy, extra, load_model
+from assessment.forecast import load_model, models
 from assessment.forecast.energy import evaluation, selection
 from assessment.forecast.energy.identities import find_identities
+from assessment.forecast.energy.model import train
 from assessment.forecast.energy.runs import read_runs
 from assessment.forecast.model_file import read_model_file, write_model_file
 from specs import InputError
@@ -25,7 +26,7 @@ def runs_of(frame, **options):
 
 @pytest.fixture(scope="module")
 def model():
-    return energy.train(table_of(measured_runs()), target="energy_j", before=SETTINGS).model
+    return train(runs_of(measured_runs(), before=SETTINGS).only(SETTINGS))[0]
 
 
 def test_it_follows_the_law_beyond_the_measured_sizes(model):
@@ -81,25 +82,25 @@ def test_a_file_whose_parts_do_not_fit_is_refused(model, tmp_path):
 
 
 def test_training_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(extra, "find_spec", lambda module: None)
+    monkeypatch.setattr(models, "find_spec", lambda module: None)
     with pytest.raises(InputError, match="needs scikit-learn"):
-        energy.train(table_of(measured_runs()), target="energy_j")
+        train(runs_of(measured_runs()))
 
 
 def test_a_missing_cell_can_carry_meaning_and_a_target_can_be_negative():
     frame = measured_runs()[["cores"]].astype(float)
     frame.loc[::3, "cores"] = np.nan
     frame["energy_j"] = np.where(frame["cores"].isna(), -50, 10 + frame["cores"] ** 3)
-    model = energy.train(table_of(frame), target=None).model
+    model = train(runs_of(frame, target=None))[0]
     assert model.predict(np.array([[np.nan], [2], [4]])) == pytest.approx([-50, 18, 74])
 
 
 def test_a_reading_of_zero_does_not_cost_the_trend():
     frame = measured_runs()[::3]
     frame.loc[0, "energy_j"] = 0
-    trained = energy.train(table_of(frame), target="energy_j", features=SETTINGS)
-    assert list(trained.candidates) == ["trend times forest", "forest", "extra trees"]
-    assert trained.model.card.validation["r2"] > 0.95
+    model, candidates, _ = train(runs_of(frame, features=SETTINGS))
+    assert list(candidates) == ["trend times forest", "forest", "extra trees"]
+    assert model.card.validation["r2"] > 0.95
 
 
 def test_what_the_target_was_computed_from_is_left_out_unless_named():
@@ -178,9 +179,9 @@ def test_no_test_row_reaches_a_fit_or_a_choice(monkeypatch):
     monkeypatch.setattr(evaluation, "fit", watched)
     monkeypatch.setattr(selection, "fit", watched)
     monkeypatch.setattr(selection, "_FOLDS", 2)
-    result = energy.evaluate(table_of(frame), target="energy_j", features=SETTINGS)
-    tested, each = {}, len(seen) // len(result.comparisons)
-    for place, comparison in enumerate(result.comparisons):
+    comparisons, _ = evaluation.compare(runs_of(frame, features=SETTINGS), "size", 1)
+    tested, each = {}, len(seen) // len(comparisons)
+    for place, comparison in enumerate(comparisons):
         assert set(comparison.actual).isdisjoint(set().union(*seen[place * each :][:each]))
         is_test = np.isclose(frame["energy_j"].to_numpy()[:, None], comparison.actual, 0, 1e-6)
         tested[comparison.split] = frame[is_test.any(axis=1)]

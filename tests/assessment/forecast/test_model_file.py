@@ -48,7 +48,7 @@ def test_loading_runs_no_code(model):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"), [({"format": 2}, "newer kotree"), ({"kind": "os"}, "do not know")]
+    ("changes", "message"), [({"format": 3}, "newer kotree"), ({"kind": "os"}, "do not know")]
 )
 def test_a_model_from_the_future_is_refused(model, changes, message):
     rewrite(model, changes)

@@ -7,8 +7,10 @@ import pytest
 from assessment.forecast import load_model
 from assessment.forecast.model_file import read_model_file, write_model_file
 from assessment.forecast.models import TooLittleTelemetryError
-from assessment.forecast.series import score_on_test, train
+from assessment.forecast.series.blending import best_shares
 from assessment.forecast.series.intervals import margins
+from assessment.forecast.series.scores import score_on_test
+from assessment.forecast.series.training import train
 from assessment.forecast.series.windows import labelled_ends, labels_at, windows_at
 from specs import InputError
 from tests.support.telemetry import START, cluster, table_of
@@ -56,11 +58,13 @@ def test_the_scaler_sees_only_the_rows_to_fit():
     np.testing.assert_allclose(scaler.spread[1], columns["load"][:384].std())
 
 
-@pytest.mark.parametrize(("estimate", "lead"), [(False, 4), (True, 0)])
-def test_later_rows_change_no_earlier_forecast_or_interval(estimate, lead):
+@pytest.mark.parametrize(
+    ("estimate", "lead", "method"), [(False, 4, "ridge"), (False, 4, "blend"), (True, 0, "ridge")]
+)
+def test_later_rows_change_no_earlier_forecast_or_interval(estimate, lead, method):
     columns = cluster()
     columns["load"][549] = np.nan  # filling it in must not reach for row 550
-    model = fit(columns, estimate=estimate).model
+    model = fit(columns, estimate=estimate, method=method, epochs=1).model
     before, after = (
         score_on_test(model, model.read(table_of(**c)))
         for c in (columns, changed_from(columns, 550))
@@ -114,18 +118,37 @@ def test_the_networks_learn_a_curve_that_ridge_cannot_and_survive_a_file():
     trained = fit(columns, estimate=True, method=None, window=2, epochs=8)
     errors = {m: score_on_test(x, trained.series).score.rmse for m, x in trained.models.items()}
     assert max(errors["lstm"], errors["transformer"]) < 0.7 * errors["ridge"]
-    validated = {m: model.card.validation["rmse"] for m, model in trained.models.items()}
-    assert trained.model.card.method == min(validated, key=validated.get)
+    assert errors[trained.model.card.method] < 0.7 * errors["ridge"]
     table = table_of(**rows(columns, slice(50)))
-    trained.models["ensemble"].save("m")
-    expected = trained.models["ensemble"].outlook(table)
-    np.testing.assert_array_equal(load_model(Path("m")).outlook(table), expected)
+    for model in (trained.models["ensemble"], trained.model):
+        model.save("m")
+        np.testing.assert_array_equal(load_model(Path("m")).outlook(table), model.outlook(table))
+
+
+def test_a_blend_stops_trusting_what_it_learned_once_that_fails():
+    """The power swings about 200 W in training, and then stays at 120 W."""
+    noise = np.random.default_rng(0).normal(size=1000)
+    power = np.where(np.arange(1000) < 800, 200 + 10 * noise, 120 + 0.1 * noise).round(2)
+    columns = {"time": START + 30 * np.arange(1000), "power_w": power}
+    trained = fit(columns, features=[], method=None, window=4, epochs=1)
+    assert trained.model.card.validation["rmse"] < 11
+    trained.model.save("m")
+    early, late = (table_of(**rows(columns, slice(end))) for end in (800, 1000))
+    assert load_model("m").outlook(early).mean == pytest.approx([200] * 4, abs=4)
+    assert load_model("m").outlook(late).mean.mean() == pytest.approx(120, abs=10)
+    assert trained.models["ridge"].outlook(late).mean.min() > 170
+
+
+def test_shares_go_to_methods_whose_errors_cancel_and_none_to_a_worse_copy():
+    first, second = np.random.default_rng(0).normal(size=(2, 20_000, 1))
+    shares = best_shares(np.array([first, 2 * second, 3 * first]))
+    assert shares == pytest.approx([0.8, 0.2, 0], abs=0.01)
 
 
 def test_training_on_noise_stops_early():
-    columns = cluster(200) | {"power_w": np.random.default_rng(0).normal(100, 5, 200)}
+    columns = cluster() | {"power_w": np.random.default_rng(0).normal(100, 5, 600)}
     epochs = []
-    fit(columns, method="lstm", progress=lambda network, epoch, error: epochs.append(epoch))
+    fit(columns, method="lstm", progress=lambda network, share: epochs.append(60 * share))
     assert 8 <= max(epochs) < 60
 
 

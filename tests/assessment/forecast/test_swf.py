@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from assessment.forecast.wait import parse_swf, read_swf
+from assessment.forecast.wait.swf import parse_swf, read_swf
 from specs import InputError
 
 HEADER = "; Computer: Müller's\n; UnixStartTime: 1700000000\n; TimeZoneString: Asia/Tokyo\n;\n"

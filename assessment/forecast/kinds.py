@@ -1,14 +1,46 @@
-"""From a model file to a model."""
+"""The kinds of forecast, and what each of them offers."""
 
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any, Protocol, cast
 
-from assessment.forecast.model_file import read_model_file
-from assessment.forecast.models import Model
+from assessment.forecast.evaluation import Evaluation
+from assessment.forecast.model_file import Arrays, Card, read_model_file
+from assessment.forecast.models import Model, Progress
 from specs import InputError
 
-# Each has a function `restore(card, arrays)`.
-_PACKAGES = {"power": "series", "cpu": "series"} | {k: k for k in ("energy", "wait", "cores")}
+# By kind, the package whose module `kind` is its Kind. Some take a second to import.
+KINDS = {"power": "series", "cpu": "series", "energy": "energy", "wait": "wait", "cores": "cores"}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What a command was given. Each kind has its own `options`."""
+
+    kind: str
+    data: Path
+    options: dict[str, Any]  # only those that were given
+    model: Any  # a saved one of that kind, or None
+    progress: Progress
+
+
+class Kind(Protocol):
+    def restore(self, card: Card, arrays: Arrays) -> Model:
+        """The model that a file holds. Raises ValueError or the like if the file is damaged."""
+
+    def train(self, given: Arguments) -> Evaluation:
+        """Fits a model, and scores it on validation rows."""
+
+    def evaluate(self, given: Arguments) -> Evaluation:
+        """Scores the saved model, or else a new one, on test rows and beside its rivals."""
+
+    def predict(self, given: Arguments) -> Evaluation:
+        """Forecasts from the data."""
+
+
+def kind_named(name: str) -> Kind:
+    return cast(Kind, import_module(f"assessment.forecast.{KINDS[name]}.kind"))
 
 
 def load_model(path: str | Path, content: bytes | None = None) -> Model:
@@ -40,10 +72,8 @@ def load_model(path: str | Path, content: bytes | None = None) -> Model:
     path = Path(path)
     card, arrays = read_model_file(path, content)
     try:
-        package = import_module(f"assessment.forecast.{_PACKAGES[card.kind]}")
-        model: Model = package.restore(card, arrays)
+        return kind_named(card.kind).restore(card, arrays)
     except InputError:
         raise
     except (KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or of a kind that we do not know: {error}") from error
-    return model

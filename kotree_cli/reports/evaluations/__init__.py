@@ -1,1 +1,0 @@
-"""The reports of `kotree forecast evaluate`: a module for each family of models."""
