@@ -23,8 +23,10 @@ from assessment.characterize.peaks import Peaks, peaks
 from assessment.characterize.periods import Spectrum, spectrum
 from assessment.characterize.profiles import Slot, profiles
 from assessment.telemetry.columns import read_numbers, refuse_too_many, spelled
+from assessment.telemetry.devices import device_column, label_columns
+from assessment.telemetry.quantities import units_in
 from assessment.telemetry.reader import Telemetry, read_telemetry
-from assessment.telemetry.units import units_of
+from assessment.telemetry.row_numbers import counts_the_rows, is_index
 from specs import InputError, Table
 from specs.errors import suggest
 from specs.tables.dates import looks_like_date
@@ -35,7 +37,7 @@ _YEAR_1980, _YEAR_2200 = 3.2e8, 7.2e9
 # The first column that matches in each row is a default target.
 _USUAL_TARGETS = (
     ("power|watt",),
-    ("cpu.?(?:usage|util|load|user|percent)|^cpu$", "util|(?<![a-z])load(?!s|.miss)"),
+    ("cpu.?(?:usage|util|load|user|percent)|^cpu$|^%use?r$", "util|(?<![a-z])load(?!s|.miss)"),
 )
 
 
@@ -93,7 +95,12 @@ def characterize(
     if not len(telemetry):
         raise InputError(f"{table.source} has no row with a time")
     targets, features, by = (spelled(table, names) for names in (targets, features, by))
-    frame = _read_columns(telemetry, targets, features, by)
+    if not by and (device := device_column(table)):
+        by = [device]
+    labels = [] if features else _labels(telemetry, [*targets, *by])
+    names = _names(telemetry, targets, features, [*by, *labels])
+    given = _given_units(table, names, units or {})
+    frame = pd.DataFrame({n: read_numbers(telemetry.table, n, given.get(n)) for n in names})
     varying = [name for name in frame.columns if frame[name].nunique() > 1]
     groups = {name: _read_groups(telemetry.table, name) for name in by}
     local = _read_zone(telemetry, zone)
@@ -102,7 +109,9 @@ def characterize(
     found = correlations(frame[varying])
     in_time = frame.groupby(telemetry.entries).mean()
 
-    notes, studied = _notes(table, telemetry, frame, varying, by, features), {}
+    notes, studied = _notes(table, telemetry, frame, varying, [*by, *labels], features), {}
+    if labels:
+        notes.append(f"Row numbers or labels, so left out: {', '.join(labels)}.")
     for name in targets or _usual_targets(varying):
         if name not in varying:
             continue
@@ -120,9 +129,9 @@ def characterize(
     return TelemetrySummary(
         rows=len(frame),
         clock=clock,
-        units=_units(table, list(frame.columns), units or {}),
+        units=units_in(telemetry.table, names) | given,
         distributions={name: distribution(frame[name].to_numpy()) for name in frame.columns},
-        groups={name: by_group(frame, labels) for name, labels in groups.items()},
+        groups={name: by_group(frame, cells) for name, cells in groups.items()},
         correlations=found,
         targets=studied,
         notes=notes,
@@ -142,20 +151,32 @@ def _followed(target: Target, grid: Grid, zone: tzinfo | None) -> Target:
     )
 
 
-def _read_columns(
-    telemetry: Telemetry, targets: Sequence[str], features: Sequence[str], by: Sequence[str]
-) -> pd.DataFrame:
+def _labels(telemetry: Telemetry, named: Sequence[str]) -> list[str]:
+    """The columns of numbers that measure nothing, other than those that the user named."""
     table = telemetry.table
-    others = features or [name for name in telemetry.numeric_columns() if name not in by]
+    before_time = table.columns[: table.columns.index(telemetry.time_column)]
+    labels = [*label_columns(table), *(n for n in before_time if counts_the_rows(table, n))]
+    return [
+        name
+        for name in telemetry.numeric_columns()
+        if name not in named and (name in labels or is_index(table, name))
+    ]
+
+
+def _names(
+    telemetry: Telemetry, targets: Sequence[str], features: Sequence[str], left_out: Sequence[str]
+) -> list[str]:
+    table = telemetry.table
+    others = features or [name for name in telemetry.numeric_columns() if name not in left_out]
     names = list(dict.fromkeys([*others, *targets]))
     if not names:
         raise InputError(f"{table.source} has no column of numbers beside its time")
     refuse_too_many(table, names)
-    return pd.DataFrame({name: read_numbers(table, name) for name in names})
+    return names
 
 
-def _units(table: Table, names: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    units = units_of(names)
+def _given_units(table: Table, names: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
+    units = {}
     for typed, unit in given.items():
         name = table.find(typed) or typed
         if name not in names:
@@ -225,7 +246,7 @@ def _notes(
     telemetry: Telemetry,
     frame: pd.DataFrame,
     varying: Sequence[str],
-    by: Sequence[str],
+    labels: Sequence[str],
     features: Sequence[str],
 ) -> list[str]:
     notes = []
@@ -235,7 +256,7 @@ def _notes(
         notes.append(f"{telemetry.time_column} is read as milliseconds; see --time-unit.")
     if len(telemetry) < len(frame):
         notes.append("Rows share times. Whatever follows a column in time takes their mean.")
-    used = {*frame.columns, *by, telemetry.time_column}
+    used = {*frame.columns, *labels, telemetry.time_column, telemetry.date_column}
     if not features and (unused := [name for name in table.columns if name not in used]):
         notes.append(f"Not numbers, or empty: {', '.join(unused)}.")
     if constant := [name for name in frame.columns if name not in varying]:

@@ -1,22 +1,31 @@
 """A table's columns as a model's inputs: numbers, or words by their index."""
 
+import logging
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from assessment.telemetry.quantities import (
+    has_unit,
+    is_missing,
+    is_number_like,
+    read_quantities,
+)
+from assessment.telemetry.row_numbers import counts_the_rows, is_index
 from assessment.telemetry.units import unit_of, words_of
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
 from specs.errors import suggest
-from specs.tables.cells import MISSING, without_apostrophe
+from specs.tables.cells import MISSING, refuse_no_header, without_apostrophe
 
 MOST_COLUMNS = 300
 _MOST_WORDS, _LARGEST = 200, 1e30
 _MOST_LABELS_WITH_UNITS = 12
 
-NUMBER_LIKE = re.compile(r"[-+\u2212]?(?:[.,]?[0-9][0-9.,'\s]*(?:[ed][-+]?[0-9]+)?|inf)", re.I)
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]*\s?(?:%|°?[^\W\d_]{1,7})")
 _DURATION = re.compile(r"(?:run|wall|cpu)?time|elapsed|duration|seconds")
 _AFTER_THE_RUN = re.compile(
@@ -25,17 +34,21 @@ _AFTER_THE_RUN = re.compile(
     # These tell a configuration's repeats apart, and a job has none of them.
     r"|rep|repeat|repetition|replicate|trial|timestamp|date"
 )
-# What pandas and R call a saved index, or a column that had no name.
-_ROW_NUMBERS = re.compile(r"Unnamed: 0(?:\.[0-9]+)*|index|level_0|\.\.\.1")
 _LIMIT = re.compile(r"cap|limit|max|budget|steps?")
+_log = logging.getLogger(__name__)
 
 
-def read_inputs(table: Table, names: Sequence[str], levels: Mapping[str, list[str]]) -> Floats:
-    """The rows of a table as a trained model takes them."""
+def read_inputs(
+    table: Table,
+    names: Sequence[str],
+    levels: Mapping[str, list[str]],
+    units: Mapping[str, str] | None = None,
+) -> Floats:
+    """The rows of a table as a trained model takes them. `units` are those of its card."""
     columns = []
     for name in names:
         if name not in levels:
-            columns.append(read_numbers(table, name))
+            columns.append(read_numbers(table, name, (units or {}).get(name)))
             continue
         words, index = read_words(table, name), {word: at for at, word in enumerate(levels[name])}
         for row, word in enumerate(words):
@@ -50,6 +63,7 @@ def spelled(table: Table, names: Sequence[str]) -> list[str]:
     """The names as the file spells them."""
     for name in names:
         if table.find(name) is None:
+            refuse_no_header(table.columns, table.source)
             raise InputError(f"{table.source} has no column '{name}'{suggest(name, table.columns)}")
     return [table.find(name) or name for name in names]
 
@@ -83,7 +97,7 @@ def read_columns(
     refuse_too_many(table, wanted)
     columns, levels, left_out = {}, {}, {}
     for name in wanted:
-        if name not in named and _ROW_NUMBERS.fullmatch(name):
+        if name not in named and _is_row_number(table, name):
             left_out[name] = "it numbers the rows"
             continue
         if _holds_numbers(table, name):
@@ -107,12 +121,35 @@ def read_columns(
     return columns, levels, left_out
 
 
+def _is_row_number(table: Table, name: str) -> bool:
+    """A column that goes 1, 2, 3 is no swept setting if other settings go up and down beside it."""
+    if is_index(table, name):
+        return True
+    if not counts_the_rows(table, name):
+        return False
+    if any(_is_cycled(table.text(other)) for other in table.columns if not sounds_measured(other)):
+        return True
+    _log.warning(
+        "%s: %s is taken for a swept setting; if it only numbers the rows, name the other inputs "
+        "with --features",
+        table.source,
+        name,
+    )
+    return False
+
+
+def _is_cycled(cells: list[str]) -> bool:
+    """Whether a few values come back again and again, as those of a setting in a grid do."""
+    values = len(set(cells))
+    return 2 * values <= sum(a != b for a, b in pairwise(cells)) + 1 and 4 * values <= len(cells)
+
+
 def _refuse_units_in_cells(table: Table, name: str) -> None:
     """A few cells such as 720p are labels. Many are measurements, which must not pass as words."""
     cells = table.text(name)
-    has_unit = {cell: bool(_WITH_UNIT.fullmatch(cell)) for cell in set(cells)}
-    if sum(has_unit.values()) > max(_MOST_LABELS_WITH_UNITS, len(has_unit) / 2):
-        wrong = np.array([has_unit[cell] for cell in cells])
+    is_measure = {cell: bool(_WITH_UNIT.fullmatch(cell)) for cell in set(cells)}
+    if sum(is_measure.values()) > max(_MOST_LABELS_WITH_UNITS, len(is_measure) / 2):
+        wrong = np.array([is_measure[cell] for cell in cells])
         table.refuse(name, wrong, "is not a number; move its unit to the column's name")
 
 
@@ -141,12 +178,18 @@ def sounds_measured(name: str) -> bool:
 
 def _holds_numbers(table: Table, name: str) -> bool:
     """A rare word among numbers is a mistake. A common one, as in 1, 2, auto, is a setting."""
-    cells = [cell for cell in table.text(name) if cell.lower() not in MISSING]
-    return sum(not NUMBER_LIKE.fullmatch(cell) for cell in cells) < max(0.1 * len(cells), 1)
+    counts = Counter(table.text(name))
+    counts = Counter({cell: count for cell, count in counts.items() if not is_missing(cell)})
+    words = [cell for cell in counts if not is_number_like(cell)]
+    # A few cells such as 32KB and 64KB are a setting's labels, which a spec gives as choices.
+    if len(words) > _MOST_LABELS_WITH_UNITS or sounds_measured(name) or unit_of(name):
+        words = [cell for cell in words if not has_unit(cell)]
+    return sum(counts[word] for word in words) < max(0.1 * counts.total(), 1)
 
 
-def read_numbers(table: Table, name: str) -> Floats:
-    values = table.numbers(name, allow_missing=True)
+def read_numbers(table: Table, name: str, unit: str | None = None) -> Floats:
+    """In `unit`, or else in the column's own. NaN where a cell is missing."""
+    values = read_quantities(table, name, unit)
     table.refuse(name, np.abs(values) > _LARGEST, "is too large")
     return values
 

@@ -4,34 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-_SECONDS = {
-    name: size
-    for size, names in {
-        604800.0: "week weeks wk",
-        86400.0: "d day days",
-        3600.0: "h hr hrs hour hours",
-        60.0: "m min mins minute minutes",
-        1.0: "s sec secs second seconds",
-        1e-3: "ms msec msecs millis millisec millisecs millisecond milliseconds",
-        1e-6: "us \u00b5s \u03bcs usec usecs \u00b5sec \u03bcsec micros microsec microsecs "
-        "microsecond microseconds",
-        1e-9: "ns nsec nsecs nanos nanosec nanosecs nanosecond nanoseconds",
-        1e-12: "ps picosecond picoseconds",
-        1e-15: "fs femtosecond femtoseconds",
-    }.items()
-    for name in names.split()
-}
-_BYTES = {"b": 1.0, "byte": 1.0, "bytes": 1.0} | {
-    name: float(base**power)
-    for power, word in enumerate(("kilo", "mega", "giga", "tera", "peta"), start=1)
-    for p in word[0]
-    for base, names in {
-        1000: (f"{p}b", f"{p}byte", f"{p}bytes", f"{word}byte", f"{word}bytes"),
-        1024: (p, f"{p}i", f"{p}ib", f"{p}ibyte", f"{p}ibytes"),  # bare, as du and Slurm print
-    }.items()
-    for name in names
-}
-_SIZES = {"seconds": _SECONDS, "bytes": _BYTES}
+from specs.units import BYTES, SECONDS
+
+_SIZES = {"seconds": SECONDS, "bytes": BYTES}
 # Units that are not converted, but whose change from one result to the next must be noticed.
 _OTHER_UNIT = re.compile(
     r"%|[fpnu\u00b5\u03bcmckKMGTP]?(?:Hz|Wh?|J|V|eV|Pa|bar|cal|bps|bits?|(?i:flops?|ops))"
@@ -72,7 +47,7 @@ def unit_at(text: str, position: int) -> re.Match[str] | None:
     unit = _UNIT.match(text, position)
     if not unit:
         return None
-    return unit if _is_unit(unit["name"]) or (unit["per"] or "")[1:].lower() in _SECONDS else None
+    return unit if _is_unit(unit["name"]) or (unit["per"] or "")[1:].lower() in SECONDS else None
 
 
 def unit_name(unit: re.Match[str] | None) -> str:
@@ -195,7 +170,7 @@ def _between_numbers(text: str) -> list[str]:
 
 
 def _is_unit(name: str) -> bool:
-    return name.lower() in _SECONDS or name.lower() in _BYTES or bool(_OTHER_UNIT.fullmatch(name))
+    return name.lower() in SECONDS or name.lower() in BYTES or bool(_OTHER_UNIT.fullmatch(name))
 
 
 def _singular(name: str) -> str:

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from specs.errors import InputError
+from specs.errors import InputError, quoted
 from specs.text import NUMBER
 
 Cells = NDArray[np.object_]
@@ -37,3 +38,14 @@ def fold(name: str) -> str:
 def without_apostrophe(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running -O2 as a formula."""
     return re.sub(r"^'(?=[-+=@])", "", cell)
+
+
+def refuse_no_header(names: Sequence[str], source: str) -> None:
+    """Call it when the names are of no use, to say why if they are a row of data."""
+    is_number = [bool(re.match(r"[-+]?[0-9]", name)) for name in names]
+    has_clock = any(re.search(r"[0-9]:[0-9]{2}:[0-9]{2}", name) for name in names)
+    if has_clock or (len(names) > 1 and is_number[0] and 2 * sum(is_number) >= len(names)):
+        raise InputError(
+            f"{source} has no header: its first row, {quoted(', '.join(names))}, is data; "
+            "add a line that names the columns, or save it without an option such as noheader"
+        )

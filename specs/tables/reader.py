@@ -13,9 +13,9 @@ import numpy as np
 from specs import limits
 from specs.errors import InputError, quoted
 from specs.files import as_text, read_bytes
-from specs.tables import binary, layout
+from specs.tables import binary, layout, sadf
 from specs.tables.aligned import Alignment
-from specs.tables.cells import SIGNED_NUMBER, TYPED, fold
+from specs.tables.cells import SIGNED_NUMBER, TYPED, fold, refuse_no_header
 from specs.tables.layout import SPACES, split_line, split_lines
 from specs.tables.margins import without_margins
 from specs.tables.records import is_json, parse_json_lines
@@ -79,10 +79,12 @@ def parse_table(
     limits.check_lines(content, source)
     if is_json(content):
         return parse_json_lines(content, source)
-    text = layout.straightened(content)
+    text, notes = sadf.as_plain_table(layout.straightened(content), source)
     sample = layout.first_rows(text)
     separator, header = layout.find_layout(sample, expected, source, is_named=not unnamed)
-    return _Text(text, source, sample, separator).table(header, unnamed)
+    table = _Text(text, source, sample, separator).table(header, unnamed)
+    table.notes = (*notes, *table.notes)
+    return table
 
 
 def _parse_workbook(data: bytes, source: str, expect: set[str], unnamed: Sequence[str]) -> Table:
@@ -121,7 +123,7 @@ class _Text:
             numbered = (f"column {position + 1}" for position in range(len(unnamed), width))
             names = [*unnamed[:width], *numbered]
             rows = chain([(header_line, first)], rows)
-        _check_names(names, f"{source}, line {header_line}")
+        _check_names(names, source, header_line)
         limits.check_shape(self._text.count("\n") - header_line + 1, len(names), source)
         return without_margins(self._data(rows, names, header, header_line), self._line)
 
@@ -252,13 +254,15 @@ def _used(row: list[str]) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
 
 
-def _check_names(names: list[str], place: str) -> None:
+def _check_names(names: list[str], source: str, line: int) -> None:
+    place = f"{source}, line {line}"
     if not names:
         raise InputError(f"{place}: the header names no column")
     if len(names) > limits.COLUMNS:
         raise InputError(f"{place}: there are more than {limits.COLUMNS:,} columns, the limit")
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
+            refuse_no_header(names, source)
             raise InputError(
                 f"{place}: two columns are named {quoted(name)}; rename one, or {_ONE_LINE}"
             )

@@ -19,6 +19,7 @@ from specs.tables.cells import (
     CellError,
     Cells,
     fold,
+    refuse_no_header,
     without_apostrophe,
 )
 from specs.tables.dates import looks_like_date, read_dates, read_time_numbers
@@ -123,6 +124,7 @@ class Table:
         """
         column = self.find(name)
         if column is None:
+            refuse_no_header(self.columns, self.source)
             raise InputError(f"{self.source} has no column '{name}'{suggest(name, self.columns)}")
         cells: list[str] = self._cells[column].tolist()
         return cells

@@ -1,10 +1,14 @@
 """What is forecast, from what, and how a table becomes those numbers."""
 
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from assessment.telemetry.columns import read_numbers
+from assessment.telemetry.devices import device_column
 from assessment.telemetry.reader import Telemetry, read_telemetry
 from specs import InputError, Table
 from specs.arrays import Bools, Floats
@@ -64,14 +68,26 @@ class Task:
         """How many entries after a window's last each output lies."""
         return range(1) if self.estimate else range(1, self.steps + 1)
 
-    def read(self, table: Table, time: str | None, unit: str | None, step: float | None) -> Series:
+    def read(
+        self,
+        table: Table,
+        time: str | None,
+        unit: str | None,
+        step: float | None,
+        units: Mapping[str, str] | None = None,
+    ) -> Series:
+        """`unit` is the time's. Columns are converted to `units`, which are a model's own."""
+        units = units or {}
         telemetry = read_telemetry(self._own_rows(table), time, unit=unit, step=step)
         follows = telemetry.follows()
         # An estimate is for where there is no meter.
         is_absent = self.estimate and not table.find(self.target)
-        target = np.full(len(telemetry), np.nan) if is_absent else telemetry.column(self.target)
+        target = np.full(len(telemetry), np.nan)
+        if not is_absent:
+            target = telemetry.column(self.target, units.get(self.target))
         _refuse_mixed_series(telemetry, self.features[0] if is_absent else self.target)
-        inputs = [_carried_forward(telemetry.column(name), follows) for name in self.columns]
+        columns = (telemetry.column(name, units.get(name)) for name in self.columns)
+        inputs = [_carried_forward(values, follows) for values in columns]
         if self.daily:
             angle = 2 * np.pi * (telemetry.times % _DAY) / _DAY
             inputs += [np.sin(angle), np.cos(angle)]
@@ -89,9 +105,15 @@ class Task:
 
 def _refuse_mixed_series(telemetry: Telemetry, name: str) -> None:
     """A few repeated times are averaged. Many, with differing values, are several machines."""
+    if device := device_column(telemetry.table):
+        labels = list(dict.fromkeys(telemetry.table.text(device)))
+        raise InputError(
+            f"{telemetry.table.source} has {len(labels)} series, one for each {device}; "
+            f"choose one, as with --where {shlex.quote(f'{device}={labels[0]}')}"
+        )
     if len(telemetry) == len(telemetry.table):
         return
-    values = telemetry.table.numbers(name, allow_missing=True)
+    values = read_numbers(telemetry.table, name)
     differs = ~np.isclose(values, telemetry.column(name)[telemetry.entries]) & ~np.isnan(values)
     if differs.sum() > len(values) / 5:
         reason = (

@@ -61,7 +61,7 @@ def test_a_database_export():
     ("columns", "message"),
     [
         ({"a": [1], "b": [2]}, r"--time which column holds the time \(a, b\)"),
-        ({"date": ["2026-01-31"], "time": ["18:30"]}, "join them in one column"),
+        ({"date": ["2026-01-31"], "time": [1830]}, "join them in one column"),
         ({"time": [1, "soon"], "w": [1, 2]}, "line 3, column time"),
     ],
 )
