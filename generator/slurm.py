@@ -1,6 +1,5 @@
 """Slurm's commands, and the forms in which they answer. None of these needs accounting."""
 
-import math
 import os
 import re
 import shutil
@@ -10,15 +9,12 @@ from typing import NamedTuple
 from generator.fleet import FleetError
 from specs import InputError
 from specs.limits import MB
+from specs.slurm import seconds_of
 
 # A user's defaults for these would hide jobs, or change the layout.
 _HABITS = ("SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_")
 # At the cluster's own limit on jobs, sbatch would go on trying for two minutes.
 _RETRYING = "sleeping and retrying"
-_ENDED = {
-    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"),
-    *("PREEMPTED", "TIMEOUT"),
-}
 
 
 class Limits(NamedTuple):
@@ -33,10 +29,6 @@ class Limits(NamedTuple):
 def require() -> None:
     if not shutil.which("sbatch"):
         raise InputError("there is no sbatch on PATH; run this on a login node of the cluster")
-
-
-def has_ended(state: str) -> bool:
-    return state in _ENDED
 
 
 def call(*words: str) -> list[str]:
@@ -95,13 +87,3 @@ def limits(partitions: str | None) -> Limits:
         max(int(size.rstrip("+")) for size in megabytes) * MB * counts_memory,
         array,
     )
-
-
-def seconds_of(time: str) -> float:
-    """M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. A word, such as UNLIMITED, or 0 gives infinity."""
-    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)):
-        return math.inf
-    parts = [int(part) for part in found[2].split(":")]
-    units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
-    rest = sum(part * unit for part, unit in zip(parts, units, strict=False))
-    return 86400 * int(found[1] or 0) + rest or math.inf

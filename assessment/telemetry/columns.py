@@ -48,7 +48,8 @@ def read_inputs(
     columns = []
     for name in names:
         if name not in levels:
-            columns.append(read_numbers(table, name, (units or {}).get(name)))
+            unit = None if units is None else units.get(name, "")
+            columns.append(read_numbers(table, name, unit))
             continue
         words, index = read_words(table, name), {word: at for at, word in enumerate(levels[name])}
         for row, word in enumerate(words):

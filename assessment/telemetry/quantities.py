@@ -53,7 +53,10 @@ def units_in(table: Table, names: Iterable[str]) -> dict[str, str]:
 
 
 def read_quantities(table: Table, name: str, unit: str | None = None) -> Floats:
-    """The column in `unit`, or else in its own. Numbers that state none are taken as they stand."""
+    """The column in `unit`, or else in its own. Numbers that state none are taken as they stand.
+
+    An empty `unit` is for a model that learned from such numbers. It refuses cells with a unit.
+    """
     cells, column = table.text(name), table.find(name) or name
     parts = _parts(cells)
     own = _own_unit(column, parts)
@@ -63,7 +66,9 @@ def read_quantities(table: Table, name: str, unit: str | None = None) -> Floats:
     else:
         values = table.numbers(column, allow_missing=True)
     if any(size for _, size in parts.values()):
-        return values * _factors(table, column, parts, values, unit or own or "")
+        return values * _factors(
+            table, column, parts, values, (own or "") if unit is None else unit
+        )
     # Names match whatever their case, so a model's `power (mW)` finds `power (MW)`.
     if column != name and unit and own and (have := size_of(own)) and (want := size_of(unit)):
         if have.standard != want.standard:
@@ -100,6 +105,8 @@ def _factors(table: Table, column: str, parts: _Parts, values: Floats, unit: str
     example, first = next((cell, size) for cell, (_, size) in parts.items() if size)
     if not wanted or wanted.standard != first.standard:
         reason = f"{quoted(example)} cannot be converted to {unit}"
+        if not unit:
+            reason = f"{quoted(example)} has a unit, and the model's is unknown; train it with one"
         raise table.error(cells.index(example), column, reason)
     named = size_of(unit_of(column) or "")
     factors = {}

@@ -7,15 +7,19 @@ import numpy as np
 
 from assessment.forecast import JobModel
 from assessment.telemetry.columns import read_words
+from assessment.telemetry.quantities import is_number_like
 from generator.batches import Jobs
 from specs import Spec, SpecError
 from specs.arrays import Floats, Ints
 from specs.errors import suggest
 from specs.expression import Reference
+from specs.slurm import id_of
 from specs.spec import Forecast
 from specs.tables import fold
 
 _Column = Callable[[Floats, Ints], Floats]
+# The inputs of a model of waits that may be given by name.
+_IDS = ("user_id", "group_id", "queue_id", "partition_id")
 
 
 class JobForecast:
@@ -62,11 +66,23 @@ class Inputs:
                 "only after a run, train the model without it"
             )
         self.bound.append(name)
-        return self._words(name, wanted) if wanted in self._levels else self._numbers(name)
+        # Only a model of waits has optional inputs.
+        is_named = is_optional and wanted in _IDS and self._holds_words(name)
+        if is_named or wanted in self._levels:
+            return self._words(name, wanted)
+        return self._numbers(name)
+
+    def _holds_words(self, name: str) -> bool:
+        spec = self._spec
+        if name in spec.space.names:
+            return any(p.name == name and p.choice_numbers is None for p in spec.space)
+        if not spec.cases or name in (*spec.lets, *spec.forecast_values):
+            return False
+        return not all(map(is_number_like, filter(None, read_words(spec.cases.table, name))))
 
     def _numbers(self, name: str) -> _Column:
         spec = self._spec
-        if any(p.name == name and p.choice_numbers is None for p in spec.space):
+        if name in spec.space.names and self._holds_words(name):
             raise self._error(f"needs a number for {name}, whose choices are words")
         reference = Reference(name, None, self._forecast.place)
         return lambda params, cases: spec.lookup(params, cases)(reference)
@@ -86,6 +102,8 @@ class Inputs:
         raise self._error(f"needs a word for {name}, so make it a choice or a case column")
 
     def _codes(self, words: list[str], wanted: str) -> Floats:
+        if wanted not in self._levels:
+            return np.array([id_of(word) if word else np.nan for word in words])
         levels = self._levels[wanted]
         codes = {level: code for code, level in enumerate(levels)}
         if unknown := next((word for word in words if word and word not in codes), None):

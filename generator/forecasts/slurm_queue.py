@@ -1,29 +1,36 @@
 """A Slurm cluster's own queue, as the log that a model of waits reads."""
 
-import re
 import time
 from contextlib import suppress
 
 import numpy as np
 from tzlocal import get_localzone_name
 
-from assessment.forecast.wait.log import JOB, UNKNOWN, Log
+from assessment.forecast.wait.log import JOB, REQUEST, UNKNOWN, Log
+from assessment.forecast.wait.sacct import kilobytes_in, known_id, status_of
+from assessment.forecast.wait.usual import Usual
 from generator import slurm
 from generator.fleet import FleetError
 from specs import InputError
+from specs.slurm import has_ended, seconds_of
 
 _FIELDS = (
-    "JobArrayID State SubmitTime StartTime EndTime NumCPUs TimeLimit tres-alloc UserID GroupID"
+    "JobArrayID State SubmitTime EligibleTime StartTime EndTime NumCPUs TimeLimit tres-alloc "
+    "UserName Account QOS Partition"
 )
-_KB = {"K": 1, "M": 2**10, "G": 2**20, "T": 2**30, "P": 2**40}
-_SWF_STATUS = {"COMPLETED": 1, "CANCELLED": 5}  # any other end is 0
 _REMEMBERED_SECONDS, _MOST_ENDED = 14 * 86400, 100_000
 
 
 class SlurmQueue:
     """Slurm lists a job for only minutes after its end, so those that were seen are remembered."""
 
-    def __init__(self) -> None:
+    def __init__(self, usual: Usual | None = None) -> None:
+        """`usual` is the model's. If its log named no QOS, or no partition, nor will this one."""
+        self._unnamed = [
+            name
+            for name in ("queue", "partition")
+            if usual and (usual.table[:, REQUEST.index(name)] == UNKNOWN).all()
+        ]
         self._ended: dict[str, dict[str, float]] = {}
 
     def read(self) -> Log:
@@ -37,7 +44,8 @@ class SlurmQueue:
         for line in lines:
             with suppress(ValueError):  # a job that is being changed may have no figures
                 id, *fields, _ = line.split("|")
-                listed[id] = _job(*fields)
+                if job := _job(*fields):
+                    listed[id] = job | dict.fromkeys(self._unnamed, UNKNOWN)
         self._ended |= {id: job for id, job in listed.items() if job["end"] < np.inf}
         since, newest = time.time() - _REMEMBERED_SECONDS, list(self._ended.items())[-_MOST_ENDED:]
         self._ended = {id: job for id, job in newest if job["end"] > since}
@@ -51,20 +59,25 @@ class SlurmQueue:
         return log
 
 
-def _job(*fields: str) -> dict[str, float]:
-    """The start of a job that waits, and the end of one that runs, are only Slurm's guesses."""
-    state, submit, start, end, cores, limit, resources, user, group = fields
-    has_ended, is_waiting = slurm.has_ended(state), state == "PENDING"
-    memory, seconds = re.search(r"\bmem=([\d.]+)([KMGTP])", resources), slurm.seconds_of(limit)
+def _job(*fields: str) -> dict[str, float] | None:
+    """As sacct's reader has it. None for a job that is not yet eligible to run, or never was."""
+    state, submit, eligible, start, end, cores, limit, resources, *names = fields
+    is_over, is_waiting = has_ended(state), state == "PENDING"
+    # The start of a job that waits, and the end of one that runs, are only Slurm's guesses.
+    started = np.inf if is_waiting else float(start if start.isdecimal() else end)
+    if not (eligible.isdecimal() and float(eligible) <= min(started, time.time())):
+        if is_waiting or (is_over and started == float(end)):
+            return None
+        eligible = submit
+    memory, seconds = kilobytes_in(resources), seconds_of(limit)
     return {
-        "submit": float(submit),
-        "start": np.inf if is_waiting else float(start if start.isdecimal() else end),
-        "end": float(end) if has_ended else np.inf,
+        "submit": max(float(submit), float(eligible)),
+        "start": started,
+        "end": float(end) if is_over else np.inf,
         "cores": float(cores),
         "allocated": UNKNOWN if is_waiting else float(cores),
         "request_time": seconds if seconds < np.inf else UNKNOWN,
-        "memory": float(memory[1]) * _KB[memory[2]] / max(int(cores), 1) if memory else UNKNOWN,
-        "user": float(user),
-        "group": float(group),
-        "status": _SWF_STATUS.get(state, 0) if has_ended else UNKNOWN,
+        "memory": memory / max(int(cores), 1) if memory > 0 else UNKNOWN,
+        "status": status_of(state) if is_over else UNKNOWN,
+        **dict(zip(("user", "group", "queue", "partition"), map(known_id, names), strict=True)),
     }

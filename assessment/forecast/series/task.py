@@ -76,7 +76,7 @@ class Task:
         step: float | None,
         units: Mapping[str, str] | None = None,
     ) -> Series:
-        """`unit` is the time's. Columns are converted to `units`, which are a model's own."""
+        """`unit` is the time's. Columns are converted to `units`, as by `read_quantities`."""
         units = units or {}
         telemetry = read_telemetry(self._own_rows(table), time, unit=unit, step=step)
         follows = telemetry.follows()

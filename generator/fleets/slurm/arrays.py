@@ -19,6 +19,7 @@ from generator.fleets.slurm.needs import Need
 from generator.fleets.slurm.spool import WORKER, Element, Spool
 from specs import InputError
 from specs.limits import MB
+from specs.slurm import has_ended, seconds_of
 
 _OURS = (
     *("-a --array", "-J --job-name", "-D --chdir", "-o --output", "-e --error", "-M --clusters"),
@@ -88,7 +89,7 @@ class Options(NamedTuple):
         partitions, time, memory = (given.pop(name) for name in ("partition", "time", "mem"))
         for name in given:
             raise InputError(f"--sbatch: leave out --{name.replace('_', '-')}, which kotree needs")
-        return cls(words, partitions, time and slurm.seconds_of(time), bool(memory))
+        return cls(words, partitions, time and seconds_of(time), bool(memory))
 
 
 class Arrays:
@@ -109,7 +110,7 @@ class Arrays:
         return found._replace(seconds=options.seconds or found.seconds, bytes=size)
 
     def is_live(self, element: Element) -> bool:
-        return element in self.listed and not slurm.has_ended(self.listed[element].state)
+        return element in self.listed and not has_ended(self.listed[element].state)
 
     def within_limits(self, need: Need) -> Need:
         need, limits = need.rounded(), self.limits

@@ -29,6 +29,8 @@ SAVED = {
     "typeset minus": CLEAN.replace("-1", "\u22121").encode(),
     "no last line end": CLEAN.rstrip().encode(),
     "newest first": (HEADER + "".join(reversed(JOBS.splitlines(keepends=True)))).encode(),
+    "more numbers": (HEADER + JOBS.replace("\n", " 7 1.500\n")).encode(),
+    "more words": (HEADER + JOBS.replace("\n", " {" + "7," * 30 + "7} a:b\n")).encode(),
     "comments after": CLEAN.replace("-1\n", "-1 ; seen\n").encode(),
 }
 
@@ -39,6 +41,13 @@ def test_an_old_logs_offset_is_not_passed_over_in_silence(caplog):
     old = CLEAN.replace("TimeZoneString: Asia/Tokyo", "TimeZone: 32400")
     assert [parse_swf(old, "old log").zone for _ in range(2)] == ["UTC", "UTC"]
     assert ["hours are in UTC" in message for message in caplog.messages] == [True]
+
+
+def test_an_unknown_start_or_zone_is_as_none(caplog):
+    log = parse_swf("; UnixStartTime: UNKNOWN\n; TimeZoneString: UNKNOWN\n" + JOBS, "log")
+    assert (log.origin, log.zone, len(log), caplog.messages) == (None, "UTC", 3, [])
+    assert parse_swf(CLEAN.replace("Asia/Tokyo", "../Mars"), "log").zone == "UTC"
+    assert "'../Mars', is no known time zone, so hours are in UTC" in caplog.text
 
 
 def test_times_become_moments_on_the_clusters_own_clock():
@@ -111,7 +120,9 @@ def test_allocations_stand_in_only_if_no_job_has_a_request():
         (JOBS.replace("7200", "7.200").replace(" ", ";"), "line 3: '7.200' may be thousands"),
         (JOBS.replace("7200", "-1"), "line 3: field 2 (submit) cannot be -1"),
         (JOBS.replace("900 1024", "nan 1024"), "line 2: field 9 (request_time) cannot be nan"),
-        (CLEAN.replace("Asia/Tokyo", "../Mars"), "'../Mars', is no known time zone"),
+        (JOBS.replace("7200", "7 200"), "line 3: a job in the Standard Workload Format has 18"),
+        (JOBS.replace("600", "3 600"), "line 2: a job in the Standard Workload Format has 18"),
+        ("".join(f"{n} {line(n + 1, 9 * n, 1, 1, 1)}" for n in range(4)), "remove the row numbers"),
         (CLEAN.replace("1700000000", "today"), "'today', is not Unix seconds"),
     ],
 )

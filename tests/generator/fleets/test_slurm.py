@@ -23,8 +23,8 @@ from generator.fleets.slurm.spool import Element, Spool
 from generator.forecasts.slurm_queue import SlurmQueue
 from generator.programs.program import Program
 from generator.programs.worker import REPORT, Report
-from generator.slurm import seconds_of
 from specs import InputError, parse_spec
+from specs.slurm import seconds_of
 from tests.support.clusters import Slurm
 from tests.support.command import kotree, kotree_json, logged, started
 from tests.support.servers import wait_until
@@ -290,13 +290,16 @@ def test_the_queue_is_read_as_a_log(slurm):
         return slurm.run("sbatch", "-t", "37", "-o", os.devnull, *options, "--wrap", command)
 
     submit("-c3", "--mem=300M")
-    submit("-c5", "--mem-per-cpu=2G", "--hold", "--array=0-1")
+    submit("-c5", "--mem-per-cpu=2G", "--partition=single", "--array=0-1")
+    submit("-c2", "--hold")
     submit("-c1", "--mem=1G", command="true")
-    wait_until(lambda: queue(slurm, "%T") == ["PENDING", "PENDING", "RUNNING"])
+    wait_until(lambda: queue(slurm, "%T") == ["PENDING"] * 3 + ["RUNNING"])
     jobs = SlurmQueue().read().jobs
     jobs = np.sort(jobs[jobs["request_time"] == 37 * 60], order="cores")
     assert jobs[["cores", "memory", "status"]].tolist() == [
         *((1, 2**20, 1), (3, 102_400, -1), (5, 2**21, -1), (5, 2**21, -1))
     ]
+    assert jobs["partition"].tolist() == [id_of("main")] * 2 + [id_of("single")] * 2
+    assert set(jobs["user"]) == {id_of("root")}
     assert np.isfinite(jobs["start"]).tolist() == [True, True, False, False]
     assert np.isfinite(jobs["end"]).tolist() == [True, False, False, False]

@@ -13,6 +13,7 @@ from generator.batches import Jobs
 from generator.forecasts import queue
 from generator.forecasts.loading import load_forecasts
 from specs import SpecError, load_spec, parse_spec
+from specs.slurm import id_of
 from tests.support.command import kotree
 from tests.support.queues import write_cluster
 
@@ -98,6 +99,14 @@ def test_its_inputs_bind_by_name_and_cores_are_needed():
     assert (request[:2].tolist(), np.isnan(request[2:]).all()) == ([8, 1125], True)
     with pytest.raises(SpecError, match="needs 'cores'"):
         Study(spec_with("@parameter threads integer [1 8]\n"))
+
+
+def test_partitions_and_users_may_be_given_by_name():
+    Path("who.csv").write_text("user_id\nalice\n")
+    lines = "@parameter partition_id choice [main gpu]\n@let cores = 4\n@cases who.csv\n"
+    inputs = load_forecasts(spec_with(lines))["wait"].inputs
+    request = inputs(Jobs.candidates(np.array([[1.0]]), np.zeros(1, int)))[0]
+    assert request[[3, 7]].tolist() == [id_of("alice"), id_of("gpu")]
 
 
 def test_a_function_that_follows_a_queue_gives_each_job_its_own_wait():
