@@ -68,6 +68,7 @@ nav:
       - Rehearsing and comparing: emulator.md
   - Forecasts:
       - Forecasts in the goal: forecasts.md
+      - Telemetry and job logs: telemetry-and-logs.md
       - Power and CPU: forecast-series.md
       - Energy: forecast-energy.md
       - Queue waits: forecast-wait.md

@@ -66,9 +66,8 @@ def read_quantities(table: Table, name: str, unit: str | None = None) -> Floats:
     else:
         values = table.numbers(column, allow_missing=True)
     if any(size for _, size in parts.values()):
-        return values * _factors(
-            table, column, parts, values, (own or "") if unit is None else unit
-        )
+        wanted = (own or "") if unit is None else unit
+        return values * _factors(table, column, parts, values, wanted)
     # Names match whatever their case, so a model's `power (mW)` finds `power (MW)`.
     if column != name and unit and own and (have := size_of(own)) and (want := size_of(unit)):
         if have.standard != want.standard:
@@ -119,7 +118,7 @@ def _factors(table: Table, column: str, parts: _Parts, values: Floats, unit: str
             raise table.error(cells.index(cell), column, reason)
         size = size or (named if named and named.standard == first.standard else None)
         factors[cell] = size.times / wanted.times if size else np.nan
-    by_row = np.array([factors[cell] for cell in cells])
+    by_row: Floats = np.array([factors[cell] for cell in cells])
     reason = f"has no unit, though {quoted(example)} has; give it one"
     table.refuse(column, np.isnan(by_row) & (np.abs(values) > 0), reason)
     return np.nan_to_num(by_row, nan=1.0)

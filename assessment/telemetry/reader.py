@@ -101,7 +101,8 @@ def _find_time(table: Table) -> str:
     if len(clocks) == 1 and {*candidates} <= {clocks[0], _date_beside(table, clocks[0])}:
         return clocks[0]
     date = table.find("date")
-    if date and named and named == table.find("time") and ":" not in _first_cell(table, named):
+    is_beside_date = date and named == table.find("time") and len(table)
+    if named and is_beside_date and ":" not in _first_cell(table, named):
         raise InputError(
             f"{table.source} has both '{date}' and '{named}', which is no time of day such as "
             "18:30:00: join them in one column, or name the whole one with --time"
@@ -118,7 +119,8 @@ def _date_beside(table: Table, name: str) -> str | None:
     if not {"time", "timestamp", "clock", "hour"} & {*words_of(name)[:1]}:
         return None
     dates = [other for other in table.columns if {"date", "day"} & {*words_of(other)[:1]}]
-    dates = [date for date in dates if re.search("[0-9].{5}", _first_cell(table, date))]
+    # A day may also be Monday, or 3.
+    dates = [date for date in dates if re.search("[0-9].{4}", _first_cell(table, date))]
     return dates[0] if len(dates) == 1 and _CLOCK.fullmatch(_first_cell(table, name)) else None
 
 

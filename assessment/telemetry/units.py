@@ -90,6 +90,8 @@ def unit_of(name: str) -> str | None:
     # A lone letter is a name, and `bytes_per_s` is not in seconds.
     if not words or len(name) == 1 or "per" in words or "/" in name:
         return None
+    if len(words[-1]) == 1 and name[-1].isdigit():  # such as the interface enp4s0
+        return None
     return _UNITS.get(words[-1])
 
 

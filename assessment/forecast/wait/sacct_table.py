@@ -15,7 +15,7 @@ _OTHERS = "Cluster,ReqNodes,NNodes,ReqMem,ReqTRES,Timelimit,TimelimitRaw,UID,Gro
 _FIELDS = {fold(name) for name in (*IDS, *CORES, *_FORMAT.split(","), *_OTHERS.split(","))}
 # sacct quotes nothing, and these may hold bars.
 _FREE_TEXT = re.compile(r"jobname|constraints|submitline|workdir|extra|\w*comment")
-_HEADER = re.compile(r"^(?!;).*?(?<![a-z])job_?id(?:raw)?(?![a-z]).*", re.I | re.M)
+_HEADER = re.compile(r'^(?![ "]*[;#]).*?(?:\bjob_?id(?:raw)?\b|\|submit\b).*', re.I | re.M)
 _NO_HEADER = re.compile(r"\s*[0-9][^\n]*\|[^\n]*\|")
 _SAMPLE = 4000  # characters
 

@@ -146,6 +146,7 @@ def test_squeue_gives_the_same_jobs(monkeypatch):
     ("text", "complaint"),
     [
         (printed({}, without=["Submit"]), "has no field Submit; use sacct"),
+        (printed({}, without=["JobID"]), "has no field JobID"),
         (printed({}).partition("\n")[2], "has no header"),
         (printed({}).replace("|", "   "), "without -P"),
         (printed({}) + "sacct: error: Connection refused\n", "line 3: it has 1 fields"),

@@ -119,7 +119,7 @@ def test_a_settings_labels_stay_words_but_measurements_do_not():
     table = table_of(cache=["32KB", "64KB"] * 2, power=["220 Watts", "230 Watts"] * 2)
     columns, levels, _ = read_columns(table, table.columns, [])
     assert (list(levels), columns["power"].tolist()) == (["cache"], [220, 230] * 2)
-    assert units_in(table, ["power", "time_8"]) == {"power": "W"}
+    assert units_in(table, ["power", "time_8", "enp4s0"]) == {"power": "W"}
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from generator.forecasts.slurm_queue import SlurmQueue
 from generator.programs.program import Program
 from generator.programs.worker import REPORT, Report
 from specs import InputError, parse_spec
-from specs.slurm import seconds_of
+from specs.slurm import id_of, seconds_of
 from tests.support.clusters import Slurm
 from tests.support.command import kotree, kotree_json, logged, started
 from tests.support.servers import wait_until
