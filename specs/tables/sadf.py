@@ -6,25 +6,28 @@ from collections import defaultdict
 from specs.errors import InputError
 from specs.tables.table import passed_over
 
-_HEADER = "# hostname;interval;timestamp;"
-_EVENT = re.compile(r"[^;]*;-1;[^;]*;(?:(LINUX-RESTART)|COM\b)")
+# A spreadsheet may have saved it with other separators, and with quotation marks.
+_GAP = '"?[;,\t] ?"?'
+_HEADER = re.compile(f"# hostname{_GAP}interval{_GAP}timestamp{_GAP}")
+_EVENT = re.compile(rf"[^;,\t]*{_GAP}-1{_GAP}[^;,\t]*{_GAP}(?:(LINUX-RESTART)|COM\b)")
 _REPEATS = "[...]"  # under -h, the columns before this mark come once for each device
 
 
 def as_plain_table(text: str, source: str) -> tuple[str, list[str]]:
     """The text with those lines blank, and notes of them. Any other text stays as it is."""
-    if not text.startswith(_HEADER) and f"\n{_HEADER}" not in text:
+    if not _HEADER.search(text):
         return text, []
     lines, header, blanked = text.split("\n"), "", defaultdict(list)
     for number, line in enumerate(lines, start=1):
-        if line.startswith(_HEADER) and not header:
-            header, lines[number - 1] = line, line.removeprefix("# ").replace(_REPEATS, "")
-        elif line.startswith(_HEADER) and line != header:
+        is_header = _HEADER.match(line.removeprefix('"'))
+        if is_header and not header:
+            header, lines[number - 1] = line, line.replace("# ", "", 1).replace(_REPEATS, "")
+        elif is_header and line != header:
             raise InputError(
                 f"{source}, line {number}: another table begins, with other columns; "
                 "give sadf one activity, such as -- -u, or put them side by side with -dh"
             )
-        elif line.startswith(_HEADER):
+        elif is_header:
             blanked["the header again"].append(number)
         elif event := _EVENT.match(line):
             blanked["a restart" if event[1] else "a comment"].append(number)

@@ -129,7 +129,7 @@ def _times(table: Table, name: str, zone: str, after: Floats | None = None) -> F
     name = table.find(name) or name
     cells = ["" if cell.lower() in _NOT_GIVEN else cell for cell in table.text(name)]
     known = table.with_columns({name: np.array(cells, dtype=object)})
-    times = known.times(name, allow_missing=True, may_be_days=False)
+    times = known.times(name, allow_missing=True)
     known.refuse(name, (times < 0) | (times > 4e9), "is no time")
     if _HAS_ZONE.fullmatch(next(filter(None, cells), "0")):
         return times

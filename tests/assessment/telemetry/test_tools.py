@@ -59,8 +59,9 @@ def test_a_table_without_a_header_is_called_so(row):
         read_telemetry(parse_table(f"{row}\n{row}\n", "t"))
 
 
-def test_sadf_has_restarts_and_comments_and_its_cpu_is_no_load():
-    table = parse_table(SADF, "t")
+@pytest.mark.parametrize("separator", [";", ",", "\t"])
+def test_sadf_has_restarts_and_comments_and_its_cpu_is_no_load(separator):
+    table = parse_table(SADF.replace(";", separator), "t")
     assert (table.lines.tolist(), usual_target("cpu", table)) == ([3, 7], "%user")
     assert table.notes[0] == "t: passed over lines 1, 5 (a restart)"
     assert characterize(table).units == {"%user": "%", "%idle": "%"}
