@@ -151,7 +151,7 @@ def test_words_that_look_alike_are_pointed_out():
         (lambda f: f[:9], {}, "at least 10"),
         (lambda f: f.assign(energy_j=1), {}, "never changes"),
         (lambda f: f.assign(cores=[*f["cores"][1:], "8x"]), {}, "line 121, column cores"),
-        (lambda f: f.assign(time_s=f["time_s"].astype(str) + " s"), {}, "move its unit"),
+        (lambda f: f.assign(time_s=f["time_s"].astype(str) + " ticks"), {}, "move its unit"),
         (lambda f: f.assign(size=np.inf), {}, "line 2, column size"),
         (lambda f: f[["meter", "energy_j"]].assign(meter=1), {}, "leaves no input"),
         (lambda f: f.assign(dram_energy=1), {"target": None}, "--target"),
