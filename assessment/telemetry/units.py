@@ -1,7 +1,6 @@
 """The units that are known, and the one that a name states, as in `energy_j` or `Temp (°C)`."""
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from specs.units import BYTES, SECONDS
@@ -93,7 +92,3 @@ def unit_of(name: str) -> str | None:
     if len(words[-1]) == 1 and name[-1].isdigit():  # such as the interface enp4s0
         return None
     return _UNITS.get(words[-1])
-
-
-def units_of(names: Iterable[str]) -> dict[str, str]:
-    return {name: unit for name in names if (unit := unit_of(name))}

@@ -48,7 +48,7 @@ class QueueForecast:
         if spec.follows_slurm(forecast):
             from generator.forecasts.slurm_queue import SlurmQueue
 
-            self._slurm = SlurmQueue()
+            self._slurm = SlurmQueue(model.usual)
 
     def __call__(self, jobs: Jobs) -> Floats:
         if self._read_at == -math.inf:

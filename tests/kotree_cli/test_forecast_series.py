@@ -116,3 +116,19 @@ print(kotree("forecast", "train", "power", "t.csv").err)
     assert lines[:3] == ["0 False", "0", "0"]
     assert "install kotree's 'forecast' extra" in lines[3]
     assert "--method ridge" in lines[3]
+
+
+def test_a_model_keeps_the_unit_of_the_cells_that_it_learned_from():
+    columns = cluster()
+    watts = columns.pop("power_w")
+    for name, cells in (
+        ("t", [f"{w} W" for w in watts]),
+        ("later", [f"{w / 1e3} kW" for w in watts]),
+    ):
+        Path(f"{name}.csv").write_text(csv_text(**columns, power=cells))
+    assert kotree_json("forecast", "train", "power", "t.csv", *RIDGE)["unit"] == "W"
+    first, later = (
+        kotree_json("forecast", "predict", "power", file, "--model=power.model")["forecast"][0]
+        for file in ("t.csv", "later.csv")
+    )
+    assert later == pytest.approx(first)

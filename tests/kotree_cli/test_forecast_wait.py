@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from assessment.forecast.model_file import read_model_file, write_model_file
+from specs.slurm import id_of
 from tests.support.command import kotree, kotree_json
 from tests.support.forecasts import energy_model
 from tests.support.queues import random_rows, swf, write_cluster
@@ -122,3 +123,9 @@ def test_a_damaged_model_is_refused(damage):
     write_model_file(Path("wait.model"), card, arrays)
     finished = kotree("forecast", "predict", "wait", "idle.swf", *MODEL)
     assert (finished.code, "wait.model is damaged" in finished.err) == (2, True)
+
+
+def test_a_request_may_name_its_user_and_partition():
+    request = "--request=cores=4,user_id=alice,partition_id=2"
+    (job,) = kotree_json("forecast", "predict", "wait", "idle.swf", *MODEL, request)["jobs"]
+    assert (job["request"]["user_id"], job["request"]["partition_id"]) == (id_of("alice"), 2)

@@ -23,7 +23,7 @@ def advise(model: CoresModel, table: Table) -> tuple[dict[str, list[str]], Float
     names, reading = model.card.inputs, model.reading
     absent = [name for name in names if not table.find(name)]
     if not reading.probes or not absent or set(absent) & set(model.settings):
-        inputs = read_inputs(table, names, model.levels)
+        inputs = read_inputs(table, names, model.levels, model.card.units)
         return {name: table.plain_text(name) for name in names}, model.predict(inputs), []
     measure = reading.time or reading.speedup
     if not table.find(str(measure)):
@@ -75,9 +75,7 @@ def try_out(model: CoresModel, table: Table, reading: Reading) -> tuple[Examples
 
 
 def _inputs(model: CoresModel, table: Table, probed: Mapping[str, Floats]) -> Floats:
-    return np.column_stack(
-        [
-            probed[name] if name in probed else read_inputs(table, [name], model.levels)[:, 0]
-            for name in model.card.inputs
-        ]
-    )
+    def column(name: str) -> Floats:
+        return read_inputs(table, [name], model.levels, model.card.units)[:, 0]
+
+    return np.column_stack([probed[n] if n in probed else column(n) for n in model.card.inputs])

@@ -17,7 +17,7 @@ from assessment.forecast.encoding import Encoding
 from assessment.forecast.model_file import Card
 from assessment.forecast.models import require
 from assessment.forecast.splits import held_out
-from assessment.telemetry.units import units_of
+from assessment.telemetry.quantities import units_in
 from specs import InputError
 from specs.arrays import Floats, Ints
 from specs.errors import suggest
@@ -71,7 +71,7 @@ def train(examples: Examples, options: Options) -> CoresModel:
         method=method,
         target=examples.target,
         inputs=names,
-        units=units_of(names),
+        units=units_in(examples.table, names),
         validation={name: value for name, value in validation.items() if np.isfinite(value)},
         settings={
             "levels": examples.only(names).levels,

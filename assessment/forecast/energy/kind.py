@@ -94,7 +94,7 @@ def evaluate(given: Arguments) -> Evaluation:
 
 def predict(given: Arguments) -> Evaluation:
     model, card, table = given.model, given.model.card, read_table(given.data)
-    predicted = model.predict(read_inputs(table, card.inputs, model.levels)).tolist()
+    predicted = model.predict(read_inputs(table, card.inputs, model.levels, card.units)).tolist()
     columns = {name: table.plain_text(name) for name in card.inputs} | {"predicted": predicted}
     document = {"target": card.target, "unit": card.units.get(card.target), "predicted": predicted}
     return Evaluation(document, columns=columns)
@@ -108,8 +108,8 @@ def _evaluate_saved(given: Arguments) -> Evaluation:
     table = table.where(~np.isnan(read_numbers(table, target)))
     if not len(table):
         raise InputError(f"{table.source} gives {target} for no run")
-    actual = read_numbers(table, target)
-    predicted = model.predict(read_inputs(table, card.inputs, model.levels))
+    actual = read_numbers(table, target, card.units.get(card.target, ""))
+    predicted = model.predict(read_inputs(table, card.inputs, model.levels, card.units))
     scores = asdict(score(actual, predicted))
     parts: list[Part] = [
         Scores("", "Saved model", {card.method: scores}, _MEASURES, ours=card.method),

@@ -12,7 +12,7 @@ from assessment.forecast.forest import Forest
 from assessment.forecast.model_file import Arrays, Card
 from assessment.forecast.models import JobModel
 from assessment.forecast.splits import held_out
-from assessment.telemetry.units import units_of
+from assessment.telemetry.quantities import units_in
 from specs.arrays import Floats
 
 _VALIDATION_SHARE = 0.25
@@ -56,7 +56,7 @@ def train(runs: Runs, seed: int = 1) -> tuple[EnergyModel, dict[str, Score], dic
         method=recipe.name,
         target=runs.target,
         inputs=runs.names,
-        units=units_of([*runs.names, runs.target]),
+        units=units_in(runs.table, [*runs.names, runs.target]),
         validation=asdict(score(held.energy, trial.predict(held.inputs))),
         settings={"levels": runs.levels, "forest_is_log": final.forest_is_log, "runs": len(runs)},
     )

@@ -28,7 +28,7 @@ FEWEST_RUNS = 10
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    source: str
+    table: Table  # that they were read from
     target: str
     names: list[str]  # of the inputs
     levels: dict[str, list[str]]  # the words of each input that is text
@@ -105,7 +105,7 @@ def read_runs(
     else:
         known = [name for name in names if name in levels or not sounds_measured(name)]
     inputs = np.column_stack([columns[name] for name in names])
-    runs = Runs(table.source, target, names, levels, inputs, energy, known, left_out, warnings)
+    runs = Runs(table, target, names, levels, inputs, energy, known, left_out, warnings)
     return runs.only(names)
 
 

@@ -87,7 +87,8 @@ class WindowModel(SeriesModel):
 
     def read(self, table: Table) -> Series:
         time = table.find(self.card.settings["time"])
-        series = self.task.read(table, time, None, self.step)
+        units = {n: self.card.units.get(n, "") for n in (self.task.target, *self.task.features)}
+        series = self.task.read(table, time, None, self.step, units)
         waits = np.diff(series.telemetry.times)
         is_a_step = np.abs(waits - self.step) <= self.step / 5
         # A logger whose rate was changed to the model's will do, whatever its history.

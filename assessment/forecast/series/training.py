@@ -24,7 +24,7 @@ from assessment.forecast.series.windows import (
     thinned,
     windows_at,
 )
-from assessment.telemetry.units import units_of
+from assessment.telemetry.quantities import units_in
 from specs import InputError, Table
 from specs.arrays import Ints
 from specs.errors import suggest
@@ -100,7 +100,7 @@ def train(
         target, others, 1 if estimate else steps, estimate, window, daily, {**(where or {})}
     )
     table.text(target)  # an estimate may lack its target in use, but not in training
-    series = task.read(table, time, time_unit, None)
+    series = task.read(table, time, time_unit, None, {target: unit} if unit else None)
     fit = _Fit(kind, task, series, test_share, unit)
     fitted = fit.baselines() | fit.networks(networks, epochs, seed, progress)
     models = {name: fit.model(name, predictors) for name, predictors in fitted.items()}
@@ -241,7 +241,7 @@ class _Fit:
         actual = self.validation[-1].labels
         predicted = trial.following(self.series, task, ends, len(ends))
         score = asdict(Score.of(actual[:, -1], predicted[:, -1]))
-        units = units_of([task.target, *task.features])
+        units = units_in(telemetry.table, [task.target, *task.features])
         card = Card(
             kind=self.kind,
             method=method,

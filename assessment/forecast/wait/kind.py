@@ -30,6 +30,7 @@ from assessment.forecast.wait.variables import RUNNING, VARIABLES, WAITING, vari
 from specs import InputError
 from specs.arrays import Floats
 from specs.errors import quoted, suggest
+from specs.slurm import id_of
 from specs.text import to_float
 
 __all__ = ["evaluate", "predict", "restore", "train"]
@@ -183,7 +184,7 @@ def _request(text: str) -> list[float]:
         if not math.isnan(request[name]):
             raise InputError(f"--request has {name} twice; repeat the flag for a second job")
         try:
-            request[name] = to_float(value)
+            request[name] = id_of(value) if value and name.endswith("_id") else to_float(value)
         except ValueError:
             request[name] = math.nan
         if not 0 <= request[name] < 1e15:
