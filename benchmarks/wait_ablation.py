@@ -9,13 +9,12 @@ import numpy as np
 
 from assessment.forecast.wait import features
 from assessment.forecast.wait.boosting import boost
-from assessment.forecast.wait.features import View, squashed
+from assessment.forecast.wait.features import ABSENT, VARIABLES, View, squashed, variables
 from assessment.forecast.wait.learning import Lesson, balanced
 from assessment.forecast.wait.networks import descend
 from assessment.forecast.wait.replay import Singles, States
 from assessment.forecast.wait.swf import read_swf
 from assessment.forecast.wait.training import TEST_SHARE, lesson_from, split_in_time
-from assessment.forecast.wait.variables import ABSENT, VARIABLES, variables
 from benchmarks.forecast_wait import LOGS
 from specs.arrays import Floats, Ints
 

@@ -20,7 +20,7 @@ import numba
 logging.basicConfig(level=logging.INFO)
 setting = numba.config.CACHE_DIR
 
-import assessment.forecast.forest, assessment.forecast.wait.variables, emulator.core
+import assessment.forecast.forest, assessment.forecast.wait.features, emulator.core
 from generator import Study
 from kotree import KOTree, kernels
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from lxml import etree
 
-from assessment.forecast.energy import evaluation, selection
+from assessment.forecast.energy import evaluation, regressor
 from assessment.forecast.evaluation import Predictions
 from emulator.comparison import by_goal, by_scenario
 from generator.model.goal import INFEASIBLE
@@ -103,8 +103,8 @@ def cores():
 @pytest.fixture(autouse=True)
 def _small_models(monkeypatch):
     shrink_the_bags(monkeypatch)
-    monkeypatch.setattr(selection, "_TREES_IN_TRIALS", 2)
-    monkeypatch.setattr(selection, "_FOLDS", 2)
+    monkeypatch.setattr(regressor, "_TREES_IN_TRIALS", 2)
+    monkeypatch.setattr(regressor, "_FOLDS", 2)
     monkeypatch.setattr(evaluation, "_TREES", (1, 3))
     monkeypatch.setattr(evaluation, "PLAIN", evaluation.PLAIN._replace(tree_count=4))
 

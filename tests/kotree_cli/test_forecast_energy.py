@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from assessment.forecast.energy import evaluation, selection
+from assessment.forecast.energy import evaluation, regressor
 from tests.support.command import kotree, kotree_json
 from tests.support.runs import SETTINGS, measured_runs, true_energy
 
@@ -14,8 +14,8 @@ RUNS, MODEL, JOBS = Path("runs.csv"), Path("energy.model"), Path("jobs.csv")
 def runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     measured_runs().to_csv(RUNS, index=False)
-    monkeypatch.setattr(selection, "_TREES_IN_TRIALS", 2)
-    monkeypatch.setattr(selection, "_FOLDS", 2)
+    monkeypatch.setattr(regressor, "_TREES_IN_TRIALS", 2)
+    monkeypatch.setattr(regressor, "_FOLDS", 2)
     monkeypatch.setattr(evaluation, "PLAIN", evaluation.PLAIN._replace(tree_count=4))
 
 

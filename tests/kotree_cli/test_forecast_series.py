@@ -121,10 +121,8 @@ print(kotree("forecast", "train", "power", "t.csv").err)
 def test_a_model_keeps_the_unit_of_the_cells_that_it_learned_from():
     columns = cluster()
     watts = columns.pop("power_w")
-    for name, cells in (
-        ("t", [f"{w} W" for w in watts]),
-        ("later", [f"{w / 1e3} kW" for w in watts]),
-    ):
+    for name, unit, size in (("t", "W", 1), ("later", "kW", 1000)):
+        cells = [f"{w / size} {unit}" for w in watts]
         Path(f"{name}.csv").write_text(csv_text(**columns, power=cells))
     assert kotree_json("forecast", "train", "power", "t.csv", *RIDGE)["unit"] == "W"
     first, later = (

@@ -10,8 +10,7 @@ import numpy as np
 
 from assessment.forecast.cores import fbca, training
 from assessment.forecast.cores.examples import Examples, Reading
-from assessment.forecast.cores.model import restore
-from assessment.forecast.cores.prediction import advise, try_out
+from assessment.forecast.cores.model import advise, restore, try_out
 from assessment.forecast.cores.reader import read_examples
 from assessment.forecast.cores.scores import score
 from assessment.forecast.cores.training import Comparison, Options

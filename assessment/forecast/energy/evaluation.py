@@ -4,9 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.forecast.energy.regressor import PLAIN, Recipe, fit
+from assessment.forecast.energy.regressor import (
+    PLAIN,
+    Recipe,
+    Score,
+    choose,
+    fit,
+    importances,
+    score,
+)
 from assessment.forecast.energy.runs import FEWEST_RUNS, Runs
-from assessment.forecast.energy.selection import Score, choose, importances, score
 from assessment.forecast.splits import held_out
 from assessment.telemetry.columns import spelled
 from specs import InputError, Table

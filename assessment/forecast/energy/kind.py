@@ -9,8 +9,8 @@ import numpy as np
 from assessment.forecast.energy import model as models
 from assessment.forecast.energy.evaluation import Comparison, compare, find_size, study
 from assessment.forecast.energy.model import restore
+from assessment.forecast.energy.regressor import score
 from assessment.forecast.energy.runs import Runs, read_runs
-from assessment.forecast.energy.selection import score
 from assessment.forecast.evaluation import (
     Evaluation,
     Measure,

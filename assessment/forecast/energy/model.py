@@ -5,9 +5,16 @@ from dataclasses import asdict
 import numpy as np
 
 from assessment.forecast.encoding import Encoding, stored_word_counts
-from assessment.forecast.energy.regressor import RECIPES, Regressor, fit
+from assessment.forecast.energy.regressor import (
+    RECIPES,
+    Regressor,
+    Score,
+    choose,
+    fit,
+    importances,
+    score,
+)
 from assessment.forecast.energy.runs import Runs
-from assessment.forecast.energy.selection import Score, choose, importances, score
 from assessment.forecast.forest import Forest
 from assessment.forecast.model_file import Arrays, Card
 from assessment.forecast.models import JobModel

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from assessment.forecast.series.task import Task
-from assessment.forecast.series.windows import Scaler
+from assessment.forecast.series.task import Scaler, Task
 from specs.arrays import Floats
 
 _PENALTIES = 10.0 ** np.arange(-6, 1.1, 0.5)

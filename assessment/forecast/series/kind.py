@@ -18,8 +18,8 @@ from assessment.forecast.kinds import Arguments
 from assessment.forecast.series import training
 from assessment.forecast.series.model import WindowModel, restore
 from assessment.forecast.series.scores import score_on_test
+from assessment.forecast.series.task import TEST_SHARE
 from assessment.forecast.series.training import Trained
-from assessment.forecast.series.windows import TEST_SHARE
 from assessment.telemetry.reader import usual_target
 from specs import InputError, Table, read_table
 from specs.tables.dates import YEAR_2001

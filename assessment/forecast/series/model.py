@@ -11,9 +11,10 @@ from assessment.forecast.models import Outlook, SeriesModel, TooLittleTelemetryE
 from assessment.forecast.series.baselines import Linear
 from assessment.forecast.series.blending import live_trust
 from assessment.forecast.series.intervals import margins, memory, outcomes_known
-from assessment.forecast.series.task import Series, Task
-from assessment.forecast.series.windows import (
+from assessment.forecast.series.task import (
     Scaler,
+    Series,
+    Task,
     labelled_ends,
     labels_at,
     window_ends,

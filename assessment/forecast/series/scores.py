@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from assessment.forecast.series.model import WindowModel
-from assessment.forecast.series.task import Series
-from assessment.forecast.series.windows import TEST_SHARE, Split, labelled_ends, labels_at
+from assessment.forecast.series.task import TEST_SHARE, Series, Split, labelled_ends, labels_at
 from specs import InputError
 from specs.arrays import Floats
 

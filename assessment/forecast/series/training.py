@@ -14,11 +14,12 @@ from assessment.forecast.series.blending import best_shares, best_trust
 from assessment.forecast.series.intervals import starting_margins
 from assessment.forecast.series.model import BASELINES, BLEND, NETWORKS, Predictor, WindowModel
 from assessment.forecast.series.scores import Score
-from assessment.forecast.series.task import Series, Task
-from assessment.forecast.series.windows import (
+from assessment.forecast.series.task import (
     TEST_SHARE,
     Scaler,
+    Series,
     Split,
+    Task,
     labelled_ends,
     labels_at,
     thinned,

@@ -20,13 +20,13 @@ from assessment.forecast.evaluation import (
 from assessment.forecast.kinds import Arguments
 from assessment.forecast.wait import training
 from assessment.forecast.wait.evaluation import DEFAULT, forecasts_of_test
+from assessment.forecast.wait.features import RUNNING, VARIABLES, WAITING, variables
 from assessment.forecast.wait.log import INPUTS, REQUEST, Log
 from assessment.forecast.wait.model import WaitModel, restore
 from assessment.forecast.wait.replay import NO_JOB, States, replay, states_after
 from assessment.forecast.wait.scores import CLASS_NAMES, class_of, confusion, reliability, score
 from assessment.forecast.wait.swf import read_swf
 from assessment.forecast.wait.training import TEST_SHARE, Trained, split_in_time
-from assessment.forecast.wait.variables import RUNNING, VARIABLES, WAITING, variables
 from specs import InputError
 from specs.arrays import Floats
 from specs.errors import quoted, suggest

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from assessment.forecast import load_model, models
-from assessment.forecast.energy import evaluation, selection
+from assessment.forecast.energy import evaluation, regressor
 from assessment.forecast.energy.identities import find_identities
 from assessment.forecast.energy.model import train
 from assessment.forecast.energy.runs import read_runs
@@ -177,8 +177,8 @@ def test_no_test_row_reaches_a_fit_or_a_choice(monkeypatch):
         return fitted(runs, recipe._replace(tree_count=2), seed)
 
     monkeypatch.setattr(evaluation, "fit", watched)
-    monkeypatch.setattr(selection, "fit", watched)
-    monkeypatch.setattr(selection, "_FOLDS", 2)
+    monkeypatch.setattr(regressor, "fit", watched)
+    monkeypatch.setattr(regressor, "_FOLDS", 2)
     comparisons, _ = evaluation.compare(runs_of(frame, features=SETTINGS), "size", 1)
     tested, each = {}, len(seen) // len(comparisons)
     for place, comparison in enumerate(comparisons):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from assessment.forecast.wait import features
+from assessment.forecast.wait.features import ABSENT, VARIABLES, variables
 from assessment.forecast.wait.replay import NO_JOB, USER_SECONDS, replay, states_after
 from assessment.forecast.wait.swf import parse_swf
-from assessment.forecast.wait.variables import ABSENT, VARIABLES, variables
 from tests.support.queues import random_rows, swf
 
 VIEWS = [

@@ -3,7 +3,8 @@ import re
 import numpy as np
 import pytest
 
-from assessment.forecast.wait.swf import parse_swf, sacct
+from assessment.forecast.wait import sacct
+from assessment.forecast.wait.swf import parse_swf
 from assessment.forecast.wait.usual import usual_of
 from generator.forecasts import slurm_queue
 from specs import InputError

@@ -10,8 +10,8 @@ from assessment.forecast.models import TooLittleTelemetryError
 from assessment.forecast.series.blending import best_shares
 from assessment.forecast.series.intervals import margins
 from assessment.forecast.series.scores import score_on_test
+from assessment.forecast.series.task import labelled_ends, labels_at, windows_at
 from assessment.forecast.series.training import train
-from assessment.forecast.series.windows import labelled_ends, labels_at, windows_at
 from specs import InputError
 from tests.support.telemetry import START, cluster, table_of
 
