@@ -1,6 +1,5 @@
 """Persistence, least squares and ridge. Each is a linear map from a scaled window."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,16 +45,10 @@ def ridge(samples: Samples, start: Linear, penalty: float) -> Linear:
     return _ridges(samples, start, len(start.weights), np.array([penalty]))[0]
 
 
-def best_penalty(splits: Sequence[tuple[Samples, Samples]], start: Linear) -> float:
-    """By the geometric mean of the errors. Each split has samples to fit and to validate."""
-    errors = [
-        [
-            np.mean(fit.unexplained(validation).labels ** 2) + _NEXT_TO_NO_PENALTY**2
-            for fit in _ridges(samples, start, len(start.weights), _PENALTIES)
-        ]
-        for samples, validation in splits
-    ]
-    return float(_PENALTIES[np.log(errors).sum(axis=0).argmin()])
+def best_penalty(samples: Samples, validation: Samples, start: Linear) -> float:
+    fits = _ridges(samples, start, len(start.weights), _PENALTIES)
+    errors = [np.mean(fit.unexplained(validation).labels ** 2) for fit in fits]
+    return float(_PENALTIES[np.argmin(errors)])
 
 
 def _ridges(samples: Samples, start: Linear, rows: int, penalties: Floats) -> list[Linear]:

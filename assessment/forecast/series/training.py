@@ -141,8 +141,7 @@ class _Fit:
         fitted = [*(own for own, _ in ends), self._ends(0, split.test, "fit")]
         self.fitted = list(map(self._samples, fitted))
         self.start = baselines.persistence(task, self.scaler)
-        splits = list(zip(self.fitted, self.validation, strict=False))
-        penalty = baselines.best_penalty(splits, self.start)
+        penalty = baselines.best_penalty(self.fitted[-2], self.validation[-1], self.start)
         self.ridges = [baselines.ridge(samples, self.start, penalty) for samples in self.fitted]
 
     def baselines(self) -> dict[str, list[Predictor]]:
