@@ -69,13 +69,13 @@ def with_daemon_options(command: Callable[..., None]) -> Callable[..., None]:
     taken = {
         name: parameter
         for name, parameter in inspect.signature(daemon).parameters.items()
-        if name not in _NOT_IN_AN_ENTRY and parameter.annotation is not Context
+        if name not in _NOT_IN_AN_ENTRY
     }
 
     @wraps(command)
     def run(context: Context, **given: Any) -> None:
         values = {name: given.pop(name) for name in taken}
-        flags.read_stop(None, None, values["until"], None)
+        flags.read_stop(None, None, values["until"], None)  # refuses a bad --until
         parameters = [each for each in context.command.params if each.name in taken]
         sources = {name: context.get_parameter_source(name) for name in taken}
         chosen = (name for name, source in sources.items() if source and source.name != "DEFAULT")

@@ -20,7 +20,7 @@ _STATISTIC_WORDS = {
 def explain(forecasts: Forecasts) -> Iterator[str]:
     spec = forecasts.spec
     is_counted = spec.space.shape is not None and not spec.conditions
-    size = "" if not is_counted else f", {counted(int(spec.space.size), 'combination')}"
+    size = f", {counted(int(spec.space.size), 'combination')}" if is_counted else ""
     yield f"{spec.application} searches {counted(len(spec.space), 'parameter')}{size}:"
     yield aligned((parameter.name, _parameter(spec, parameter)) for parameter in spec.space)
     if spec.cases:

@@ -202,10 +202,6 @@ def named(pairs: list[str] | None) -> dict[str, str]:
     return values
 
 
-def spelled(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
-
-
 def seconds_or_ever(hours: float | None) -> float:
     return math.inf if hours is None else 3600 * hours
 

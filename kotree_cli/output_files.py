@@ -50,10 +50,8 @@ def files_of(spec: Spec, directory: Path | None = None) -> list[Path]:
     names += [template.fill({}) for template in templates if not template.fields]
     if cases := spec.cases:
         names.append(cases.table.source)
-        every, not_columns = (
-            np.arange(len(cases)),
-            {*spec.space.names, *spec.lets, *spec.forecast_names},
-        )
+        every = np.arange(len(cases))
+        not_columns = {*spec.space.names, *spec.lets, *spec.forecast_names}
         for template in templates:
             columns = {field.name for field in template.fields}
             if columns and not columns & not_columns and all(map(spec.declares, columns)):

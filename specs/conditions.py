@@ -205,10 +205,8 @@ class _Parser:
 
     def _word(self, written: str, name: str, place: Place) -> Expression:
         """One of the name's own words, or else another name whose values are words."""
-        words, word = (
-            self._names.words(name),
-            Cursor(place.file, place.line, written).word("a word"),
-        )
+        words = self._names.words(name)
+        word = Cursor(place.file, place.line, written).word("a word")
         if word in words:
             return Expression(written, (word_code(word),), place)
         if self._names.words(written):

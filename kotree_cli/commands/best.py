@@ -51,7 +51,8 @@ def best(
                 raise
             waiting = f"{text.counted(held, 'result')} must first be checked by another user"
             raise NoBestError(f"{error}; {waiting}") from error
-        ranked, choice = stored.load().top(top) if top and not spec.has_front else [], None
+        ranked = stored.load().top(top) if top and not spec.has_front else []
+        choice = None
         if condition:
             choice = Choice(meeting(summary.front, spec, condition), found)
             found = chosen(choice.points, spec, condition)
@@ -62,11 +63,8 @@ def best(
         doubts = read_doubts(stored, found, summary.front)
         remarks.warnings.extend(best_setting.doubt_sentences(doubts))
     if json:
-        ranked = (
-            overview(choice.points if choice else summary.front, spec, top)
-            if top and summary.front
-            else ranked
-        )
+        if top and summary.front:
+            ranked = overview(choice.points if choice else summary.front, spec, top)
         listed = {"top": [best_setting.document(each, spec) for each in ranked]} if top else {}
         text.print_json(remarks.document(found, spec, choice) | asdict(doubts) | listed)
     else:

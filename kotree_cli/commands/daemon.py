@@ -64,9 +64,8 @@ def daemon(
     Several specs divide the hosts' time by their @share. Every option holds for each study.
     """
     with stop_on_signals() as stop:
-        import boinc_bridge.doctor
+        from boinc_bridge import doctor
         from boinc_bridge.daemon import run_daemon
-        from boinc_bridge.doctor import preflight
         from boinc_bridge.options import Options
         from boinc_bridge.project import Project
         from generator import Study
@@ -90,22 +89,21 @@ def daemon(
         if dry_run:
             count = min(limit for limit in (unsent or _DRY_RUN_JOBS, jobs, canary) if limit)
             for spec in map(files.load, files.paths):
-                preflight(spec, project, options, confirm=confirm)
+                doctor.preflight(spec, project, options, confirm=confirm)
                 first_jobs = Study(
                     spec, policy or DEFAULT_POLICY, 1 if seed is None else seed, sampler=sampler
                 ).ask(count)
-                print(boinc_bridge.doctor.dry_run(spec, project, options, first_jobs))
+                print(doctor.dry_run(spec, project, options, first_jobs))
             return
         if project.stopped:
             _log.warning("the project is stopped: %s exists", project.directory / "stop_daemons")
             return
-        longest = flags.seconds_or_ever(max_deadline)
         plan = Plan(
             unsent=unsent,
             jobs=jobs,
             each_case=each_case,
             canary=canary,
-            max_deadline=longest,
+            max_deadline=flags.seconds_or_ever(max_deadline),
             stop=ending,
             caps=Caps(max_unsent, max_in_flight, max_daily, _MOST_JOBS_PER_TICK),
             ahead_of=ahead_of,

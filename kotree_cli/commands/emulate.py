@@ -260,10 +260,8 @@ def _report(
     except NoBestError as error:
         _log.warning("%s", error)
         return result.summary() | {"best": None, "true_goal": None}, _text(result)
-    spec, remarks = (
-        search.spec,
-        Remarks.read(store, best, summary) if store else Remarks.of(summary),
-    )
+    spec = search.spec
+    remarks = Remarks.read(store, best, summary) if store else Remarks.of(summary)
     truths = true_goals(spec, application, best.params)
     where = "goals at the knee are" if spec.has_front else "goal at the best settings is"
     lines = [

@@ -40,7 +40,5 @@ def hosts(
 
 
 def _table(reports: "list[HostReport]") -> str:
-    from kotree_cli.text import tabulated
-
     rows = (["" if cell is None else cell for cell in astuple(report)] for report in reports)
-    return tabulated(list(asdict(reports[0])), rows)
+    return text.tabulated(list(asdict(reports[0])), rows)

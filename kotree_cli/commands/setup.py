@@ -76,7 +76,7 @@ def setup(
         *store.findings(call.values["db"], project),
         *examine(spec, project, call.options, confirm=call.values["confirm"]),
     ]
-    # The commands below see to those.
+    # Restarts are no findings here, since their commands are printed below.
     findings = [each for each in findings if not (plan.restarts and each.fix.startswith("restart"))]
     for finding in findings:
         print(f"{finding.severity}: {finding.problem}\n  fix: {finding.fix}")

@@ -204,10 +204,8 @@ def _print_results(stored: "StudyReader", numbers: range, settings: "Settings", 
         shown = [job, state, *[case] * bool(spec.cases), *varied, *spec.metric_names, cpu_time]
         shown += [reason] * any(row[reason] for row in rows)
         if is_one_setting:
-            values, active = (
-                spec.space.describe(settings.params[0]),
-                spec.active(settings.params[:1]),
-            )
+            values = spec.space.describe(settings.params[0])
+            active = spec.active(settings.params[:1])
             print(f"At {text.settings(dict(compress(values.items(), active[0])))}:")
         cells = (["" if row[name] is None else row[name] for name in shown] for row in rows)
         print(text.tabulated(shown, cells))

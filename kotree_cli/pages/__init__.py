@@ -18,7 +18,6 @@ from kotree_cli.pages.blocks import (
     Text,
 )
 from kotree_cli.pages.charts import (
-    EVERY_DIGIT,
     NUMBER_LABEL,
     Axis,
     Series,
@@ -31,11 +30,10 @@ from kotree_cli.pages.choices import Chart, Choice, slot
 from kotree_cli.pages.document import content_policy, render_content, render_page
 from kotree_cli.pages.export import export_figures, write_page
 from kotree_cli.pages.plot_variants import sheet, trace
-from kotree_cli.pages.statistical_charts import boxes, grouped_bars, heat_map, histogram
+from kotree_cli.pages.statistical_charts import boxes, heat_map, histogram
 from kotree_cli.pages.theme import NO_VALUE
 
 __all__ = [
-    "EVERY_DIGIT",
     "NO_VALUE",
     "NUMBER_LABEL",
     "Axis",
@@ -59,7 +57,6 @@ __all__ = [
     "compact",
     "content_policy",
     "export_figures",
-    "grouped_bars",
     "heat_map",
     "histogram",
     "plot",

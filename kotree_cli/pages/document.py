@@ -137,10 +137,10 @@ def _template(name: str) -> jinja2.Template:
         "definition": _definition,
         "cell": shown_cell,
         "numeric": _numeric_columns,
+        "option_labels": _option_labels,
+        "kind": lambda block: type(block).__name__,
     }
-    environment.filters["option_labels"] = _option_labels
     environment.tests["long"] = _has_long_word
-    environment.filters["kind"] = lambda block: type(block).__name__
     return environment.get_template(name)
 
 

@@ -1,6 +1,6 @@
-"""Charts of matrices, spreads and rivals. As in `charts`, labels travel as data."""
+"""Heat maps, histograms and box plots. As in `charts`, labels travel as data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from kotree_cli.pages.charts import EVERY_DIGIT, Axis, compact, row_names
 from kotree_cli.pages.choices import Chart
 from kotree_cli.pages.theme import COLOURS, INK_ON_FILL, PAPER_ON_FILL
 
-_ROW_PITCH, _BAR_PITCH, _LETTER_WIDTH = 26, 14, 6
+_ROW_PITCH, _LEAST_ROW_PITCH, _LETTER_WIDTH = 26, 14, 6
 _MOST_HEIGHT = 380
 _PALE = "#f7f7f7"
 _DARK = 0.8  # of the way along a colour scale, where white text reads better than black
@@ -54,7 +54,7 @@ def heat_map(
     text_opacity = {"expr": f"{cell_width} >= {_LETTER_WIDTH * longest_text} ? 1 : 0"}
     tips = [{"field": name, "title": name} for name in ("down", "across", "text")]
     return {
-        "height": int(np.clip(_MOST_HEIGHT / len(rows.labels), _BAR_PITCH, _ROW_PITCH))
+        "height": int(np.clip(_MOST_HEIGHT / len(rows.labels), _LEAST_ROW_PITCH, _ROW_PITCH))
         * len(rows.labels),
         "params": _params(rows=rows.labels, columns=columns.labels),
         "data": {"values": cells},
@@ -133,30 +133,6 @@ def boxes(labels: Sequence[str], spreads: Sequence[Sequence[float]], axis: Axis)
                 "mean",
             ),
         ],
-    }
-
-
-def grouped_bars(labels: Sequence[str], rivals: Mapping[str, ArrayLike], axis: Axis) -> Chart:
-    """Beside each label, a level bar for each rival."""
-    rows = [
-        {"row": row, "rival": rival, "value": value}
-        for rival, values in enumerate(rivals.values())
-        for row, value in enumerate(compact(values))
-    ]
-    rival = {"field": "rival", "type": "nominal"}
-    legend = {"title": None, "labelExpr": "rivals[datum.value]"}
-    return {
-        "height": (_BAR_PITCH * len(rivals) + 8) * len(labels),
-        "params": _params(names=labels, rivals=list(rivals)),
-        "data": {"values": rows},
-        "mark": "bar",
-        "encoding": {
-            "x": replace(axis, zero=True).encoding("value", ""),
-            "y": _names("row", "names"),
-            "yOffset": rival,
-            "color": rival | {"legend": legend},
-            "tooltip": {"field": "value", "format": axis.tip_format},
-        },
     }
 
 

@@ -5,13 +5,7 @@ from generator.store.summaries import StudySummary
 from generator.views.effects import Effects
 from generator.views.sample import Sample
 from kotree_cli import best_setting, text
-from kotree_cli.pages import (
-    Block,
-    Notice,
-    Section,
-    Table,
-    Text,
-)
+from kotree_cli.pages import Block, Notice, Section, Table, Text
 from kotree_cli.reports.progress import progress_blocks
 from kotree_cli.reports.quantities import number
 from specs import Spec

@@ -56,7 +56,7 @@ def front_section(spec: Spec, summary: StudySummary, sample: Sample) -> Section:
     if command := best_setting.command_line(knee, spec):
         blocks.append(Table(["Command line at the knee"], [[command]]))
     blocks += map(Notice, text.pressed_text(summary.pressed_bounds, spec).splitlines())
-    blocks += [_along(spec, front, results), *_progress(summary, sample, results)]
+    blocks += [_along(spec, front), *_progress(sample, results)]
     return Section(title, blocks)
 
 
@@ -106,7 +106,7 @@ def _goal_axis(spec: Spec, index: int, front: Floats, results: Floats) -> Axis:
     return Axis(title, "log" if logs else "linear", domain=(low, high))
 
 
-def _along(spec: Spec, front: Sequence[Best], results: FrontResults) -> Gallery:
+def _along(spec: Spec, front: Sequence[Best]) -> Gallery:
     goals = np.array([point.goals for point in front])
     params = np.array([spec.space.row(point.params) for point in front])
     active, first = spec.active(params), _goal_axis(spec, 0, goals, goals)
@@ -125,7 +125,7 @@ def _along(spec: Spec, front: Sequence[Best], results: FrontResults) -> Gallery:
     return Gallery(figures, "Each parameter along the front", caption, columns=3)
 
 
-def _progress(summary: StudySummary, sample: Sample, results: FrontResults) -> Iterator[Block]:
+def _progress(sample: Sample, results: FrontResults) -> Iterator[Block]:
     counts, volumes = results.volumes()
     if len(counts) < 2 or not volumes[-1]:
         yield Text("It is too early to say whether it is still improving.", lead=True)
