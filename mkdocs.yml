@@ -47,56 +47,57 @@ validation:
 
 nav:
   - Home: index.md
-  - Getting started:
-      - Tutorial: tutorial.md
-      - Beside a BOINC server: boinc.md
-      - On a cluster: clusters.md
-      - Any other system, or by hand: ask-and-tell.md
-      - In a notebook, and in Optuna: notebooks.md
-  - Trade-offs:
-      - Several goals: fronts.md
-      - Cheap runs and dear ones: fidelity.md
+  - Tutorial: tutorial.md
+  - How-to guides:
+      - Run beside a BOINC server: boinc.md
+      - Run on a cluster: clusters.md
+      - Use any other system: ask-and-tell.md
+      - Use a notebook, or Optuna: notebooks.md
+      - Trade goals against each other: fronts.md
+      - Screen with cheap runs: fidelity.md
+      - Try settings of your own: settings.md
+      - Import results: importing.md
+      - Put a forecast in the goal: forecasts.md
+      - Rehearse and compare: emulator.md
+      - Run unattended: operation.md
+      - Run several studies: neighbours.md
+      - Install the validator: validator.md
   - Reference:
+      - Commands: commands.md
       - The spec language: spec.md
       - Running a program: programs.md
       - Reading results: outputs.md
-      - Commands: commands.md
-      - Settings of your own: settings.md
-      - Importing results: importing.md
       - Files: files.md
       - Reports and the dashboard: reports.md
-      - Rehearsing and comparing: emulator.md
-  - Forecasts:
-      - Forecasts in the goal: forecasts.md
-      - Telemetry and job logs: telemetry-and-logs.md
-      - Power and CPU: forecast-series.md
-      - Energy: forecast-energy.md
-      - Queue waits: forecast-wait.md
-      - Core counts: forecast-cores.md
-      - Characterizing telemetry: characterize.md
-  - Operation:
-      - Running unattended: operation.md
+      - Setup and the daemon: boinc-reference.md
       - The doctor: doctor.md
-      - Several studies and other apps: neighbours.md
       - Work units: work-units.md
-      - How much work to queue: sizing.md
-      - Trusting volunteers: trust.md
-      - The validator: validator.md
-  - For programmers:
+      - Telemetry and job logs: telemetry-and-logs.md
+      - Characterizing telemetry: characterize.md
+      - Power and CPU forecasts: forecast-series.md
+      - Energy models: forecast-energy.md
+      - Queue-wait models: forecast-wait.md
+      - Core-count models: forecast-cores.md
       - Python API: api.md
       - API reference: reference.md
-      - Architecture: architecture.md
-      - Development: development.md
-  - Methods and results:
-      - How the search works: search.md
+  - How it works:
+      - The search: search.md
       - The default search: auto.md
       - Noise, cost and conditions: auto-conditions.md
+      - Fronts and fidelities: auto-trade-offs.md
       - The best setting: best.md
       - Predictions, importance and maps: maps.md
+      - Job lengths: lengths.md
+      - How much work to queue: sizing.md
+      - Trusting volunteers: trust.md
+      - The emulator: emulator-model.md
+  - Measurements:
       - Measured results: results.md
-  - Replications:
       - The KOTree: paper-kotree.md
       - Power and CPU: paper-power.md
       - Energy: paper-energy.md
       - Queue waits: paper-waits.md
       - Core counts: paper-cores.md
+  - Development:
+      - Architecture: architecture.md
+      - Working on kotree: development.md
