@@ -416,9 +416,9 @@ class Study:
             return named_matrix(metrics, rows, names, "metrics")
         return rearranged(named_matrix(metrics, rows, (*reported,), "metrics"), reported, names)
 
-    def _check_measured(self, **given: ArrayLike | None) -> None:
+    def _check_measured(self, **times: ArrayLike | None) -> None:
         for name in self.spec.needed_times:
-            if given[name] is None:
+            if times[name] is None:
                 raise InputError(f"the spec uses {name}, so pass {name}= with the results")
 
 

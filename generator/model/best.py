@@ -8,16 +8,16 @@ import numpy as np
 from generator.model.evidence import ENOUGH, FAILED, Evidence
 from generator.model.front.estimates import Estimates
 from generator.model.goal import INFEASIBLE, Goal
-from generator.model.measurement import Interval, Measurement
+from generator.model.measurement import Z_95, Interval, Measurement
 from generator.model.model import Model
 from generator.model.ranking import Ranking
+from generator.model.runs import first_of_each
 from kotree import Summary
 from specs import KotreeError
 from specs.arrays import Floats
 from specs.space import Space, Value
 from specs.spec import MEASURED
 
-_Z_95 = 1.96
 _Figure = TypeVar("_Figure")
 
 
@@ -109,7 +109,7 @@ def best_of_cells(evidence: Evidence, goal: Goal, ranking: Ranking, most: int = 
     usable = np.maximum(losses, np.where(ranking.losses < INFEASIBLE, -np.inf, INFEASIBLE / 1.5))
     rows = np.lexsort((losses, usable))
     rows = rows[losses[rows] < INFEASIBLE]
-    rows = rows[np.sort(np.unique(points[rows], axis=0, return_index=True)[1])][:most]
+    rows = rows[first_of_each(points[rows])][:most]
     rates = summary.mean[:, FAILED].clip(0, 1)
     return [
         estimated_best(
@@ -126,7 +126,7 @@ def estimated_best(
     space = goal.spec.space
     params = _params(space, point[None])
     estimate = goal.sign * float(goal.unconstrained(params, summary)[0])
-    margin = _Z_95 * float(goal.standard_error(params, summary)[0])
+    margin = Z_95 * float(goal.standard_error(params, summary)[0])
     _check_reportable(evidence, estimate)
     if _hides_noise(summary.mean[0], goal):
         margin = np.nan
@@ -174,7 +174,7 @@ def point_of_front(model: Model, found: Estimates, row: int, is_noise_known: boo
     goals, means = (goal.signs * found.losses[row]).tolist(), found.means[row].tolist()
 
     def intervals(values: list[float], errors: Floats) -> list[Interval | None]:
-        pairs = zip(values, (_Z_95 * errors).tolist(), strict=True)
+        pairs = zip(values, (Z_95 * errors).tolist(), strict=True)
         return [(v - margin, v + margin) if is_noise_known else None for v, margin in pairs]
 
     of_goals, of_means = intervals(goals, found.doubts[row]), intervals(means, found.errors[row])

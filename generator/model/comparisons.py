@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generator.model.runs import digest
+from generator.model.runs import digest, first_of_each
 from generator.stateful import Stateful
 from specs.arrays import Floats, Ints
 from specs.space import Value
@@ -41,7 +41,7 @@ class Comparisons(Stateful):
         params, cases = np.vstack([self.params, params]), np.append(self.cases, cases)
         losses = np.full((len(cases), *self.losses.shape[1:]), np.nan)
         losses[: len(self.losses)] = self.losses
-        rows = np.sort(np.unique(digest(np.column_stack([params, cases])), return_index=True)[1])
+        rows = first_of_each(digest(np.column_stack([params, cases])))
         rows = np.delete(rows, slice(_FIRST_KEPT, max(len(rows) - _KEPT + _FIRST_KEPT, 0)))
         self.params, self.cases, self.losses = params[rows], cases[rows], losses[rows]
 

@@ -14,6 +14,7 @@ _GROWTH, _MANY, _LATER_GROWTH = 1.25, 1000, 2.6
 # A cell with fewer results than this borrows from its ancestors.
 ENOUGH = 5
 FAILED = -1
+_RESULTS_FOR_A_SPREAD = 30
 _EARLY_RESULTS, _BACKFITS = 4096, 3
 _RESULTS_TO_TELL_WILD, _WILD_DEVIATIONS, _WILD_SPANS = 20, 6, 20
 
@@ -114,6 +115,11 @@ class Evidence(Stateful):
     def at(self, params: Floats) -> Summary:
         """From the deepest cell with enough results, for the average case."""
         return self.tree.predict(self._spec.space.to_unit(params), evidence=ENOUGH)
+
+    def for_spreads(self, unit: Floats) -> Summary:
+        """The goal's columns, from the deepest cell with enough results to show a spread."""
+        cells = self.tree.predict(unit, evidence=_RESULTS_FOR_A_SPREAD)
+        return Summary(*(field[:, :FAILED] for field in cells))
 
     def appraise(self, params: Floats, cases: Ints, values: Floats) -> tuple[Floats, Bools]:
         """The loss that each row of the goal's columns would have, and whether it is wild.

@@ -8,13 +8,14 @@ import numpy as np
 from generator.model.rules import job_rules
 from kotree import Summary
 from specs import Spec
-from specs.arrays import Floats, Ints
+from specs.arrays import Bools, Floats, Ints
 from specs.conditions import Condition, edges
 from specs.expression import Expression, Lookup, Reference
 from specs.spec import MEASURED, NO_CASE
 
 # Losses from here up break a constraint. They still rank by how badly.
 INFEASIBLE = 1e150
+NO_MARGIN = 1e100  # the margin of a comparison that has no value
 _LEAST_FLOAT = np.finfo(np.float64).smallest_subnormal
 _SPREADS = ("var", "std")
 
@@ -47,7 +48,6 @@ class Goal:
         self._cell_constraints = [
             c for c in spec.constraints if spec.uses_metrics(c) or spec.uses_forecasts(c)
         ]
-        self.limits_metrics = any(map(spec.uses_metrics, spec.constraints))
         self._edges = [edge for constraint in spec.constraints for edge in edges(constraint)]
         self.rules = job_rules(spec)
         # From here up, a cell's best result rules it out. One that broke a constraint on a
@@ -66,7 +66,12 @@ class Goal:
         self.limited_columns = self._columns_of(limited)
         self.main_column = min(self.goal_columns, default=0)
         self.scored_columns = self._columns_of(scored)
+        self.is_scored = np.isin(np.arange(len(self.columns)), self.scored_columns)
         self.is_timed = any(self.columns[column] in MEASURED for column in self.scored_columns)
+
+    def has_values(self, values: Floats) -> Bools:
+        """Which rows are finite in every column that the goals and the constraints use."""
+        return np.asarray(np.isfinite(values[:, self.scored_columns]).all(axis=1))
 
     def result_lookup(self, params: Floats, cases: Ints, values: Floats) -> Lookup:
         """One result is its own mean and extremes. It has no spread, so that counts as 1."""
@@ -90,8 +95,9 @@ class Goal:
         cases = np.full(len(params), NO_CASE) if cases is None else cases
         return self.spec.lookup(params, cases, metric)
 
-    def illegality(self, params: Floats, cases: Ints) -> Floats:
+    def illegality(self, params: Floats, cases: Ints | None = None) -> Floats:
         """Zero where the constraints on parameters hold and every `@let` has a value."""
+        cases = np.full(len(params), NO_CASE) if cases is None else cases
         lookup, rows = self.spec.lookup(params, cases), len(params)
         violation = np.zeros(rows)
         for rule in self.rules:
@@ -105,16 +111,20 @@ class Goal:
         constraints = [c for c in self.spec.constraints if not uses_spread(c)]
         return _constrained(loss, constraints, self.result_lookup(params, cases, values))
 
+    def of_own_case(self, params: Floats, cases: Ints, values: Floats) -> Floats:
+        """Of results as they came, with their cases' hardness left in."""
+        return self.of_results(params, cases, values, values)
+
     def of_average(self, params: Floats, values: Floats) -> Floats:
         """Of results whose case's hardness has been taken out."""
-        return self.of_results(params, np.full(len(params), NO_CASE), values, values)
+        return self.of_own_case(params, np.full(len(params), NO_CASE), values)
 
     def with_margins(self, params: Floats, values: Floats) -> tuple[Floats, Floats]:
         """As `of_average`, but with the constraints apart: a column each, above 0 if broken."""
         rows = len(params)
         lookup = self.result_lookup(params, np.full(rows, NO_CASE), values)
         margins = [edge.margin(lookup, rows) for edge in self._edges]
-        losses = _constrained(self._signed(lookup, rows), [], lookup)
+        losses = _bounded(self._signed(lookup, rows))
         return losses, np.reshape(margins, (len(margins), rows)).T
 
     def of_cells(self, params: Floats, summary: Summary, *, optimistic: bool = False) -> Floats:
@@ -140,14 +150,13 @@ class Goal:
 
     def unconstrained(self, params: Floats, summary: Summary) -> Floats:
         """Each cell's loss, whether or not it keeps the constraints."""
-        lookup = self.cell_lookup(params, summary)
-        return _constrained(self._signed(lookup, len(params)), [], lookup)
+        return _bounded(self._signed(self.cell_lookup(params, summary), len(params)))
 
     def of_each_goal(self, params: Floats, summary: Summary) -> Floats:
         """As `unconstrained`, with a column for each of the spec's goals."""
         lookup = self.cell_lookup(params, summary)
         goals = [f.evaluate(lookup, len(params), with_log_of_zero) for f in self.spec.goal_formulas]
-        return _constrained(self.signs * np.column_stack(goals), [], lookup)
+        return _bounded(self.signs * np.column_stack(goals))
 
     def each_of_results(self, params: Floats, values: Floats) -> Floats:
         """As `of_each_goal`, for single results on the average case."""
@@ -194,8 +203,13 @@ class Goal:
         return hopeful
 
 
+def _bounded(loss: Floats) -> Floats:
+    """Keeps finite losses below those that break a constraint. The others become infinite."""
+    return np.where(np.isfinite(loss), np.clip(loss, -INFEASIBLE / 2, INFEASIBLE / 2), np.inf)
+
+
 def _constrained(loss: Floats, constraints: list[Condition], lookup: Lookup) -> Floats:
-    loss = np.where(np.isfinite(loss), np.clip(loss, -INFEASIBLE / 2, INFEASIBLE / 2), np.inf)
+    loss = _bounded(loss)
     if not constraints:
         return loss
     return with_violation(

@@ -14,7 +14,7 @@ from kotree import Summary
 from specs.arrays import Floats, Ints
 
 Interval = tuple[float, float]
-_Z_95 = 1.96
+Z_95 = 1.96
 _BORROWED = 100  # degrees of freedom
 _NOISIER = 4  # a setting whose usual scatter is this many times as wide tells nothing of ours
 _MOST_LEAN = 0.6
@@ -38,7 +38,7 @@ class Measurement:
         self._goal, self.runs, self._repeats = goal, runs, repeats
         self._hardness, self.params = hardness, runs.params[:1]
         self.neighbours: Sequence[Measurement] = ()  # the nearest first
-        valued = np.isfinite(runs.values[:, goal.scored_columns]).all(axis=1)
+        valued = goal.has_values(runs.values)
         valued &= ~runs.failed | goal.spec.is_penalized
         self.cases, self._case_of, self._counts = np.unique(
             runs.cases[valued], return_inverse=True, return_counts=True
@@ -199,7 +199,7 @@ class Measurement:
         )
         margin = max(
             _quantile(freedom) * size / np.sqrt(freedom),
-            _Z_95 * scipy.linalg.norm(own, check_finite=False) / np.sqrt(max(own_freedom, 1)),
+            Z_95 * scipy.linalg.norm(own, check_finite=False) / np.sqrt(max(own_freedom, 1)),
         )
         shares = self._scales[:, weights != 0].mean(axis=1) / self._counts[self._case_of]
         margin *= np.sqrt(shares @ shares) / len(self.cases)
@@ -227,7 +227,7 @@ def _leaning(margin: float, deviations: Floats, count: float) -> Sequence[float]
     if not (size := np.abs(deviations).max()) > 0:
         return margin, margin
     skew = np.mean((deviations / size) ** 3) / np.mean((deviations / size) ** 2) ** 1.5
-    lean = skew * (2 * _Z_95**2 + 1) / (6 * _Z_95 * np.sqrt(count))
+    lean = skew * (2 * Z_95**2 + 1) / (6 * Z_95 * np.sqrt(count))
     return [margin * (1 + float(np.clip(side * lean, 0, _MOST_LEAN))) for side in (-1, 1)]
 
 

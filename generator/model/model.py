@@ -49,6 +49,10 @@ class Results(Batch):
     costs: Floats  # seconds on the reference core, or NaN
     hosts: Ints
 
+    def as_runs(self, failed: Bools | bool = False) -> Runs:
+        failed = np.full(len(self), failed)
+        return Runs(self.ids, self.params, self.cases, self.values, failed, self.hosts)
+
 
 class Sizer(Stateful, ABC):
     """Says how long jobs take. `generator.lengths` has the ways to do that."""
@@ -147,6 +151,10 @@ class Model(Stateful):
         """The expected and the upper length for the average case, in flops."""
         return self.sizer.lengths(params, np.full(len(params), NO_CASE))
 
+    def points_out(self, most: int) -> Floats:
+        """Where the newest open jobs lie in the unit cube."""
+        return self.spec.space.to_unit(self.jobs.settings(self.jobs.newest_open(most))[0])
+
     def probed_cells(self, rng: np.random.Generator) -> Ints:
         """The tree's cells that some uniform points fall in, so most of the large ones."""
         return np.unique(self.evidence.tree.locate(self.ranges.uniform(_PROBES, rng)))
@@ -225,9 +233,7 @@ class Model(Stateful):
         costs = reference_seconds(outcomes, self.spec)
         results = Results(outcomes.ids, params, losses, values, cases, costs, outcomes.hosts)
         results = results[telling]
-        self.recent.add(
-            Runs(outcomes.ids, params, cases, values, ~succeeded, outcomes.hosts)[telling]
-        )
+        self.recent.add(results.as_runs(~succeeded[telling]))
         costs = self.sizer.learn(results, outcomes[telling])
         return losses, replace(results, costs=costs)
 

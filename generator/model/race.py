@@ -7,15 +7,15 @@ import numpy as np
 
 from generator.batches import NO_HOST, Jobs
 from generator.model.goal import INFEASIBLE
-from generator.model.measurement import Measurement
+from generator.model.measurement import Z_95, Measurement
 from generator.model.model import Model, Results
-from generator.model.runs import KeptRuns, Repeats, Runs, digest
+from generator.model.runs import KeptRuns, Repeats, Runs, digest, first_of_each
 from generator.stateful import Stateful
 from specs.arrays import Bools, Floats, Ints
 from specs.cases import spread_order
 from specs.spec import NO_CASE
 
-MOST_LEADING = 100
+_MOST_LEADING = 100
 _MOST_SETTINGS, _MOST_RUNS = 32, 1024
 _FEWEST_RUNS, _RUNS_PER_ROOT, _FEWEST_CASES = 6, 0.65, 30
 _READY_SHARE, _FEW_HOSTS = 0.6, 8
@@ -70,8 +70,7 @@ class Race(Stateful):
 
     def learn(self, results: Results, failed: Bools, losses: Floats) -> Bools:
         """Takes each result's loss on its own case. Says which were made to confirm a setting."""
-        ids, params, cases = results.ids, results.params, results.cases
-        runs = Runs(ids, params, cases, results.values, failed, results.hosts)
+        runs = results.as_runs(failed)
         self._lead(runs, losses)
         rows = self._rows(runs.params)
         confirming = np.zeros(len(runs), dtype=bool)
@@ -108,7 +107,7 @@ class Race(Stateful):
         if self._goal.is_timed and runs.hosts.max(initial=NO_HOST) > NO_HOST:
             # That one host took equally long twice does not show that all hosts would.
             alike = digest(np.column_stack([runs.params, runs.cases, runs.hosts, runs.values]))
-            runs = runs[np.sort(np.unique(alike, return_index=True)[1])]
+            runs = runs[first_of_each(alike)]
         return Repeats.among(runs)
 
     def is_needed(self, repeats: Repeats) -> bool:
@@ -156,7 +155,7 @@ class Race(Stateful):
         if self._goal.is_timed and len(np.unique(self._model.recent.runs.hosts)) > _FEW_HOSTS:
             # Jobs in a row mostly go to one host, and those tell no more of the fleet than one.
             pairs = np.column_stack([runs.hosts, runs.cases, runs.failed])
-            runs = runs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
+            runs = runs[first_of_each(pairs)]
         hardness = self._model.evidence.hardness.of(runs.cases)
         case_count = len(self._legal(runs.params[0], self._cases))
         return Measurement(self._goal, runs, hardness, repeats, case_count)
@@ -245,10 +244,10 @@ class Race(Stateful):
 
     def _lead(self, runs: Runs, losses: Floats) -> None:
         known = self._leading_losses
-        better = losses < (known[-1] if len(known) == MOST_LEADING else INFEASIBLE)
+        better = losses < (known[-1] if len(known) == _MOST_LEADING else INFEASIBLE)
         if better.any():
             losses = np.concatenate([known, losses[better]])
-            order = np.argsort(losses, kind="stable")[:MOST_LEADING]
+            order = np.argsort(losses, kind="stable")[:_MOST_LEADING]
             self._leading.runs = Runs.join([self.leading, runs[better]])[order]
             self._leading_losses = losses[order]
 
@@ -294,7 +293,7 @@ def _holds_off(incumbent: Measurement, challenger: Measurement, margins: float =
     counts = np.array([len(each.runs) for each in (incumbent, challenger)])
     failures = np.array([each.left_out for each in (incumbent, challenger)])
     (ours, theirs), rate = failures / counts, failures.sum() / counts.sum()
-    if abs(ours - theirs) > _CLEARLY * 1.96 * np.sqrt(rate * (1 - rate) * (1 / counts).sum()):
+    if abs(ours - theirs) > _CLEARLY * Z_95 * np.sqrt(rate * (1 - rate) * (1 / counts).sum()):
         return bool(ours < theirs)
     if incumbent.violation or challenger.violation:
         return incumbent.violation < challenger.violation

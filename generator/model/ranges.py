@@ -36,6 +36,14 @@ class Ranges(Stateful):
         sides = self.high - self.low
         return self.low + sides * reflect((points - self.low) / sides)
 
+    def bring_inside(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """Clips or reflects each point, at random.
+
+        Clipping finds an optimum on a face, and reflecting keeps a cloud of points from flattening.
+        """
+        is_clipped = rng.random((*points.shape[:-1], 1)) < 0.5
+        return np.where(is_clipped, points.clip(self.low, self.high), self.reflect(points))
+
     def pressed_ends(self, leaders: Floats) -> dict[str, Value]:
         low, high = self._pressed(leaders)
         ends = self._space.describe(self._space.from_unit(np.where(low, self.low, self.high)))

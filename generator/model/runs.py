@@ -1,7 +1,7 @@
 """Single results, the latest few thousand of them, and what repeats among them show."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +104,7 @@ class Repeats(NamedTuple):
         varies = noisy = _differ(ranges, from_hosts)
         if runs.cases.max(initial=-1) >= 0:
             varies = noisy | _differ(_ranges(runs.values, digest(runs.params))[0], from_hosts)
-        unrepeated = runs.values[np.sort(np.unique(marks, return_index=True)[1])[-_LATEST_VALUES:]]
+        unrepeated = runs.values[first_of_each(marks)[-_LATEST_VALUES:]]
         needed = np.where(_is_coarse(unrepeated), _COARSE_REPEATS, _FINE_REPEATS)
         return cls(noisy, varies, ranges.max(axis=0, initial=0), np.maximum(needed - count, 0))
 
@@ -135,6 +135,12 @@ def _is_coarse(values: Floats) -> Bools:
     """Whether a column's values often tie, so that two runs may well agree by chance."""
     distinct = np.array([len(np.unique(column)) for column in values.T])
     return np.asarray(distinct < _DISTINCT_SHARE * len(values))
+
+
+def first_of_each(items: NDArray[Any]) -> Ints:
+    """Where each distinct number or row first occurs, in order."""
+    axis = 0 if items.ndim > 1 else None
+    return np.sort(np.unique(items, axis=axis, return_index=True)[1])
 
 
 def digest(rows: Floats) -> NDArray[np.uint64]:

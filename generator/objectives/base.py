@@ -217,9 +217,7 @@ class OnePolicy(Objective):
             return losses
         is_news = ~np.isnan(losses)
         if self.spec.cases:
-            own = model.goal.of_results(
-                results.params, results.cases, results.values, results.values
-            )
+            own = model.goal.of_own_case(results.params, results.cases, results.values)
             losses[is_news] = np.where(results.losses < np.inf, own, np.inf)
         self._teach(results, outcomes.states[is_news] == State.FAILED, losses[is_news])
         if space.expands and policy.expands_ranges:

@@ -81,8 +81,8 @@ class Optimum(OnePolicy):
 
     def leads_on_own_case(self, params: Floats, cases: Ints, values: Floats) -> Bools:
         goal, best = self.model.goal, self.race.leading[:1]
-        bar = goal.of_results(best.params, best.cases, best.values, best.values)
-        return np.asarray(goal.of_results(params, cases, values, values) < bar.min(initial=np.inf))
+        bar = goal.of_own_case(best.params, best.cases, best.values)
+        return np.asarray(goal.of_own_case(params, cases, values) < bar.min(initial=np.inf))
 
     def top(self, most: int) -> list[Best]:
         return recommendations(self.model, self.race, self.policy, most)

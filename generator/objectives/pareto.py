@@ -9,9 +9,10 @@ from generator.model.best import Best, NoBestError, point_of_front
 from generator.model.front.choosing import overview
 from generator.model.front.front import FEWEST_RUNS, MOST_RUNS, Front
 from generator.model.model import Results
-from generator.model.runs import Runs, digest
+from generator.model.runs import digest
 from generator.objectives.base import OnePolicy
 from generator.policies.auto import Auto
+from generator.policies.confirming import SMALL_GRID
 from generator.policies.front import FrontSearch
 from specs.arrays import Bools, Floats, Ints
 from specs.cases import spread_order
@@ -20,7 +21,6 @@ from specs.spec import NO_CASE
 
 # Shares of the jobs that repeat a setting: to find out whether there is noise, and under it.
 _PROBING_SHARE, _PROBES_PER_ROOT, _NOISY_SHARE, _LAST_SHARE = 0.1, 0.25, 0.25, 0.06
-_SMALL_GRID = 200  # is run whole before any point is run twice
 _NEGLIGIBLE = 0.002  # as a standard error, on the front's scale
 _MEMBERS_FIRST = 6  # a member with this many times the runs of a hopeful is as due
 _AT_ONCE = 4  # runs of one setting
@@ -135,8 +135,7 @@ class Pareto(OnePolicy):
 
     def _teach(self, results: Results, failed: Bools, own_losses: Floats) -> None:
         self.policy.learn(results)
-        ids, params, cases = results.ids, results.params, results.cases
-        self._front.learn(Runs(ids, params, cases, results.values, failed, results.hosts))
+        self._front.learn(results.as_runs(failed))
 
     def _repeats_due(self, most: int, left: float) -> int:
         front, made = self._front, self.model.jobs.next_id
@@ -147,7 +146,7 @@ class Pareto(OnePolicy):
         lacking = front.lacking - len(self.confirming)
         if self.used_up:
             return lacking
-        if self.spec.space.size <= _SMALL_GRID:
+        if self.spec.space.size <= SMALL_GRID:
             return 0
         wanted = max(self._spent + lacking, _PROBES_PER_ROOT * math.sqrt(made))
         return int(min(wanted, _PROBING_SHARE * made)) - self._spent

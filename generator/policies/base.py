@@ -53,7 +53,7 @@ class Policy(Stateful, ABC):
     def review(self, race: Race) -> None:
         """Called after each batch of results, for a policy that `confirms`."""
 
-    def challenger(self, race: Race, repeats: Repeats) -> Floats | None:
+    def challenger(self, repeats: Repeats) -> Floats | None:
         """The setting that it would bet on, in the parameters' own units."""
         return None
 
@@ -78,6 +78,6 @@ class Policy(Stateful, ABC):
         """The best few points, for a policy that keeps them."""
         return None
 
-    def best(self, race: Race, repeats: Repeats) -> Best | None:
+    def best(self, repeats: Repeats) -> Best | None:
         """Its challenger with an estimate, if it can tell better than the tree's cells do."""
         return None

@@ -18,7 +18,7 @@ from specs.arrays import Bools, Floats
 _SHARE, _FIRST_SHARE, _FIRST_JOBS = 0.11, 0.15, 25
 _LEAST_GROWTH = 1.15  # of the study between two challengers
 _PROBES_PER_ROOT, _PROBING_SHARE = 0.5, 0.12
-_SMALL_GRID = 200  # is run whole before any point is run twice
+SMALL_GRID = 200  # is run whole before any point is run twice
 _SEARCHED, _NEIGHBOURS = 256, 4
 _FEWEST_DEFAULT_RUNS = 4
 
@@ -93,7 +93,7 @@ class Confirmer(Stateful):
                 # The last challenger matters most, so this one and its probes must leave it room.
                 cost += race.runs_for(made + left) + self._lacking(repeats)
                 is_due &= cost <= _budget(made + left, at_end=True)
-        if not is_due or (params := self._policy.challenger(race, repeats)) is None:
+        if not is_due or (params := self._policy.challenger(repeats)) is None:
             return none
         is_exact = repeats.exact[self._model.goal.scored_columns].all()
         cases = race.missing(params, runs, anew=not is_exact)
@@ -112,7 +112,7 @@ class Confirmer(Stateful):
             odd = self._odd_results(count // 2)
             best = best[np.zeros((count - len(odd)) * (record.loss < INFEASIBLE), np.int64)]
             return Settings.join([best, odd])
-        if model.spec.space.size <= _SMALL_GRID:
+        if model.spec.space.size <= SMALL_GRID:
             return best[:0]
         allowed = min(
             _PROBING_SHARE * made,

@@ -7,7 +7,6 @@ from generator.model.model import Model
 from generator.policies.base import Policy
 from generator.stateful import Arrays
 from specs.arrays import Floats, Ints
-from specs.spec import NO_CASE
 
 _CANDIDATES, _NEIGHBOURS = 16, 5
 # Detail that no result has touched yet shows no miss, so every place keeps a claim.
@@ -49,7 +48,7 @@ class Cover(Policy):
         # Jobs that are out together must not all go to the one worst place.
         greed = _GREED * known / (known + len(ids) + model.jobs.open)
         keys = greed * self._worth(model.spec.space.to_unit(params)) + rng.gumbel(size=len(params))
-        keys[model.goal.illegality(params, np.full(len(params), NO_CASE)) > 0] = -np.inf
+        keys[model.goal.illegality(params) > 0] = -np.inf
         return candidates[np.argpartition(-keys, len(ids) - 1)[: len(ids)]]
 
     def restore(self, state: Arrays) -> None:

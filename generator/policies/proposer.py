@@ -144,7 +144,7 @@ class Proposer:
                 self._candidates(reach, ids[rows], params[rows], faults[rows], rng)
             )
             if repairs:
-                candidates = self.repair.nearby(candidates, cases[rows], rng)[0]
+                candidates = self._repair.nearby(candidates, cases[rows], rng)[0]
             new_faults = self._faults(candidates, cases[rows], max_flops)
             better = new_faults <= faults[rows]
             params[rows[better]], faults[rows[better]] = candidates[better], new_faults[better]
@@ -175,7 +175,7 @@ class Proposer:
         return not self._goal.illegality(params, np.full(_SAMPLE, cases)).all()
 
     @cached_property
-    def repair(self) -> "Repair":
+    def _repair(self) -> "Repair":
         # Here, since most studies never need it, and it loads a kernel and a solver.
         from generator.policies.repair.repair import Repair
 
@@ -184,7 +184,7 @@ class Proposer:
     def _repaired(self, aims: Floats, cases: Ints, rng: np.random.Generator) -> tuple[Floats, Ints]:
         params, rows = aims.copy(), np.arange(len(aims))
         while len(rows):
-            params[rows], kept = self.repair.anywhere(aims[rows], cases[rows], rng)
+            params[rows], kept = self._repair.anywhere(aims[rows], cases[rows], rng)
             rows = rows[~kept]
             for case in np.unique(cases[rows]).tolist():
                 self._pass_over(case)
@@ -192,11 +192,11 @@ class Proposer:
         return params, cases
 
     def _pass_over(self, case: int) -> None:
-        reason, cases = self.repair.why_not(case), self._spec.cases
-        if not cases or not self.repair.depends_on_cases:
-            raise InfeasibleError(reason, self.repair.find(case).is_proven)
+        reason, cases = self._repair.why_not(case), self._spec.cases
+        if not cases or not self._repair.depends_on_cases:
+            raise InfeasibleError(reason, self._repair.find(case).is_proven)
         if len(self.impossible_cases) + 1 == len(cases):
-            is_proven = all(self.repair.find(each).is_proven for each in range(len(cases)))
+            is_proven = all(self._repair.find(each).is_proven for each in range(len(cases)))
             raise InfeasibleError(f"{reason}, and no other case fares better", is_proven)
         self.impossible_cases[case] = reason
         if len(self.impossible_cases) <= _MOST_WARNINGS:

@@ -11,7 +11,7 @@ from generator.model.levels import scatters_by_size
 from generator.model.measurement import Measurement
 from generator.model.model import Model
 from generator.model.race import Race
-from generator.model.runs import Repeats, Runs
+from generator.model.runs import Repeats, Runs, first_of_each
 from generator.policies.base import Policy
 from kotree import Summary
 from specs.spec import NO_CASE
@@ -34,7 +34,7 @@ def recommendations(model: Model, race: Race, policy: Policy, most: int) -> list
     if model.spec.cases:
         # The study's record is for the average case, and so is no result that a job had.
         own = race.leading[:1]
-        losses = model.goal.of_results(own.params, own.cases, own.values, own.values)
+        losses = model.goal.of_own_case(own.params, own.cases, own.values)
         params, loss = (own.params[0], float(losses[0])) if own else (params, np.inf)
     if uses_spread(model.spec.goal) or loss >= INFEASIBLE:
         return found
@@ -71,7 +71,7 @@ def _of_confirming(model: Model, race: Race, policy: Policy, most: int) -> list[
         measured = [measured_best(model.evidence, goal, each, default) for each in ready]
         is_failing = not ready or race.is_solvable(ready[0].unsolved).any()
         may_be_stale = model.forecasts.live or (ready and _is_far_behind(model, race, ready[0]))
-        if (is_failing or may_be_stale) and (estimate := policy.best(race, repeats)):
+        if (is_failing or may_be_stale) and (estimate := policy.best(repeats)):
             if not ready or (is_failing and estimate.failure_rate < _SAFE):
                 return [estimate]
             # A forecast, or a young search, may move faster than challengers are measured.
@@ -79,7 +79,7 @@ def _of_confirming(model: Model, race: Race, policy: Policy, most: int) -> list[
                 return [estimate]
         return measured
     if goal.needs_cells:
-        return [estimate] if (estimate := policy.best(race, repeats)) else []
+        return [estimate] if (estimate := policy.best(repeats)) else []
     return _exact(model, race, repeats, most) if model.record.loss < INFEASIBLE else []
 
 
@@ -88,7 +88,7 @@ def _in_proportion(model: Model, runs: Runs, best: Best) -> Best:
 
     These policies' cells take hardness to add, which could put a count below zero.
     """
-    runs = runs[np.flatnonzero(np.isfinite(runs.values[:, model.goal.scored_columns]).all(axis=1))]
+    runs = runs[model.goal.has_values(runs.values)]
     if not (multiplies := scatters_by_size(runs.values, runs.cases)).any():
         return best
     _, case_of, counts = np.unique(runs.cases, return_inverse=True, return_counts=True)
@@ -112,7 +112,7 @@ def _is_far_behind(model: Model, race: Race, incumbent: Measurement) -> bool:
     Luck in keeping a limit on a metric can gain any amount of the goal.
     """
     goal, leading = model.goal, race.leading[_SEVERAL - 1 : _SEVERAL]
-    if not leading or model.spec.cases or goal.needs_cells or goal.limits_metrics:
+    if not leading or model.spec.cases or goal.needs_cells or goal.limited_columns:
         return False
     one_run = goal.standard_error(incumbent.params, incumbent.summary)[0] * incumbent.count**0.5
     lead = incumbent.loss - goal.of_average(leading.params, leading.values)[0]
@@ -130,7 +130,7 @@ def _exact(model: Model, race: Race, repeats: Repeats, most: int) -> list[Best]:
     losses = goal.of_average(leading.params, leading.values)  # a forecast may have moved
     others = leading.params[np.argsort(losses, kind="stable")[: (losses < INFEASIBLE).sum()]]
     settings = np.vstack([record.params, others])
-    settings = settings[np.sort(np.unique(settings, axis=0, return_index=True)[1])][:most]
+    settings = settings[first_of_each(settings)][:most]
     default = race.standings(repeats)[1] if len(race.default) else None
     found = []
     for params in settings:

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from generator.model.evidence import FAILED
 from generator.model.levels import scatters_by_size
 from generator.model.model import Model
 from generator.model.runs import Runs, digest
 from kotree import Summary
 from specs.arrays import Batch, Bools, Floats, Ints
 
-_RESULTS_FOR_A_SPREAD, _OWN_RUNS_FOR_A_SPREAD = 30, 8
+_OWN_RUNS_FOR_A_SPREAD = 8
 _NEIGHBOURS_PER_TERM, _MOST_NEIGHBOURS, _MOST_FITTED = 3, 150, 1500
 _RIDGE = 0.05
 _LEAST_DETAIL = 0.05  # that a fit misses, as a share of the noise's variance
@@ -53,7 +52,7 @@ class Estimator:
         _, firsts, groups = np.unique(digest(runs.params), return_index=True, return_inverse=True)
         self.setting_of = np.argsort(np.argsort(firsts))[groups]
         self._firsts = np.sort(firsts)
-        self._valued = np.isfinite(runs.values[:, self._goal.scored_columns]).all(axis=1)
+        self._valued = self._goal.has_values(runs.values)
         self._valued &= ~runs.failed | self._spec.is_penalized
         self._groups = self.setting_of[self._valued]
         self._values = runs.values[self._valued]
@@ -219,8 +218,7 @@ class Estimator:
         means, squares = found.means, np.square(found.errors)
         if not self._goal.needs_cells:
             return Summary(np.ones_like(means), means, squares, means, means)
-        unit = self._spec.space.to_unit(found.params)
-        cells = self._model.evidence.tree.predict(unit, evidence=_RESULTS_FOR_A_SPREAD)
+        cells = self._model.evidence.for_spreads(self._spec.space.to_unit(found.params))
         counts = self._counts[:, None]
         low, high = np.full((2, *self._means.shape), np.nan)
         np.fmin.at(low, self._groups, self._values)
@@ -229,7 +227,7 @@ class Estimator:
         own = variance * counts / (counts - 1).clip(1), low, high
         is_own = (counts[rows] >= _OWN_RUNS_FOR_A_SPREAD) & self._noisy
         spread, low, high = (
-            np.where(is_own, ours[rows], theirs[:, :FAILED])
+            np.where(is_own, ours[rows], theirs)
             for ours, theirs in zip(own, cells[2:], strict=True)
         )
         worth = np.divide(spread, squares, out=np.full_like(means, 1e9), where=squares > 0)

@@ -45,7 +45,7 @@ class Front(Stateful):
 
     def __init__(self, model: Model) -> None:
         self._model, goal, goals = model, model.goal, len(model.spec.goals)
-        self._scored = np.isin(np.arange(len(goal.columns)), goal.scored_columns)
+        self._scored = goal.is_scored
         self._kept = KeptRuns(len(model.spec.space), len(goal.columns))
         self.varies, self.noisy = self._scored & bool(model.spec.cases), self._scored & False
         self.lacking = 1  # how many more repeats must agree before the program counts as exact

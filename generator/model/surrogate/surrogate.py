@@ -81,7 +81,7 @@ class Surrogate:
         one_each = Summary(np.ones_like(values), values, variances, values, values)
         lookup = goal.cell_lookup(results.params, one_each, cases)
         goals = self.spec.goal.evaluate(lookup, len(results), with_log_of_zero)
-        counts = np.isfinite(values[:, goal.scored_columns]).all(axis=1)
+        counts = goal.has_values(values)
         counts &= (np.abs(goals) < INFEASIBLE) & (~results.failed | self.spec.is_penalized)
         return np.where(counts, goals, np.nan)
 
@@ -110,7 +110,7 @@ class Surrogate:
         return np.asarray(legal & (self._failures.replicates(params).mean(axis=0) < limit))
 
     def _is_legal(self, params: Floats) -> Bools:
-        return np.asarray(self._goal.illegality(params, np.full(len(params), NO_CASE)) == 0)
+        return np.asarray(self._goal.illegality(params) == 0)
 
     def _probes(self, is_wanted: Callable[[Floats], Bools]) -> Floats:
         """Settings from all over the space, or the results' own if few of those are wanted."""

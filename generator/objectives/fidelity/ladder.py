@@ -7,7 +7,7 @@ import numpy as np
 from generator.batches import Outcomes, State
 from generator.model.comparisons import ILLEGAL, MISLEADS, TOO_DEAR, USED, Comparisons, LevelSummary
 from generator.model.model import Model
-from generator.model.runs import Runs
+from generator.model.runs import Runs, first_of_each
 from generator.model.screening import reference_seconds, result_values
 from generator.objectives.base import OnePolicy
 from generator.objectives.fidelity.level import Level
@@ -44,7 +44,7 @@ def rungs(spec: Spec) -> Floats:
     params[:, space.is_fidelity] = np.vstack([cheapest, rounded.clip(low, high)])
     cheap = spec.as_printed(space.snapped(params))[:, space.is_fidelity]
     levels = np.vstack([cheap[(cheap != space.full).any(axis=1)], space.full])
-    return levels[np.sort(np.unique(levels, axis=0, return_index=True)[1])]
+    return levels[first_of_each(levels)]
 
 
 class Ladder(Stateful):

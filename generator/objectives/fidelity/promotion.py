@@ -89,8 +89,8 @@ class Promoter(Stateful):
             reach = min(_NEAREST * _WIDENING ** min(misses, 99), _FURTHEST * len(space) ** 0.5)
         else:
             candidates, count, reach = candidates[: np.sum(ranks == 0)], most, _ELSEWHERE
-        out = model.jobs.settings(model.jobs.newest_open(_LATEST))[0]
-        tried = space.to_unit(np.vstack([model.recent.runs.params[-_LATEST:], out]))
+        latest = space.to_unit(model.recent.runs.params[-_LATEST:])
+        tried = np.vstack([latest, model.points_out(_LATEST)])
         return candidates[_apart(space.to_unit(candidates), tried, reach, count)]
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from generator.model.evidence import FAILED
 from generator.model.goal import with_violation
 from generator.model.model import Model
 from generator.model.runs import Repeats, Runs
@@ -25,7 +24,6 @@ _CANDIDATES, _DRAWS, _ROUNDS = 300, 48, 5
 _SWAPPED = 0.5  # values in a candidate that come from another result
 _WELL_FITTED = 1.5  # the most scatter around a surface, in standard deviations of the noise
 _EXACT_SCATTER = 0.2  # or for an exact metric, in those of the nearer results
-_RESULTS_FOR_A_SPREAD = 30
 
 
 class Bet(NamedTuple):
@@ -38,7 +36,7 @@ class Surroundings:
     """Surfaces through the recent results around a point. Each is fitted when it is first used."""
 
     def __init__(self, model: Model, runs: Runs, repeats: Repeats, frame: Frame) -> None:
-        self._model, self._goal, self._spec = model, model.goal, model.spec
+        self._evidence, self._goal, self._spec = model.evidence, model.goal, model.spec
         runs = runs[self._spec.space.contains(runs.params)]
         points = self._spec.space.to_unit(runs.params)
         order = np.argsort(frame.distances(points, frame.centre), kind="stable")
@@ -47,7 +45,7 @@ class Surroundings:
         self._values = np.where(repeats.varies, hardness.remove(raw), raw)
         self._sizes, self._varies = hardness.scale, repeats.varies
         self._is_choice = np.array([p.kind == "choice" for p in self._spec.space])
-        self._valued = np.isfinite(raw[:, self._goal.scored_columns]).all(axis=1)
+        self._valued = self._goal.has_values(raw)
         self._noisy_limits = [c for c in self._goal.limited_columns if repeats.varies[c]]
         self._rng = np.random.default_rng([model.seed, len(points), 4])
         self._surfaces: dict[tuple[int, bool], Surface] = {}
@@ -110,8 +108,9 @@ class Surroundings:
         if losses[row] == np.inf:
             return None
         point = points[[int(row)]]
-        summary = self._estimated(self._basis(point), self._cells(point), self._noisy_limits, True)
-        summary = self._estimated(self._basis(point), summary, self._goal.goal_columns, False)
+        terms, summary = self._basis(point), self._evidence.for_spreads(point)
+        summary = self._estimated(terms, summary, self._noisy_limits, True)
+        summary = self._estimated(terms, summary, self._goal.goal_columns, False)
         return Bet(point[0], summary, self.failure_rate(point[0]))
 
     def failure_rate(self, point: Floats) -> float:
@@ -136,7 +135,7 @@ class Surroundings:
         """The widest that leaves the goal this share of the settings so far to choose from."""
         if choice not in self._margins:
             rows, values = self._valued, self._values[self._valued]
-            summary = self._cells(self._points[rows])._replace(mean=values)
+            summary = self._evidence.for_spreads(self._points[rows])._replace(mean=values)
             for errors in _LIMIT_ERRORS:
                 beyond = self._beyond(errors, self._runs.params[rows], self._terms[rows], summary)
                 if np.mean(beyond == 0) >= choice:
@@ -197,10 +196,6 @@ class Surroundings:
                 counts[:, column] = (variances[:, column] + 1e-300) / (error**2 + 1e-300)
         return summary._replace(n=counts, mean=means, variance=variances)
 
-    def _cells(self, points: Floats) -> Summary:
-        cells = self._model.evidence.tree.predict(points, evidence=_RESULTS_FOR_A_SPREAD)
-        return Summary(*(field[:, :FAILED] for field in cells))
-
     def _as_run(self, points: Floats) -> Floats:
         return self._spec.space.to_unit(self._spec.settings(points))
 
@@ -212,7 +207,8 @@ class Surroundings:
 
     def _losses(self, points: Floats) -> Floats:
         """[points, draws]"""
-        goal, params, cells = self._goal, self._spec.space.from_unit(points), self._cells(points)
+        goal, params = self._goal, self._spec.space.from_unit(points)
+        cells = self._evidence.for_spreads(points)
         drawn, terms = Summary(*(f.repeat(_DRAWS, axis=0) for f in cells)), self._basis(points)
         for column, own in zip(goal.goal_columns, self._normals, strict=True):
             drawn.mean[:, column] = self._surface(column, is_limit=False).draw(terms, own).ravel()

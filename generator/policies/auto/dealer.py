@@ -119,11 +119,8 @@ class Dealer(Stateful):
     def suppose(self, results: Results | None) -> None:
         self._held, self._supposed = None, {}
         if results and not self._noisy_goal.revises:
-            ids, params, cases = results.ids, results.params, results.cases
-            failed = np.zeros(len(ids), dtype=bool)
-            self._held = Runs(ids, params, cases, results.values, failed, results.hosts)
-            points, values = self._spec.space.to_unit(params), self._noisy_goal.with_cases(results)
-            origins = self._origins.of(ids)[0]
+            self._held, points = results.as_runs(), self._spec.space.to_unit(results.params)
+            origins, values = self._origins.of(results.ids)[0], self._noisy_goal.with_cases(results)
             self._supposed = self.niches.supposing(origins, points, values, results.losses)
 
     def take_over(self, earlier: "Dealer", withdrawn: Floats) -> None:
@@ -167,7 +164,7 @@ class Dealer(Stateful):
         points = rng.choice(self.likely_optima, count)
         steps = rng.standard_normal(points.shape) @ self.niches.leader.frame.axes
         points += scales(*_STEPS_ASIDE, count, rng) * steps * ~self._discrete.is_choice
-        return self._inside(points[:, None], rng)[:, 0]
+        return self._model.ranges.bring_inside(points, rng)
 
     def _by_searches(self, ids: Ints, rng: np.random.Generator) -> tuple[Floats, Ints, Ints]:
         model, leader = self._model, self._as_supposed(self.niches.leader)
@@ -195,7 +192,7 @@ class Dealer(Stateful):
             points[swept], origins[swept] = drawn.reshape(count, tries, -1), _SWEEP
         drawn = model.ranges.uniform(len(ids[uniform]) * tries, rng)
         points[uniform] = drawn.reshape(points[uniform].shape)
-        return one_of_each(model, self._inside(points, rng), rng), origins, moves
+        return one_of_each(model, model.ranges.bring_inside(points, rng), rng), origins, moves
 
     def _allot(self, leader: Niche) -> Allotment:
         if not self._is_exact:
@@ -241,12 +238,6 @@ class Dealer(Stateful):
         if self._spec.conditions and niche.formed and niche.number == self.niches.leader.number:
             return self._branches.vary(points, niche.points[0], rng)
         return points
-
-    def _inside(self, points: Floats, rng: np.random.Generator) -> Floats:
-        """Clipping finds an optimum on a face, and reflecting keeps the cloud from flattening."""
-        ranges = self._model.ranges
-        clipped = rng.random((*points.shape[:2], 1)) < 0.5
-        return np.where(clipped, points.clip(ranges.low, ranges.high), ranges.reflect(points))
 
     def _part_copies(self, points: Floats, rng: np.random.Generator) -> None:
         """Rounding and clipping make copies, which teach less than a new point does."""

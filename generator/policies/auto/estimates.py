@@ -17,7 +17,6 @@ from specs.arrays import Floats, Ints
 
 # A niche keeps each result's values as they came, and its case after them.
 CASE = -1
-_RESULTS_FOR_A_SPREAD = 30
 _TIED_ERRORS = 3
 _RESULTS_PER_DIMENSION_AT_FULL_SIGNAL = 1000
 _BINS = (16, 128)
@@ -32,7 +31,6 @@ class NoisyGoal:
     def __init__(self, model: Model, noise: Noise) -> None:
         self._goal, self._evidence, self._noise = model.goal, model.evidence, noise
         self._space, self._recent = model.spec.space, model.recent
-        self.scored = np.isin(np.arange(len(model.goal.columns)), model.goal.scored_columns)
         self.needs_cells = model.goal.needs_cells
         # Whether a result's loss changes as more is learned, even without noise.
         self.revises = self.needs_cells or model.spec.cases is not None
@@ -50,7 +48,7 @@ class NoisyGoal:
 
     def with_cases(self, results: Results | Runs) -> Floats:
         """Noise in a metric that neither the goal nor a constraint uses is none of our concern."""
-        return np.column_stack([np.where(self.scored, results.values, 0), results.cases])
+        return np.column_stack([np.where(self._goal.is_scored, results.values, 0), results.cases])
 
     def recent(self) -> tuple[Floats, Floats]:
         """The points and values of the latest results that have them."""
@@ -104,8 +102,7 @@ class NoisyGoal:
         if not self.needs_cells:
             return Summary(counts, means, noise, means, means)
         # Spreads and extremes belong to a hypercube, so the tree gives those.
-        cells = self._evidence.tree.predict(points, evidence=_RESULTS_FOR_A_SPREAD)
-        return Summary(*(field[:, :-1] for field in cells))._replace(mean=means)
+        return self._evidence.for_spreads(points)._replace(mean=means)
 
     def best_bet(self, points: Floats, values: Floats) -> tuple[Floats, Summary]:
         """The point whose estimate is best even if it errs, so that luck does not choose."""

@@ -5,7 +5,6 @@ import numpy as np
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
 from specs.arrays import Floats, Ints
-from specs.spec import NO_CASE
 
 FIRST_STEP = 0.3  # of a range
 _JOBS_PER_DIMENSION_TO_FILL = 40  # the draws reach the faces of the cube by then
@@ -16,7 +15,7 @@ def opening(model: Model, discrete: Discrete, ids: Ints, rng: np.random.Generato
     space, size = model.spec.space, len(model.spec.space)
     start = space.to_unit(space.resting[None])[0]
     points = model.ranges.uniform(len(ids), rng)
-    if model.goal.illegality(model.spec.settings(start[None]), np.array([NO_CASE]))[0]:
+    if model.goal.illegality(model.spec.settings(start[None]))[0]:
         return points
     reach = (ids[:, None] / (_JOBS_PER_DIMENSION_TO_FILL * size)) ** 0.25
     # Where a job has failed, the start is no sign of where the good settings are.

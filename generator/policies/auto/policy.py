@@ -39,7 +39,7 @@ class Auto(Policy):
         )
         self._noisy_goal = NoisyGoal(model, self._noise)
         self._dealer = Dealer(model, self._noisy_goal)
-        self._niches, self._scored = self._dealer.niches, self._noisy_goal.scored
+        self._niches, self._scored = self._dealer.niches, goal.is_scored
         self._archive = Archive(self.dimensions, len(goal.columns) + 1)
         self._latest = np.full(self.dimensions, 0.5)
         self._next_review = self._next_optima = 0  # in results
@@ -87,7 +87,7 @@ class Auto(Policy):
         differs = np.zeros(len(latest), dtype=bool)
         for row, params in enumerate(latest.params):
             runs = race.runs_at(params)
-            runs = runs[np.flatnonzero(np.isfinite(runs.values[:, self._scored]).all(axis=1))]
+            runs = runs[model.goal.has_values(runs.values)]
             differs[row] = np.ptp(runs.values[:, self._scored], axis=0).any() if runs else False
             firsts = np.arange(0, len(runs) - 1, 2)
             is_new = np.isin(runs.ids, results.ids)
@@ -119,7 +119,7 @@ class Auto(Policy):
             near = self._surroundings(race.repeats())
             self._dealer.likely_optima = near.likely_optima(self._leaders_noise())
 
-    def challenger(self, race: Race, repeats: Repeats) -> Floats | None:
+    def challenger(self, repeats: Repeats) -> Floats | None:
         bet = self._best_bet(repeats, follow=True)
         return self.model.spec.settings(bet.point[None])[0] if bet else None
 
@@ -139,7 +139,7 @@ class Auto(Policy):
         leader = self._niches.leader
         return leader.points[: leader.least_elite // 2] if leader.formed else None
 
-    def best(self, race: Race, repeats: Repeats) -> Best | None:
+    def best(self, repeats: Repeats) -> Best | None:
         model = self.model
         if not (bet := self._best_bet(repeats, follow=False)):
             return None
@@ -181,7 +181,7 @@ class Auto(Policy):
             bet, goal = near.best_bet(self._leaders_noise()), self.model.goal
             # Under a limit, it is the limit's own surface that places the point.
             worth = bet.summary.n[0, goal.main_column] if bet else 0
-            is_founded = goal.limits_metrics or worth > _LEAST_WORTH
+            is_founded = goal.limited_columns or worth > _LEAST_WORTH
             if bet and is_founded and (not is_settled or leader.reaches(bet.point[None])[0]):
                 return bet
         point, summary = self._noisy_goal.best_bet(leader.points, leader.values)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from generator.model.goal import NO_MARGIN
 from generator.model.model import Model
 from generator.model.runs import Runs
 from generator.policies.auto.branches import Branches
@@ -16,7 +17,6 @@ _RADII = 1e-10, 1.0
 _GROWTH, _KEPT_ON_SUCCESS = 2.0, 0.7
 _MOST_SIZE, _MOST_OUT, _MOST_NEWS = 100, 32, 100
 _PENALTY, _RESULTS_FOR_SCALES = 30, 30
-_NO_MARGIN = 1e100  # that of a comparison which has no value
 # These shares rise to their second values while no result is a record.
 _WIDE_SHARES, _UNIFORM_SHARES = (0.15, 0.7), (0.04, 0.3)
 _LOT, _PATIENCE = 32, 8
@@ -66,7 +66,7 @@ class TrustRegion(Stateful):
         results = model.evidence.count + len(held or ())
         self._adjust_radius(sample, min(results - self._seen, _MOST_NEWS))
         self._seen = results
-        out = self._spec.space.to_unit(model.jobs.settings(model.jobs.newest_open(_MOST_OUT))[0])
+        out = model.points_out(_MOST_OUT)
         stall = 1 - 1 / (1 + self._idleness**2)
         wide, uniform = (np.interp(stall, [0, 1], ends) for ends in (_WIDE_SHARES, _UNIFORM_SHARES))
         # A fit costs more than a few picks, so a view serves whole lots.
@@ -98,7 +98,7 @@ class TrustRegion(Stateful):
         runs = runs[space.contains(runs.params)]
         values = model.evidence.for_average_case(runs.values, runs.cases)
         losses, margins = model.goal.with_margins(runs.params, values)
-        losses[(margins >= _NO_MARGIN).any(axis=1)] = np.inf
+        losses[(margins >= NO_MARGIN).any(axis=1)] = np.inf
         if not self._spec.is_penalized:
             losses[runs.failed] = np.inf
         points = space.to_unit(runs.params)

@@ -16,7 +16,6 @@ from generator.policies.auto.moves import hop, scales
 from generator.policies.auto.recent import fingerprints
 from generator.stateful import Stateful
 from specs.arrays import Batch, Bools, Floats, Ints
-from specs.spec import NO_CASE
 
 _FEWEST_NEAR, _MOST_NEAR, _MOST_WIDE = 30, 200, 100  # results in a fit
 _MOST_STEPS = 3  # up the likelihood, in one fit
@@ -172,7 +171,7 @@ def chances_of_success(coded: Floats, known: Floats, succeeded: Bools) -> Floats
 def new_and_legal(model: Model, points: Floats, known: Floats) -> Floats:
     """If hardly any keep the rules, as with an equality, the `Proposer` will repair them."""
     params = model.spec.settings(points)
-    is_legal = model.goal.illegality(params, np.full(len(params), NO_CASE)) == 0
+    is_legal = model.goal.illegality(params) == 0
     points = model.spec.space.to_unit(params[is_legal | (is_legal.mean() <= _FEWEST_LEGAL)])
     marks, rows = np.unique(fingerprints(points), return_index=True)
     return points[rows[~np.isin(marks, fingerprints(known))]]

@@ -7,7 +7,6 @@ import numpy as np
 from generator.model.front.estimates import Estimates, Estimator
 from generator.model.front.front import Front
 from generator.model.model import Model, Results
-from generator.model.runs import Runs
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.moves import hop
 from generator.policies.auto.opening import opening
@@ -58,10 +57,7 @@ class FrontSearch(Policy):
             drawn = (self._draw(way, n, landscape, rng) for way, n in enumerate(counts) if n)
             order = rng.permutation(len(ids))
             points, origins = np.vstack([points, *drawn])[order], origins[order]
-            is_clipped = rng.random((len(ids), 1)) < 0.5
-            points = np.where(
-                is_clipped, points.clip(ranges.low, ranges.high), ranges.reflect(points)
-            )
+            points = ranges.bring_inside(points, rng)
         if not self.model.spec.space.shape:
             spec = self.model.spec
             copies = self._recent.holds(spec.space.to_unit(spec.settings(points)))
@@ -90,8 +86,7 @@ class FrontSearch(Policy):
     def suppose(self, results: Results | None) -> None:
         had_held, self._held = self._held, None
         if results and not self._front.is_estimated:
-            ids, params, cases = results.ids, results.params, results.cases
-            runs = Runs(ids, params, cases, results.values, ids < 0, results.hosts)
+            runs = results.as_runs()
             self._held = Estimator(self.model, runs, self._front.varies, self._front.noisy).own()
         if had_held or self._held:
             self._landscape = None

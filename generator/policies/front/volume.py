@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from generator.model.front.geometry import leads, unbeaten
+from generator.model.goal import NO_MARGIN
 from generator.model.model import Model
 from generator.policies.auto.discrete import Discrete
 from generator.policies.auto.gaussian_process import Belief, GaussianProcess, Posterior, Warp
@@ -25,7 +26,6 @@ _CORNERS = 1.03, 1.3
 _BOLDNESS = 0.85  # a share of the fits' standard deviations
 _FURTHEST_AHEAD = -0.5  # that a fit is believed, on the front's scale
 _END_SHARE, _TILT = 0.15, 0.003
-_NO_MARGIN = 1e100  # that of a comparison which has no value
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class VolumeSearch(Stateful):
     def propose(self, count: int, landscape: Landscape, rng: np.random.Generator) -> Floats:
         """Fewer if too few candidates are new. A few seek one goal alone, to extend the front."""
         model, parents, goals = self._model, landscape.parents, len(self._goals)
-        out = model.spec.space.to_unit(model.jobs.settings(model.jobs.newest_open(_MOST_OUT))[0])
+        out = model.points_out(_MOST_OUT)
         picks = out[:0]
         if at_end := rng.binomial(count, _END_SHARE):
             goal = rng.integers(goals)
@@ -106,7 +106,7 @@ class VolumeSearch(Stateful):
             goals.append((posterior, Warp.of(losses[rows])))
         rows = np.argsort(np.square(coded - origin).sum(axis=1))[:_MOST_FITTED]
         margins = self._model.goal.with_margins(known.params[rows], known.means[rows])[1]
-        margins = margins[:, (np.ptp(margins, axis=0) > 0) & (np.abs(margins) < _NO_MARGIN).all(0)]
+        margins = margins[:, (np.ptp(margins, axis=0) > 0) & (np.abs(margins) < NO_MARGIN).all(0)]
         limits = self._margins.fit(coded[rows], margins, origin, steps) if margins.size else None
         quantiles = scipy.special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)
         normals = np.column_stack([rng.permutation(quantiles) for _ in goals])
