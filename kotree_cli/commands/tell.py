@@ -1,7 +1,6 @@
 """`kotree tell`."""
 
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -30,8 +29,11 @@ def tell(
     # First, since the ask at the other end of a pipe may have yet to make the study.
     piped = read_text(Path("/dev/stdin")) if str(file) == "-" else None
     with StudyReader.open(db, study) as stored:
-        read = partial(read_table, file) if piped is None else partial(parse_table, piped, "stdin")
-        table = read(expect=sheets.sheet_columns(stored.spec))
+        columns = sheets.sheet_columns(stored.spec)
+        if piped is None:
+            table = read_table(file, expect=columns)
+        else:
+            table = parse_table(piped, "stdin", expect=columns).reported()
         told, study = sheets.read_sheet(stored, table, exchange.FLEET), stored.name
     news = exchange.tell(db, study, told.outcomes)
     states = Counter(news.states.tolist())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -103,6 +104,18 @@ def test_a_time_in_the_goal_must_be_told():
     assert "column elapsed: it has no value" in kotree("tell", save([row | {"error": 1}])).err
     assert counts([row | {"error": 1, "elapsed": 2}]) == {"succeeded": 1}
     assert kotree_json("best")["goal"] == 3
+
+
+def test_lines_passed_over_on_standard_input_are_reported(caplog):
+    (row,) = ask(1)
+    Path("results.csv").write_text(f"job,error\n{row['job']},1\n# 1,2\n")
+    with open("results.csv") as results, open(os.dup(0)) as before:
+        os.dup2(results.fileno(), 0)
+        try:
+            assert kotree_json("tell", "-")["succeeded"] == 1
+        finally:
+            os.dup2(before.fileno(), 0)
+    assert "stdin: passed over line 3 (a comment)" in caplog.text
 
 
 def test_callers_at_the_same_time_take_turns(db, monkeypatch):
