@@ -70,7 +70,7 @@ class BuildLevels(Stateful):
 
 
 def _absurd(hosts: Ints, values: Floats) -> Bools:
-    """Each host has one vote on what is usual, however many results it sends."""
+    """Which values lie far from the usual. Each host has one vote on that, however many it sent."""
     if np.ptp(values) < _HOST_REACH:
         return np.zeros(len(values), dtype=bool)
     _, groups, counts = np.unique(hosts, return_inverse=True, return_counts=True)

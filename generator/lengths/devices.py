@@ -116,7 +116,7 @@ def near_median(logs: Floats, weights: Floats, factor: float) -> Floats:
 
 
 def _faded(weights: Floats, rows: Ints, memory: int) -> Floats:
-    """The same whether results come one by one or all at once."""
+    """Fades the weights, and adds new results. How those are batched makes no difference."""
     fading = np.exp(-np.arange(len(rows), -1, -1) / memory)
     faded: Floats = fading[0] * weights + np.bincount(rows, fading[1:], len(weights))
     return faded

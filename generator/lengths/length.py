@@ -24,10 +24,11 @@ _RESULTS_TO_JUDGE = 5
 
 
 class LengthModel(Stateful):
-    """The trend reaches where no job has come back from yet, as long jobs do last.
+    """Predicts log lengths as a trend, plus levels for cases and builds, plus a local residual.
 
-    It is fitted to the early results, which are the most widely spread, and then stands. The tree
-    goes on learning each cell's departure from it. Lengths are those of the average build.
+    Long jobs come back last, so the trend must reach places that have no result yet. It is fitted
+    to the early results, which are the most widely spread, and is then fixed. The tree goes on
+    learning each cell's departure from it. Lengths are those of the average build.
     """
 
     saved = ("count", "_trend", "_levels", "_builds", "_early", "_residuals")

@@ -21,7 +21,10 @@ _LOG, _RATIO, _LONG = range(3)
 
 
 class Residuals(Stateful):
-    """The quantile rests on the results above the trend, so a mode of short jobs cannot skew it."""
+    """A tree of the residuals, which gives the mean and the 95% quantile around a point.
+
+    The quantile rests on the results above the trend, so a mode of short jobs cannot skew it.
+    """
 
     saved = ("_tree", "_errors", "_compared", "_correction", "_tested")
 

@@ -60,7 +60,10 @@ class ConstantLength(Sizer):
 
 
 class LearnedLength(Sizer):
-    """Lengths are in the flops of one plain core, whichever devices the results came from."""
+    """Sizes jobs from the results so far, and from `@predict` or `@initial_length` if given.
+
+    Lengths are in the flops of one plain core, whichever devices the results came from.
+    """
 
     saved = ("_model", "_devices", "_over_given", "_plain_level", "_doublings")
 

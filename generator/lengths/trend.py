@@ -22,7 +22,11 @@ _RIDGES = np.logspace(-6, 2, 17)
 
 
 class Trend(Stateful):
-    """Only the slopes reach beyond the results. The rest counts as far as they bear it out."""
+    """A regression of log lengths on the parameters.
+
+    Only the slopes extrapolate. Curves, products and grids are added as far as the results support
+    them.
+    """
 
     saved = (
         "_slopes",

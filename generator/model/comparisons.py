@@ -28,7 +28,10 @@ class LevelSummary:
 
 
 class Comparisons(Stateful):
-    """Keeps the first settings that ran at full fidelity, which are far apart, and the latest."""
+    """The losses of a few settings at each fidelity.
+
+    It keeps the first settings that ran at full fidelity, which are far apart, and the latest.
+    """
 
     saved = resized = ("params", "cases", "losses")
 

@@ -82,9 +82,10 @@ class EarlyResults(Stateful):
 
 
 class Evidence(Stateful):
-    """The columns are the goal's, and last `FAILED`: 1 for a failure and 0 for a success.
+    """The tree of all results, the best of them, and each case's hardness.
 
-    A success that replaces a failure counts -1 there, which takes the failure back.
+    The tree's columns are the goal's, and last `FAILED`: 1 for a failure and 0 for a success. A
+    success that replaces a failure counts -1 there, which takes the failure back.
     """
 
     saved = ("tree", "record", "count", "failures", "successes", "hardness", "_early")
@@ -210,5 +211,5 @@ class Evidence(Stateful):
 
 
 def _without_failures(values: Floats) -> Floats:
-    """A failure counts the same on every case."""
+    """Blanks the `FAILED` column, since a failure counts the same on every case."""
     return np.column_stack([values[:, :FAILED], np.full(len(values), np.nan)])

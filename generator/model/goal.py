@@ -33,8 +33,10 @@ def uses_spread(formula: Expression | Condition) -> bool:
 
 
 class Goal:
-    """`columns` names the tree's metrics: those declared, the measured ones in use, then the
-    formulas in `mean()`. Of several goals, a single loss is the first one's.
+    """Scores results and cells by the spec's goals and constraints.
+
+    `columns` names the tree's metrics: those declared, the measured ones in use, then the formulas
+    in `mean()`. With several goals, a method that gives one loss gives the first goal's.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -105,7 +107,7 @@ class Goal:
         return violation
 
     def of_results(self, params: Floats, cases: Ints, values: Floats, average: Floats) -> Floats:
-        """Results compete as on the `average` case, but keep constraints as they came."""
+        """Each result's loss: the goal on its `average` values, the constraints on its own."""
         average_case = np.full(len(params), NO_CASE)
         loss = self._signed(self.result_lookup(params, average_case, average), len(params))
         constraints = [c for c in self.spec.constraints if not uses_spread(c)]
@@ -191,7 +193,10 @@ class Goal:
         return self.sign * self.spec.goal.evaluate(lookup, rows, with_log_of_zero)
 
     def _favourable(self, params: Floats, summary: Summary) -> Summary:
-        """Tries both extremes, since a goal may rise with one metric and fall with another."""
+        """The summary with each mean in the goal replaced by its better extreme.
+
+        Tries both extremes, since a goal may rise with one metric and fall with another.
+        """
         hopeful = summary._replace(mean=summary.mean.copy())
         for column in self.goal_columns:
             losses = []

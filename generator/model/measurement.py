@@ -21,7 +21,9 @@ _MOST_LEAN = 0.6
 
 
 class Measurement:
-    """Each case that gave a value counts the same, however often it ran.
+    """The means, the loss and the intervals that one setting's runs give.
+
+    Each case that gave a value counts the same, however often it ran.
 
     A few runs cannot show how noisy a program is, since they may all miss a rare spike. So the
     noise is also taken from the `neighbours`, and the larger of the two counts.
@@ -213,7 +215,7 @@ def _mean(rows: Floats) -> Floats:
 
 
 def _weighed(rows: Floats, weights: Floats) -> Floats:
-    """A column that has no weight may hold NaN."""
+    """Each row's weighted sum. A column that has no weight may hold NaN."""
     sums: Floats = rows[:, weights != 0] @ weights[weights != 0]
     return sums
 

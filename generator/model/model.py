@@ -85,7 +85,9 @@ class Sizer(Stateful, ABC):
 
 
 class Model(Stateful):
-    """The objective alone writes to it. Policies, the loop, the store and trust read it.
+    """A study's jobs, its results, and what is fitted to those.
+
+    The objective alone writes to it. Policies, the loop, the store and trust read it.
 
     `forget` makes its parts anew, so whatever outlives a replay holds the model and not a part.
     """

@@ -13,9 +13,10 @@ _LATE_RESULTS_WITHIN = 1_000_000
 
 
 class OpenJobs(Stateful):
-    """Rows in order of id. A job that succeeded is forgotten: its absence says so.
+    """The settings and states of the jobs that have not succeeded, in order of id.
 
-    So is one that ended otherwise long ago, or memory would grow with every failure.
+    A job that is absent counts as having succeeded. One that ended otherwise is dropped too once it
+    is very old, or memory would grow with every failure.
     """
 
     saved = ("ids", "params", "cases", "states", "size", "next_id", "open", "_horizon")

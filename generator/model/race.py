@@ -26,9 +26,10 @@ _CLEARLY = 1.25
 
 
 class Race(Stateful):
-    """Keeps runs as they come, and judges them only when asked, so a replay judges alike.
+    """Holds the repeated runs of each challenger, and picks the incumbent from them.
 
-    A run is *fresh* if it was made after its setting had been picked. Only those are measured.
+    Runs are kept as they come and judged only on request, so a replay reaches the same verdict. A
+    run is *fresh* if it was made after its setting had been picked. Only those are measured.
     """
 
     saved = (
@@ -285,7 +286,7 @@ class Race(Stateful):
 
 
 def _holds_off(incumbent: Measurement, challenger: Measurement, margins: float = _CLEARLY) -> bool:
-    """Failures come first, then the constraints, and last the goal on the same cases."""
+    """Whether the incumbent stays: by failures, then constraints, then the goal on shared cases."""
     lost = np.isin(challenger.unsolved, incumbent.cases).sum()
     won = np.isin(incumbent.unsolved, challenger.cases).sum()
     if lost != won:

@@ -13,7 +13,7 @@ _MOSTLY_FAILS = 0.5
 
 
 class Ranking:
-    """`cells` is best first, and holds until the evidence learns again."""
+    """The tree's best cells. `cells` is best first, and is valid until the tree learns again."""
 
     def __init__(self, evidence: Evidence, goal: Goal, *, optimistic: bool) -> None:
         self._evidence, self._goal, self._optimistic = evidence, goal, optimistic

@@ -23,7 +23,7 @@ class Revision(NamedTuple):
 
 
 class Revisions:
-    """Oldest first. Columns and choices are matched by name."""
+    """The revisions of a spec, oldest first. Columns and choices are matched by name."""
 
     def __init__(self, spec: Spec, revisions: Sequence[Revision] = ()) -> None:
         self._spec = spec
@@ -92,7 +92,10 @@ class Revisions:
         return lacking
 
     def _former_number(self, parameter: Parameter, index: int) -> float:
-        """It need have no place on today's scale. Only one that was inactive has no `was`."""
+        """The value that jobs had before the parameter was added. It may be off today's scale.
+
+        That is its `was`. A parameter that was inactive in those jobs has none, and rests.
+        """
         if parameter.name not in self._former:
             return float(self._spec.space.resting[index])
         former = self._former[parameter.name]

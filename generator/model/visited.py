@@ -16,7 +16,9 @@ _REPEATS_TO_BELIEVE = 3
 
 
 class Visited(Stateful):
-    """A slot holds a tag for the point in its upper half, and a digest of its result in the lower.
+    """A table of the points that have been sent out, and of what each gave.
+
+    A slot holds a tag for the point in its upper half, and a digest of its result in the lower.
 
     Up to `_MAX_SLOTS` points have a slot each. Beyond that they share, and a point may be
     forgotten, which costs one needless repeat. In a space that is not finite, every point is new.

@@ -21,7 +21,10 @@ NewPolicy = Callable[[Model], Policy]
 
 
 class Objective(Stateful, ABC):
-    """The jobs that it makes have ids and are open in the model. The engine sizes them."""
+    """Makes jobs, learns their outcomes, and gives the answer.
+
+    The jobs that it makes have ids and are open in the model. The engine sizes them.
+    """
 
     policy: Policy
 

@@ -20,7 +20,7 @@ _PROMISING_SHARE = 0.3  # of the recent results
 
 
 class Optimum(OnePolicy):
-    """Progress is a new record, and the answer is the race's incumbent."""
+    """Seeks one goal's best setting. Progress is a new record, and the race gives the answer."""
 
     saved = ("race", "policy", "_confirmer")
 
@@ -92,7 +92,7 @@ class Optimum(OnePolicy):
         return self.model.record.age
 
     def has_reached(self, value: float) -> bool:
-        """Beyond doubt if the policy confirms, and else by luck too."""
+        """A policy that confirms must show it beyond doubt. For others a lucky result will do."""
         goal, race, record = self.model.goal, self.race, self.model.record
         if not goal.needs_cells:
             if record.loss > goal.sign * value and not (self.policy.confirms and self.spec.cases):
@@ -139,7 +139,10 @@ class Optimum(OnePolicy):
 
 
 class Coverage(Optimum):
-    """No result is better than another. `rnd` stays as it is, to compare against."""
+    """Maps a metric, so no result is better than another.
+
+    Every policy is replaced by `Cover`, except `rnd`, which stays to compare against.
+    """
 
     def forget(self) -> None:
         if self._new_policy is not Random:

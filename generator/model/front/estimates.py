@@ -43,7 +43,11 @@ class Estimates(Batch):
 
 
 class Estimator:
-    """`varies` says which columns differ among the runs of one setting, and `noisy` on one case."""
+    """Groups runs by setting, and estimates each setting's means and losses.
+
+    `varies` says which columns differ among the runs of one setting, and `noisy` which do so even
+    on one case.
+    """
 
     def __init__(self, model: Model, runs: Runs, varies: Bools, noisy: Bools) -> None:
         self._model, self._goal, self._spec, self._runs = model, model.goal, model.spec, runs
@@ -119,7 +123,7 @@ class Estimator:
         return np.bincount(groups, minlength=len(self._firsts))
 
     def _mean(self, values: Floats, weights: Floats | Bools | float = 1.0) -> Floats:
-        """Exact where a setting's runs agree."""
+        """Each setting's weighted mean, which is exact where its runs agree."""
         groups, size = self._groups, len(self._firsts)
         means = np.full((size, values.shape[1]), np.nan)
         means[groups] = values
@@ -130,7 +134,7 @@ class Estimator:
         return means
 
     def _weigh_cases_alike(self) -> None:
-        """A setting that has solved every case needs no guess at their hardness."""
+        """A setting that has solved every case gets their plain mean, which needs no hardness."""
         runs, count = self._runs, len(self._spec.cases or ())
         pairs = self._groups * (count + 1) + runs.cases[self._valued] % (count + 1)
         solved, pair_of, repeats = np.unique(pairs, return_inverse=True, return_counts=True)
@@ -210,7 +214,7 @@ class Estimator:
         return replace(found, losses=losses, doubts=doubts, violations=violations)
 
     def _mostly_fails(self, found: Estimates) -> Bools:
-        """With cases, those that nothing solves are not held against it."""
+        """Never with cases, since those that nothing solves must not be held against a setting."""
         return np.asarray((found.runs > 2 * found.counts + 1) & (not self._spec.cases))
 
     def _summary(self, found: Estimates, rows: Ints) -> Summary:

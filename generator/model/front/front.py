@@ -31,10 +31,11 @@ _PROGRESS = 1e-3  # of the hypervolume
 
 
 class Front(Stateful):
-    """It is reviewed after every few results, or in a large study every few thousand.
+    """The settings that no other beats, reviewed after every few results.
 
-    `known` has the latest settings and those that are kept. `members` are the rows of the front.
-    Under noise, `hopefuls` are those that would be on it if their estimates held.
+    A large study reviews it only every few thousand. `known` has the latest settings and those that
+    are kept. `members` are the rows of the front. Under noise, `hopefuls` are those that would be
+    on it if their estimates held.
     """
 
     resized = ("members", "hopefuls", "gaps", "_milestone")
@@ -77,7 +78,10 @@ class Front(Stateful):
         self.known = Estimates(*(state[f"known.{field.name}"] for field in fields(Estimates)))
 
     def make_room(self, coming: int) -> None:
-        """Call it before the model learns, since that pushes results out of the recent ones."""
+        """Reviews now if the `coming` results would push unreviewed ones out of the recent runs.
+
+        Call it before the model learns them.
+        """
         if self._unseen and self._unseen + coming > RECENT:
             self.review()
 
@@ -90,7 +94,7 @@ class Front(Stateful):
             self.review(runs[:-RECENT])
 
     def current(self) -> Self:
-        """As a review would leave it. Asking must not change the jobs that follow."""
+        """The front after a review, made on a copy so that asking does not change later jobs."""
         if not self._unseen:
             return self
         other = copy(self)
@@ -116,7 +120,7 @@ class Front(Stateful):
         return found[unbeaten(found.losses)]
 
     def rescore(self) -> None:
-        """After a forecast has moved, which is no progress, and no loss of it."""
+        """Reviews after a forecast has moved. What that changes does not count as progress."""
         self.review()
         self._milestone = self.known.losses[self.members]
 

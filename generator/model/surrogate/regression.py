@@ -43,7 +43,10 @@ class _Peers(NamedTuple):
 
 
 class Regression:
-    """Fitted to the mean at each distinct point. The last input is the case."""
+    """A weighted blend of learners, fitted to each distinct point's mean.
+
+    The last input is the case.
+    """
 
     def __init__(
         self, points: Points, means: Floats, variances: Floats, probes: Floats, cases: Floats

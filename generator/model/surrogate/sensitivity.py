@@ -36,7 +36,10 @@ class Interval(NamedTuple):
 
 
 class Sensitivity:
-    """Over the ranges that were tried, wherever jobs keep the constraints and succeed."""
+    """Measures the parameters' effects on a surface, by sampling it.
+
+    The sample covers the ranges that were tried, wherever jobs keep the constraints and succeed.
+    """
 
     def __init__(self, surrogate: Surrogate, surface: Surface) -> None:
         self._surrogate, self._surface = surrogate, surface

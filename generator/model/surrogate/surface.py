@@ -27,7 +27,10 @@ class Answer(NamedTuple):
 
 
 class Surface:
-    """Its mean is over the cases, and its spread is that of one result on any case."""
+    """Predicts one value at any setting.
+
+    Its mean is over the cases, and its spread is that of one result on any case.
+    """
 
     def __init__(
         self, space: Space, params: Floats, cases: Ints, values: Floats, probes: Floats

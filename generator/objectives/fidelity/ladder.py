@@ -48,7 +48,7 @@ def rungs(spec: Spec) -> Floats:
 
 
 class Ladder(Stateful):
-    """`owed` is how many of the next jobs each level is to make."""
+    """Shares the jobs among the levels. `owed` is how many of the next jobs each is to make."""
 
     saved = ("levels", "comparisons", "owed", "_credits", "_seconds", "_timed", "_compared")
 
@@ -137,7 +137,7 @@ class Ladder(Stateful):
             self._credits -= dealt
 
     def charge_full(self, jobs: int) -> None:
-        """Jobs that were made beside those dealt."""
+        """Counts jobs that were made outside `deal` against the full level's share."""
         self._credits[-1] -= jobs
 
     def summaries(self) -> list[LevelSummary]:

@@ -31,7 +31,10 @@ _log = logging.getLogger(__name__)
 
 
 class Level(Stateful):
-    """Its model numbers jobs from 0, so it keeps each open job's id in the study too."""
+    """A model and an objective for the jobs at one fidelity.
+
+    Its model numbers jobs from 0, so it keeps each open job's id in the study too.
+    """
 
     resized = ("_ids", "_own_ids", "_finds", "_find_losses")
     saved = (
@@ -123,9 +126,10 @@ class Level(Stateful):
         return np.vstack([leaders[np.argsort(losses, kind="stable")], own[1:]])
 
     def restart_if_settled(self) -> None:
-        """Cheap runs cannot refine an optimum, but they can look for another.
+        """Starts a new search once this one has stopped gaining, and keeps its best setting.
 
-        A front, a grid and cases take long to learn, so those searches go on.
+        Cheap runs cannot refine an optimum, but they can look for another. A front, a grid and
+        cases take long to learn, so those searches go on.
         """
         model, spec, record = self.model, self.model.spec, self.model.record
         if spec.has_front or spec.cases or spec.space.shape or record.loss >= INFEASIBLE:

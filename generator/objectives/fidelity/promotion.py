@@ -21,7 +21,10 @@ _CHEAP_TO_RETRY = 0.1  # of a full run's cost
 
 
 class Promoter(Stateful):
-    """It never waits for a rung to fill: whatever leads when a job is due goes up."""
+    """Makes the jobs that run a known setting at another level.
+
+    It never waits for a level to finish a batch: whatever leads when a job is due goes up.
+    """
 
     saved = ("_misses", "_raised", "_lowered")
     resized = ("_raised", "_lowered")

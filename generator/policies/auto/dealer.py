@@ -46,6 +46,8 @@ class _Lot(NamedTuple):
 
 
 class Dealer(Stateful):
+    """Gives each job to one of the searches, and notes which, so that it gets the result."""
+
     saved = (
         *("niches", "_region", "_evolution", "_sweep", "_branches"),
         *("_origins", "_shares", "_recent", "_next_id", "_jobs_out", "likely_optima"),

@@ -10,7 +10,10 @@ _LONGEST_CODE = 16
 
 
 class Discrete:
-    """A choice of two words is left as a number, since two values have no order to get wrong."""
+    """Codes, redraws and rounds the parameters that are choices or lie on a grid.
+
+    A choice of two words is left as a number, since two values have no order to get wrong.
+    """
 
     def __init__(self, spec: Spec) -> None:
         space, self.resolution = spec.space, spec.resolution

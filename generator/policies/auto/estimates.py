@@ -47,7 +47,10 @@ class NoisyGoal:
         return float(np.sqrt(enough / max(self._evidence.count, enough)))
 
     def with_cases(self, results: Results | Runs) -> Floats:
-        """Noise in a metric that neither the goal nor a constraint uses is none of our concern."""
+        """Each result's values, and then its case.
+
+        Columns that neither the goal nor a constraint uses are zeroed, so their noise is ignored.
+        """
         return np.column_stack([np.where(self._goal.is_scored, results.values, 0), results.cases])
 
     def recent(self) -> tuple[Floats, Floats]:
@@ -130,10 +133,10 @@ class Smoothed(NamedTuple):
 
 
 def smooth(points: Floats, values: Floats, noise: Floats, pairs: int) -> Smoothed:
-    """`noise` is each column's variance, measured on `pairs` twins.
+    """Estimates each point's true values, by a quadratic fit and the means of groups.
 
-    What the fit misses by more than that is put back, so as the noise vanishes the estimates
-    become the results themselves.
+    `noise` is each column's variance, measured on `pairs` twins. What the fit misses by more than
+    that is put back, so as the noise vanishes the estimates become the results themselves.
     """
     count, dimensions = points.shape
     frame = Frame.of(points)

@@ -23,7 +23,9 @@ _REACH, _REACH_IN_ONE = 4, 12
 
 
 class Niche(Stateful):
-    """`points` is best first, as far as `losses` reaches. Any after those await the next fit.
+    """The best results of one basin, from which moves make new points.
+
+    `points` is best first, as far as `losses` reaches. Any after those await the next fit.
 
     The losses are the results' own while noise is small beside their differences. From then on the
     niche is noisy: they are estimates, and all that are about as good as the best form the elite.
@@ -127,7 +129,10 @@ class Niche(Stateful):
         self._frame = self._extent = None
 
     def reaches(self, points: Floats) -> Bools:
-        """Results from further off would bend a noisy niche's fit, and may be far noisier."""
+        """Which of these points lie in or near its cloud.
+
+        Results from further off would bend a noisy niche's fit, and may be far noisier.
+        """
         if self._extent is None:
             padding = (_WHOLE_REACH * self.discrete.resolution) ** 2
             self._extent = Frame.of(self.points[: len(self.losses)], padding)

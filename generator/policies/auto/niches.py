@@ -47,7 +47,7 @@ class Archive(Stateful):
 
 
 class Niches(Stateful):
-    """The first leads. A scout's number is 0 while its place is free."""
+    """The leader, which comes first, and the scouts. A scout's number is 0 while it is unused."""
 
     saved = ("_all", "_begun", "_starts")
     resized = ("_starts",)

@@ -21,9 +21,11 @@ _MOST_UPPER_QUARTILES = 8  # normal noise exceeds that in one pair of a thousand
 
 
 class Noise(Stateful):
-    """Twins are new points. Repeating a record would measure its luck along with the noise.
+    """Measures each column's variance from pairs of results with the same parameters.
 
+    Twins are new points, since repeating a record would measure its luck along with the noise.
     Where results come from hosts, a few pairs differ because one of the two is false.
+
     A result is its values as they came, and its case. `level` gives the average case's values.
     """
 
@@ -82,7 +84,10 @@ class Noise(Stateful):
         self.measure()
 
     def measure(self) -> None:
-        """Due whenever more is known of the cases, or early errors would pass for noise."""
+        """Works out the pairs' variances again.
+
+        Call it whenever more is known of the cases, or early errors would pass for noise.
+        """
         self._variances = (self._level(self._firsts) - self._level(self._seconds)) ** 2 / 2
         self.present = self._shows_noise()
 

@@ -9,7 +9,7 @@ _SLOT_BITS = 16
 
 
 class RecentPoints(Stateful):
-    """A point is forgotten when another takes its slot."""
+    """A hash table of points. A point is forgotten when another takes its slot."""
 
     saved = ("_slots",)
 

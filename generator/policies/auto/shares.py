@@ -16,7 +16,7 @@ _EARNED = 0.5
 
 
 class Origins(Stateful):
-    """A job that we did not make, or have forgotten, comes from niche 0."""
+    """The niche and the move of each job. One that is unknown or forgotten has niche 0."""
 
     saved = resized = ("_marks",)
 
@@ -60,7 +60,10 @@ class Shares(Stateful):
         self._failures = kept * self._failures + failures
 
     def avoid_failures(self, mix: Floats) -> Floats:
-        """The tree cannot help a move whose every candidate lies beyond an edge."""
+        """The mix, with less for the moves whose jobs often fail.
+
+        Choosing among a move's candidates does not help if they all lie beyond an edge.
+        """
         weighted = mix * (1 - self._failures / (self._results + 2)) ** 2
         return weighted / float(weighted.sum())
 

@@ -169,7 +169,11 @@ def chances_of_success(coded: Floats, known: Floats, succeeded: Bools) -> Floats
 
 
 def new_and_legal(model: Model, points: Floats, known: Floats) -> Floats:
-    """If hardly any keep the rules, as with an equality, the `Proposer` will repair them."""
+    """The points as they would run, without copies, `known` ones and those that break a rule.
+
+    If hardly any keep the rules, as with an equality, the illegal ones stay, and the `Proposer`
+    will repair them.
+    """
     params = model.spec.settings(points)
     is_legal = model.goal.illegality(params) == 0
     points = model.spec.space.to_unit(params[is_legal | (is_legal.mean() <= _FEWEST_LEGAL)])

@@ -21,7 +21,10 @@ TILT = 0.01  # the least weight of a goal, or a search would drift where the oth
 
 
 class Landscape:
-    """`held` settings are not learned yet, and stand beside the front's own."""
+    """The front and the settings behind it, as points and scaled losses.
+
+    `held` settings are not learned yet, and stand beside the front's own.
+    """
 
     def __init__(self, model: Model, front: Front, discrete: Discrete, held: Estimates | None):
         self.discrete, self.source = discrete, front.known

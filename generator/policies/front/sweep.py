@@ -14,7 +14,11 @@ _ROOM, _BOOST = 0.02, 15  # what is taken to be left to gain, on the front's sca
 
 
 class FrontSweep(Stateful):
-    """Its loss is the lag in the goal that lags most, on the scale that the front had at first."""
+    """A `Sweep` that starts from one point of the front.
+
+    A result's loss is how far it trails that point in its worst goal, on the scale that the front
+    had when the sweep began.
+    """
 
     saved = ("_sweep", "_base", "_losses", "_spans")
 
