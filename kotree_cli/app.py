@@ -94,7 +94,11 @@ def _kotree(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learns which parameters advance a goal and how long jobs take, and makes the next jobs."""
+    """Search for the settings of a program that best meet a goal, on a laptop, a cluster or BOINC.
+
+    Start with kotree init, which writes a spec: a file that describes the program, its parameters
+    and the goal. A study is one search and its results, kept in a database.
+    """
 
 
 class _OutputError(Exception):

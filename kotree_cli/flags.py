@@ -51,32 +51,52 @@ SpecFile = Annotated[Path, Argument(metavar="SPEC", help="The spec file.")]
 Db = Annotated[
     str,
     Option(
-        metavar="URL", envvar="KOTREE_DB", help="Our database: sqlite:///... or postgresql://..."
+        metavar="URL",
+        envvar="KOTREE_DB",
+        help="kotree's own database: a SQLite file's path, sqlite:///... or postgresql://...",
     ),
 ]
 NewStudy = Annotated[
     str | None,
-    Option("--study", metavar="NAME", help="The study's name; by default, the application's."),
+    Option(
+        "--study", metavar="NAME", help="The study's name; by default, the spec's @application."
+    ),
 ]
 WhichStudy = Annotated[
-    str | None, Option("--study", metavar="NAME", help="Needed when the database holds several.")
+    str | None,
+    Option("--study", metavar="NAME", help="Which study; needed when the database holds several."),
 ]
 Policy = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="auto (the default), koe, kom, rnd, san, san-slow or de. A study remembers it.",
+        help="How settings are chosen: auto (the default), koe, kom, rnd, san, san-slow or "
+        "de. A study remembers it.",
     ),
 ]
 Sampler = Annotated[
     str | None,
-    Option(metavar="NAME", help="For koe and kom: only top, uniform or chebyshev."),
+    Option(
+        metavar="NAME",
+        help="Make koe or kom draw points in one way only: top, uniform or chebyshev.",
+    ),
 ]
-Seed = Annotated[int | None, Option(min=0, help="1 by default. A study remembers it.")]
-Workers = Annotated[int | None, Option(min=1, help="Jobs at a time; one a core by default.")]
+Seed = Annotated[
+    int | None,
+    Option(
+        metavar="N", min=0, help="The search's random seed; 1 by default. A study remembers it."
+    ),
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", min=1, help="Jobs at a time; one a core by default.")
+]
 TimeLimit = Annotated[
     float | None,
-    Option(metavar="SECONDS", min=0.001, help="For one job; by default its learned bound."),
+    Option(
+        metavar="SECONDS",
+        min=0.001,
+        help="Stop a job after this long; by default, after @time_limit or a learned limit.",
+    ),
 ]
 Keep = Annotated[Path | None, Option(metavar="DIR", help="Keep each job's files in DIR/<job>.")]
 EachCase = Annotated[
@@ -87,34 +107,56 @@ Report = Annotated[Path | None, Option(metavar="FILE", help="Write a report as o
 Figures = Annotated[
     Path | None, Option(metavar="DIR", help="Write each of the report's figures to a file there.")
 ]
-Format = Annotated[ImageFormat | None, Option("--format", help="Of those files; svg by default.")]
+Format = Annotated[
+    ImageFormat | None, Option("--format", help="The format of --figures; svg by default.")
+]
 Hosts = Annotated[
-    Path | None, Option(metavar="FILE", help="A project's host.gz, its host table, or a CPU list.")
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="The hosts to emulate: a project's host.gz, a dump of its host table, or a list "
+        "of CPUs.",
+    ),
 ]
 Unsent = Annotated[
-    int | None, Option(min=1, help="Keep this many jobs waiting, in place of CPU_t.")
+    int | None,
+    Option(
+        metavar="N",
+        min=1,
+        help="Keep N jobs waiting for hosts. By default, the queue holds as much work as the "
+        "fleet needs (CPU_t).",
+    ),
 ]
 EndAfter = Annotated[
-    int | None, Option("--jobs", min=0, help="End the search after this many in all.")
+    int | None,
+    Option(
+        "--jobs", metavar="N", min=0, help="End the search after N jobs, earlier runs included."
+    ),
 ]
 MaxDeadline = Annotated[
-    float | None, Option(metavar="HOURS", min=0.01, help="No deadline is longer.")
+    float | None, Option(metavar="HOURS", min=0.01, help="The longest deadline that a job may get.")
 ]
 Confirm = Annotated[
     bool,
-    Option(help="At quorum 1, run records, outliers and spot checks again on another user's host."),
+    Option(
+        help="Have another user's host check new best results, outliers and a random few, if "
+        "only one host ran them."
+    ),
 ]
-AutoPause = Annotated[bool, Option(help="Pause while jobs abort, fail or vanish in bulk.")]
+AutoPause = Annotated[bool, Option(help="Pause while many jobs abort, fail or never come back.")]
 AheadOf = Annotated[
     str | None,
-    Option(metavar="NAME", help="Enlarge CPU_t ahead of a rise in this @forecast of CPU use."),
+    Option(metavar="NAME", help="Queue more work before this @forecast of CPU use rises."),
 ]
-MaxUnsent = Annotated[int, Option(metavar="N", min=1, help="Never have more jobs waiting.")]
+MaxUnsent = Annotated[
+    int, Option(metavar="N", min=1, help="Never have more than N jobs waiting for a host.")
+]
 MaxInFlight = Annotated[
-    int | None, Option(metavar="N", min=1, help="Never have more jobs unsent and on hosts.")
+    int | None,
+    Option(metavar="N", min=1, help="Never have more than N jobs unfinished, waiting or on hosts."),
 ]
 MaxDaily = Annotated[
-    int | None, Option(metavar="N", min=1, help="Never make more jobs in 24 hours.")
+    int | None, Option(metavar="N", min=1, help="Never make more than N jobs in 24 hours.")
 ]
 UntilGoal = Annotated[
     float | None,
@@ -122,7 +164,12 @@ UntilGoal = Annotated[
 ]
 CpuHours = Annotated[
     float | None,
-    Option(min=0, callback=finite, help="Stop when the study has used this much CPU."),
+    Option(
+        metavar="HOURS",
+        min=0,
+        callback=finite,
+        help="Stop when the study has used this much CPU time.",
+    ),
 ]
 Until = Annotated[
     str | None,
@@ -133,23 +180,35 @@ Patience = Annotated[
     Option(metavar="N", min=1, help="Stop after N results with no new best."),
 ]
 ProjectDir = Annotated[
-    Path, Option("--project", metavar="DIR", help="The directory with config.xml.")
+    Path,
+    Option("--project", metavar="DIR", help="The BOINC project's folder, with its config.xml."),
 ]
 Mode = Annotated[
-    Assimilate, Option(help="own: we are the app's assimilator. watch: the project keeps its own.")
+    Assimilate,
+    Option(
+        help="own: kotree is the app's assimilator. watch: the project keeps its own, and "
+        "kotree only reads the results."
+    ),
 ]
 NamePrefix = Annotated[
     str | None,
-    Option(metavar="TEXT", help="Starts each work unit's name; the application's by default."),
+    Option(
+        metavar="TEXT",
+        help="The start of each work unit's name; the application's name by default.",
+    ),
 ]
-Batch = Annotated[int | None, Option(min=0, max=_INT32, help="The work units' batch.")]
+Batch = Annotated[
+    int | None,
+    Option(metavar="N", min=0, max=_INT32, help="BOINC's batch number for the work units."),
+]
 Priority = Annotated[
-    int | None, Option(min=-_INT32, max=_INT32 - 1, help="The work units' priority.")
+    int | None,
+    Option(metavar="N", min=-_INT32, max=_INT32 - 1, help="BOINC's priority for the work units."),
 ]
 ArchiveDir = Annotated[
     Path | None,
     Option(
-        metavar="DIR", help="For copies of the outputs; kotree_archive in the project by default."
+        metavar="DIR", help="Where to copy jobs' outputs; kotree_archive in the project by default."
     ),
 ]
 ArchiveSize = Annotated[
@@ -157,12 +216,17 @@ ArchiveSize = Annotated[
     Option(
         metavar="SIZE",
         callback=_readable_size,
-        help="Such as 50GB. Beyond it, a study's oldest outputs are deleted.",
+        help="Delete a study's oldest archived outputs beyond this size, such as 50GB.",
     ),
 ]
 Credit = Annotated[
     float | None,
-    Option(min=0, callback=finite, help="For each job, under a validator with --credit_from_wu."),
+    Option(
+        metavar="X",
+        min=0,
+        callback=finite,
+        help="The credit for each job, if the validator has --credit_from_wu.",
+    ),
 ]
 Keywords = Annotated[
     list[str] | None,
@@ -178,7 +242,8 @@ NewStudies = Annotated[
     Option(
         "--study",
         metavar="NAME",
-        help="Once for each spec. By default the app's name, or the file's if specs share an app.",
+        help="Each study's name, once for each spec. By default the application's name, or "
+        "the file's if specs share an application.",
     ),
 ]
 

@@ -13,9 +13,11 @@ _log = logging.getLogger(__name__)
 
 def ask(
     spec_file: flags.SpecFile,
-    count: Annotated[int | None, Argument(metavar="[N]", help="How many; 1 by default.")] = None,
+    count: Annotated[
+        int | None, Argument(metavar="[N]", help="How many jobs; 1 by default.")
+    ] = None,
     still_open: Annotated[
-        bool, Option("--open", help="Make none, and list those that have no result yet.")
+        bool, Option("--open", help="Make no jobs, and list those that have no result yet.")
     ] = False,
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.NewStudy = None,

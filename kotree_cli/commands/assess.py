@@ -15,20 +15,31 @@ if TYPE_CHECKING:
 
 def assess(
     project_dir: Annotated[
-        Path | None, Option("--project", metavar="DIR", help="A live project.")
+        Path | None, Option("--project", metavar="DIR", help="Read a live BOINC project.")
     ] = None,
     app: Annotated[str | None, Option(metavar="NAME", help="Only this app of the project.")] = None,
     recording: Annotated[
-        Path | None, Option(metavar="DIR", help="A project's logs and table dumps.")
+        Path | None,
+        Option(metavar="DIR", help="Read a folder of a project's logs and table dumps."),
     ] = None,
     requests: Annotated[
-        Path | None, Option(metavar="FILE", help="Time, flops requested, flops assigned.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A table of requests for work: time, flops requested, flops assigned. It goes "
+            "with --jobs and --timeouts.",
+        ),
     ] = None,
     jobs: Annotated[
-        Path | None, Option(metavar="FILE", help="Id, flops, CPU time, sent, collected.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A table of returned jobs: id, flops, CPU time, time sent, time collected.",
+        ),
     ] = None,
     timeouts: Annotated[
-        Path | None, Option(metavar="FILE", help="Id, flops, sent, deadline.")
+        Path | None,
+        Option(metavar="FILE", help="A table of overdue jobs: id, flops, time sent, deadline."),
     ] = None,
     window: Annotated[
         float | None,
@@ -36,18 +47,25 @@ def assess(
             metavar="HOURS",
             min=0.01,
             callback=flags.finite,
-            help="24 for a project; everything for files.",
+            help="How far back to look; by default 24 for a project, and everything for files.",
         ),
     ] = None,
     reference_speed: Annotated[
         float,
         Option(
-            metavar="FLOPS", min=1, callback=flags.finite, help="Of the core that CPU_t counts."
+            metavar="FLOPS",
+            min=1,
+            callback=flags.finite,
+            help="The speed of the core in whose seconds the answer is given.",
         ),
     ] = 2.5e9,
     json: flags.Json = False,
 ) -> None:
-    """Say how much work a fleet should have queued (CPU_t), and why."""
+    """Say how much work a BOINC project should keep queued.
+
+    That amount is called CPU_t. Give --project, or --recording, or all of --requests, --jobs and
+    --timeouts.
+    """
     import assessment
     from assessment import read_logs
     from assessment.assessor import DEFAULT_WINDOW, Assessor

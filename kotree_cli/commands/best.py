@@ -22,18 +22,23 @@ def best(
             metavar="N",
             min=1,
             max=_MOST_LISTED,
-            help="List the best N settings, or N along the front.",
+            help="List the best N settings. With several goals, list N spread along the front of "
+            "best trade-offs.",
         ),
     ] = None,
     where: Annotated[
         str | None,
-        Option(metavar="CONDITION", help="Choose among the points of the front that meet this."),
+        Option(
+            metavar="CONDITION",
+            help='With several goals, choose among the settings that meet this, such as "error < '
+            '0.1".',
+        ),
     ] = None,
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.WhichStudy = None,
     json: flags.Json = False,
 ) -> None:
-    """Print the best settings found, and how sure we are."""
+    """Print the best settings found, and how sure they are."""
     from generator import NoBestError
     from generator.model.front.choosing import chosen, meeting, overview
     from generator.store.reader import StudyReader

@@ -15,12 +15,21 @@ _TABLES = ("runs", "tests", "distributions", "scenarios", "summary")
 
 
 def campaign(
-    file: Annotated[Path, Argument(metavar="FILE.toml", help="Scenarios, methods and seeds.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE.toml", help="The campaign: its scenarios, methods and seeds.")
+    ],
     out: Annotated[
-        Path, Option(metavar="DIR", help="For the report, tables and plots. A run resumes from it.")
+        Path,
+        Option(
+            metavar="DIR",
+            help="The folder for the report, tables and plots. An interrupted campaign resumes "
+            "from it.",
+        ),
     ],
     hosts: flags.Hosts = None,
-    workers: Annotated[int | None, Option(min=1, help="Processes; one a core by default.")] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", min=1, help="Emulations at a time; one a core by default.")
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
@@ -28,7 +37,7 @@ def campaign(
     image_format: flags.Format = None,
     json: flags.Json = False,
 ) -> None:
-    """Run many emulations, and compare their methods with KS tests."""
+    """Run many emulations, and compare their methods."""
     from msgspec.structs import replace
 
     from emulator.campaign import TrialStore, plan_trials

@@ -17,29 +17,37 @@ def characterize(
         Option(metavar="A,B,...", help="The columns to follow in time; power and load by default."),
     ] = None,
     features: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="The other columns; all by default.")
+        list[str] | None,
+        Option(metavar="A,B,...", help="The other columns to describe; all by default."),
     ] = None,
     by: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="Group rows by these, such as node,rack.")
+        list[str] | None,
+        Option(metavar="A,B,...", help="Group rows by these columns, such as node,rack."),
     ] = None,
     time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Found by its name if not given.")
+        str | None,
+        Option(metavar="COLUMN", help="The column of times; by default, found by its name."),
     ] = None,
     time_unit: Annotated[
-        str | None, Option(metavar="s|ms", help="For times that count from 0.")
+        str | None, Option(metavar="s|ms", help="The unit of times that count from 0.")
     ] = None,
     zone: Annotated[
-        str | None, Option(metavar="NAME", help="Show hours and days in this zone, not in UTC.")
+        str | None,
+        Option(metavar="NAME", help="Show hours and days in this time zone, not in UTC."),
     ] = None,
     unit: Annotated[
-        list[str] | None, Option(metavar="COLUMN=UNIT", help="Where a name does not state it.")
+        list[str] | None,
+        Option(metavar="COLUMN=UNIT", help="A column's unit, if its name does not state it."),
     ] = None,
     report: flags.Report = None,
     figures: flags.Figures = None,
     image_format: flags.Format = None,
     json: flags.Json = False,
 ) -> None:
-    """Describe telemetry: distributions, correlations, daily and weekly cycles, and peaks."""
+    """Describe a table of telemetry, such as power or load.
+
+    It gives distributions, correlations, daily and weekly cycles, and peaks.
+    """
     from assessment import characterize as analysis
     from kotree_cli.report_files import ReportFiles
     from kotree_cli.telemetry_text import telemetry_text

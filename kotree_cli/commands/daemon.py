@@ -46,9 +46,17 @@ def daemon(
     credit: flags.Credit = None,
     keywords: flags.Keywords = None,
     interval: Annotated[
-        float, Option(metavar="SECONDS", min=0.01, callback=flags.finite, help="Between ticks.")
+        float,
+        Option(
+            metavar="SECONDS",
+            min=0.01,
+            callback=flags.finite,
+            help="The time between ticks, in which results are collected and jobs made.",
+        ),
     ] = 10,
-    once: Annotated[bool, Option("--once", help="Do one tick's work, and exit.")] = False,
+    once: Annotated[
+        bool, Option("--once", help="Collect results and make jobs once, and exit.")
+    ] = False,
     dry_run: Annotated[
         bool,
         Option("--dry-run", help="Print what a new study would run first, and change nothing."),
@@ -59,7 +67,7 @@ def daemon(
     sampler: flags.Sampler = None,
     seed: flags.Seed = None,
 ) -> None:
-    """Keep a BOINC project supplied with jobs, and learn from what comes back.
+    """Feed a BOINC project with jobs, and learn from the results.
 
     Several specs divide the hosts' time by their @share. Every option holds for each study.
     """

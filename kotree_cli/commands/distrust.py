@@ -13,7 +13,10 @@ def distrust(
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.WhichStudy = None,
 ) -> None:
-    """Withdraw all that a host has reported, and will. Nothing is deleted."""
+    """Stop counting a host's results, past and future.
+
+    Nothing is deleted.
+    """
     from generator.store import trust
     from generator.store.reader import StudyReader
 

@@ -11,9 +11,10 @@ from kotree_cli.daemon_options import DaemonCall, with_daemon_options
 
 @with_daemon_options
 def doctor(call: DaemonCall, json: flags.Json = False) -> None:
-    """Check specs against a BOINC project, and print the <daemon> entry. Exits 1 on an error.
+    """Check specs against a BOINC project, and change nothing.
 
-    It changes nothing. The daemon's options go into the entry.
+    It exits with 1 if it finds an error. It also prints a <daemon> entry for config.xml, which has
+    the options of kotree daemon that you give here.
     """
     from boinc_bridge.doctor import daemon_entry, examine, store
     from boinc_bridge.findings import gravest_first

@@ -30,39 +30,57 @@ def emulate(
     model: Annotated[
         list[Path] | None,
         Option(
-            metavar="FILE", help="Formulas, or a table of measured runs; by default the spec's."
+            metavar="FILE",
+            help="What stands in for the program: formulas, or a table of measured runs. By "
+            "default, the spec's formulas.",
         ),
     ] = None,
     hosts: flags.Hosts = None,
     project_dir: Annotated[
         Path | None,
-        Option("--project", metavar="DIR", help="Take the hosts and settings of this project."),
+        Option(
+            "--project", metavar="DIR", help="Take the hosts and settings of this BOINC project."
+        ),
     ] = None,
     host_count: Annotated[
-        int | None, Option(min=1, help="By default as many as were read, or 1000.")
+        int | None,
+        Option(
+            metavar="N", min=1, help="How many hosts; by default as many as were read, or 1000."
+        ),
     ] = None,
     availability: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="A trace of when hosts are on; by default, published fits."),
     ] = None,
     hours: Annotated[
-        float, Option(min=0.001, callback=flags.finite, help="Of emulated time.")
+        float,
+        Option(metavar="HOURS", min=0.001, callback=flags.finite, help="How much time to emulate."),
     ] = 168,
     daily_cycle: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="Hosts that are off every night.")
+        float,
+        Option(metavar="SHARE", min=0, max=1, help="The share of hosts that are off every night."),
     ] = 0,
     error_rate: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="Copies that fail, whatever the job.")
+        float,
+        Option(
+            metavar="SHARE", min=0, max=1, help="The share of runs that fail, whatever the job."
+        ),
     ] = 0,
     liars: Annotated[
-        float, Option(metavar="SHARE", min=0, max=1, help="Hosts whose results are false.")
+        float,
+        Option(metavar="SHARE", min=0, max=1, help="The share of hosts whose results are false."),
     ] = 0,
     stay: Annotated[
         float | None, Option(metavar="DAYS", min=0.001, help="Mean time until a host leaves.")
     ] = None,
     gpus: Annotated[
         float,
-        Option(metavar="SHARE", min=0, max=1, help="Hosts with a GPU, 50 times as fast as a core."),
+        Option(
+            metavar="SHARE",
+            min=0,
+            max=1,
+            help="The share of hosts with a GPU, which is 50 times as fast as a core.",
+        ),
     ] = 0,
     history: Annotated[
         float | None,
@@ -71,7 +89,8 @@ def emulate(
             min=0.001,
             max=1000,
             callback=flags.finite,
-            help="The app's earlier estimates were this many times too high.",
+            help="Start as if hosts had already run the app, on jobs whose estimated lengths "
+            "were this many times too high.",
         ),
     ] = None,
     constant_limit: Annotated[
@@ -80,7 +99,8 @@ def emulate(
             metavar="TIMES",
             min=1,
             callback=flags.finite,
-            help="Give all jobs the true mean length, and this limit.",
+            help="Size jobs as most projects do: estimate each at the true mean length, and stop "
+            "it at this many times that.",
         ),
     ] = None,
     unsent: flags.Unsent = None,
@@ -92,13 +112,26 @@ def emulate(
     auto_pause: flags.AutoPause = True,
     max_deadline: flags.MaxDeadline = None,
     own_load: Annotated[
-        bool, Option("--own-load", help="Forecasts follow the emulated load, not their files.")
+        bool,
+        Option(
+            "--own-load",
+            help="Make forecasts follow the emulated hosts' load, and not their files.",
+        ),
     ] = False,
     telemetry: Annotated[
-        Path | None, Option(metavar="FILE", help="Write that load as CSV, to train a model on.")
+        Path | None,
+        Option(
+            metavar="FILE", help="Write the emulated hosts' load as CSV, to train a forecast on."
+        ),
     ] = None,
     tick: Annotated[
-        float, Option(metavar="SECONDS", min=1, callback=flags.finite, help="Between ticks.")
+        float,
+        Option(
+            metavar="SECONDS",
+            min=1,
+            callback=flags.finite,
+            help="The emulated time between ticks, in which results are collected and jobs made.",
+        ),
     ] = 600,
     jobs: flags.EndAfter = None,
     each_case: flags.EachCase = False,
@@ -106,14 +139,21 @@ def emulate(
     cpu_hours: flags.CpuHours = None,
     patience: flags.Patience = None,
     db: Annotated[
-        str | None, Option(metavar="URL", help="Store the study, as <application>-emulated.")
+        str | None,
+        Option(metavar="URL", help="Keep the study in this database; by default it is not kept."),
     ] = None,
     study: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Another name for it, once for each spec.")
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Each study's name, once for each spec; <application>-emulated by default.",
+        ),
     ] = None,
     policy: flags.Policy = None,
     sampler: flags.Sampler = None,
-    seed: Annotated[int, Option(min=0, help="For the hosts and for the search.")] = 1,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, help="The random seed of the hosts and of the search.")
+    ] = 1,
     json: flags.Json = False,
 ) -> None:
     """Rehearse a spec on an emulated BOINC project.

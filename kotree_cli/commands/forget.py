@@ -13,24 +13,35 @@ if TYPE_CHECKING:
 
 def forget(
     failed: Annotated[
-        bool, Option("--failed", help="The jobs that have failed or been set aside so far.")
+        bool, Option("--failed", help="Forget the jobs that have failed or been set aside so far.")
     ] = False,
     before_edit: Annotated[
-        bool, Option("--before-edit", help="The jobs from before the spec's latest edit.")
+        bool, Option("--before-edit", help="Forget the jobs from before the spec's latest edit.")
     ] = False,
     version: Annotated[
         str | None,
-        Option(metavar="V", help="The results that version V of the app gave, or will give."),
+        Option(
+            metavar="V", help="Forget the results that version V of the app gave, or will give."
+        ),
     ] = None,
-    undo: Annotated[bool, Option("--undo", help="Let those count again.")] = False,
+    undo: Annotated[
+        bool, Option("--undo", help="With one of the above, let those results count again.")
+    ] = False,
     spec_file: Annotated[
         Path | None,
-        Option("--spec", metavar="SPEC", help="An edited spec that no command has read yet."),
+        Option(
+            "--spec",
+            metavar="SPEC",
+            help="Take in this edited spec first, if no command has read the edit yet.",
+        ),
     ] = None,
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.WhichStudy = None,
 ) -> None:
-    """Take results out of the model, so that their jobs can run again. Nothing is deleted."""
+    """Ignore some results, so that their jobs can run again.
+
+    The search no longer learns from them, but nothing is deleted.
+    """
     from generator.store import controls, forgetting, versions
     from generator.store.continuing import spec_to_continue
     from generator.store.reader import StudyReader

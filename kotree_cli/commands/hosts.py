@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 def hosts(
-    everyone: Annotated[bool, Option("--all", help="List those that never disagreed too.")] = False,
+    everyone: Annotated[
+        bool, Option("--all", help="Also list the hosts that never disagreed.")
+    ] = False,
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.WhichStudy = None,
     json: flags.Json = False,

@@ -16,7 +16,11 @@ def import_results(
     file: Annotated[Path, Argument(help="A table with a column for each parameter and metric.")],
     spec_file: Annotated[
         Path | None,
-        Option("--spec", metavar="SPEC", help="Needed if the study does not exist yet."),
+        Option(
+            "--spec",
+            metavar="SPEC",
+            help="The study's spec; needed if the study does not exist yet.",
+        ),
     ] = None,
     column: Annotated[
         list[str] | None,

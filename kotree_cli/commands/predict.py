@@ -14,13 +14,16 @@ if TYPE_CHECKING:
 def predict(
     values: Annotated[
         list[str],
-        Argument(metavar="NAME=VALUE...", help="One for each parameter that has no default."),
+        Argument(
+            metavar="NAME=VALUE...",
+            help="The setting: a value for each parameter that has no default.",
+        ),
     ],
     db: flags.Db = flags.DEFAULT_DB,
     study: flags.WhichStudy = None,
     json: flags.Json = False,
 ) -> None:
-    """Predict the metrics, the chance of failure and the length of a job."""
+    """Predict a setting's metrics, run time and chance of failure."""
     from generator import given
     from generator.batches import parameter_matrix
     from generator.store.reader import StudyReader

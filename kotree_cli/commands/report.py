@@ -11,16 +11,24 @@ from kotree_cli import flags, text
 
 def report(
     name: Annotated[
-        str | None, Argument(metavar="[STUDY]", help="Needed when the database holds several.")
+        str | None,
+        Argument(metavar="[STUDY]", help="Which study; needed when the database holds several."),
     ] = None,
-    out: Annotated[Path, Option(metavar="FILE", help="The HTML file.")] = Path("report.html"),
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the report.")] = Path(
+        "report.html"
+    ),
     figures: flags.Figures = None,
     image_format: flags.Format = None,
     db: flags.Db = flags.DEFAULT_DB,
-    study: Annotated[str | None, Option("--study", metavar="NAME", help="As STUDY.")] = None,
+    study: Annotated[
+        str | None, Option("--study", metavar="NAME", help="The same as the argument STUDY.")
+    ] = None,
     json: flags.Json = False,
 ) -> None:
-    """Write what a study has learned as one HTML file, which needs no network."""
+    """Write what a study has learned as one HTML file.
+
+    The file needs no network.
+    """
     from generator.store.reader import StudyReader
     from generator.views.status import read_state
     from kotree_cli.output_files import files_of_study

@@ -4,7 +4,10 @@ from kotree_cli import flags
 
 
 def resume(db: flags.Db = flags.DEFAULT_DB, study: flags.WhichStudy = None) -> None:
-    """Make jobs again, whether a person paused the study or it paused itself."""
+    """Let a paused study make jobs again.
+
+    It may have been paused by kotree pause, or have paused itself.
+    """
     from generator.store import controls
     from generator.store.reader import StudyReader
 

@@ -33,19 +33,36 @@ def run(
     jobs: Annotated[
         int | None,
         Option(
-            min=0, help="Search until this many have run, earlier runs included; 100 by default."
+            metavar="N",
+            min=0,
+            help="Search until N jobs have run, earlier runs included; 100 by default, unless "
+            "another option ends the search.",
         ),
     ] = None,
     workers: Annotated[
         int | None,
-        Option(min=1, help="Jobs at a time; one a core by default. On a cluster, the most out."),
+        Option(
+            metavar="N",
+            min=1,
+            help="Jobs at a time; one a core by default. On a cluster, the most that may be "
+            "waiting or running.",
+        ),
     ] = None,
-    fleet: Annotated[Where, Option(help="What runs the jobs.")] = Where.LOCAL,
+    fleet: Annotated[
+        Where, Option(help="Where the jobs run: this computer, Slurm or Dask.")
+    ] = Where.LOCAL,
     sbatch: Annotated[
-        str | None, Option(metavar="OPTIONS", help='For slurm, such as "--partition short".')
+        str | None,
+        Option(
+            metavar="OPTIONS",
+            help='With --fleet slurm: options for sbatch, such as "--partition short".',
+        ),
     ] = None,
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="For dask, such as tcp://host:8786.")
+        str | None,
+        Option(
+            metavar="ADDRESS", help="With --fleet dask: its scheduler, such as tcp://host:8786."
+        ),
     ] = None,
     time_limit: flags.TimeLimit = None,
     keep: flags.Keep = None,

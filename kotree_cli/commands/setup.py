@@ -33,11 +33,11 @@ def setup(
     ] = None,
     apply: Annotated[bool, Option("--apply", help="Make the changes.")] = False,
 ) -> None:
-    """Make a spec's program an app of a BOINC project, with all that the daemon needs.
+    """Set up a spec's program as an app of a BOINC project.
 
     Without --apply, it only prints its plan. It remembers the files that it was given, and can be
-    run again. The daemon's options go into its entry in config.xml, where --db is by default
-    kotree.db in the project.
+    run again. The options of kotree daemon go into the daemon's entry in config.xml, where --db is
+    by default kotree.db in the project.
     """
     from boinc_bridge.doctor import examine, store
     from boinc_bridge.project import Project

@@ -17,7 +17,7 @@ def status(
     study: flags.WhichStudy = None,
     json: flags.Json = False,
 ) -> None:
-    """Count a study's jobs, and say why those that did not succeed did not."""
+    """Count a study's jobs, and say why any did not succeed."""
     from generator.store.reader import StudyReader
     from generator.views.status import read_state, read_status
     from kotree_cli.reports.standing import has_stopped

@@ -26,18 +26,27 @@ def try_settings(
     spec_file: flags.SpecFile,
     values: Annotated[
         list[str] | None,
-        Argument(metavar="[NAME=VALUE]...", help="A parameter that is left out takes its default."),
+        Argument(
+            metavar="[NAME=VALUE]...",
+            help="The setting to run. A parameter that is left out takes its default.",
+        ),
     ] = None,
     settings_file: Annotated[
-        Path | None, Option("--settings", metavar="FILE", help="A table with a setting a row.")
+        Path | None,
+        Option("--settings", metavar="FILE", help="Run each row of this table as a setting."),
     ] = None,
     best: Annotated[
         bool, Option("--best", help="Start from the best settings, in place of the defaults.")
     ] = False,
-    repeat: Annotated[int, Option(metavar="N", min=1, help="Run each with N seeds.")] = 1,
+    repeat: Annotated[
+        int, Option(metavar="N", min=1, help="Run each setting N times, with different seeds.")
+    ] = 1,
     case: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A case's name or number, or all. It may be repeated."),
+        Option(
+            metavar="NAME",
+            help="Run only this case: its name, its number, or all. It may be repeated.",
+        ),
     ] = None,
     workers: flags.Workers = None,
     time_limit: flags.TimeLimit = None,
@@ -46,7 +55,11 @@ def try_settings(
     study: flags.NewStudy = None,
     json: flags.Json = False,
 ) -> None:
-    """Add jobs at settings of your choosing. Unless a loop is running, they run here."""
+    """Run jobs at settings of your choosing.
+
+    If kotree run or kotree daemon is running the study, the jobs join its queue. Otherwise they run
+    here.
+    """
     with stop_on_signals(unless_nohup=True) as stop:
         from generator.fleets.local import LocalFleet
         from generator.loop.plan import Plan

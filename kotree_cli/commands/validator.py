@@ -20,7 +20,11 @@ def validator(
     ] = False,
     json: flags.Json = False,
 ) -> None:
-    """Write a validator that compares metrics within a tolerance, and print its <daemon> entry."""
+    """Write a BOINC validator that compares a spec's metrics.
+
+    Two results agree if they are within each metric's tolerance. It also prints the validator's
+    <daemon> entry for config.xml.
+    """
     from boinc_bridge.doctor import daemon_entry
     from boinc_bridge.project import Project
     from boinc_bridge.validator import Validator
