@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from boinc_bridge.database import Result, WorkUnit
+from boinc_bridge.staging import size_of
 from specs import Spec
 from specs.files import replacing
 
@@ -49,8 +50,7 @@ class Bounds:
         self, inputs: Iterable[Path | bytes], settings: Mapping[str, float]
     ) -> dict[str, float]:
         """A disk bound that leaves a unit's jobs room beside these inputs, if it needs another."""
-        size = sum(each.stat().st_size if isinstance(each, Path) else len(each) for each in inputs)
-        needed = _MARGIN * _COPIES_OF_INPUTS * size
+        needed = _MARGIN * _COPIES_OF_INPUTS * sum(map(size_of, inputs))
         return {DISK: float(needed)} if DISK in self._first and needed > settings[DISK] else {}
 
     def was_too_low(self, unit: WorkUnit, name: str) -> bool:

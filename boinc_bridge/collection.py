@@ -208,8 +208,7 @@ class Collector:
                 speed = row.peak_speeds if row.peak_speeds > 0 else self._spec.reference_speed
                 row.at_least_flops = run.limit * speed
             elif run.status not in self._revisions.spec_of(row.ids).success:
-                state = State.ABANDONED if run.status in runner.CANNOT_START else State.FAILED
-                row.mark(state, failures.cause_of(run.status, output_text(run.complaint)))
+                row.mark(*failures.of_runner_job(run.status, output_text(run.complaint)))
             elif run.had_no_room:
                 reason = "its outputs are over their share of <max_nbytes> in the output template"
                 row.mark(State.SET_ASIDE, f"{reason}; raise that, or lower @bundle")

@@ -45,12 +45,13 @@ def was_stopped(result: Result) -> bool:
     return result.outcome == CLIENT_ERROR and result.exit_status == _TIME_LIMIT
 
 
-def cause_of(status: int, stderr: str) -> str:
-    """For a status as a shell gives it."""
+def of_runner_job(status: int, stderr: str) -> tuple[State, str]:
+    """The state and the reason for a job that ended under the runner with this shell status."""
+    state = State.ABANDONED if status in runner.CANNOT_START else State.FAILED
     cause = f"exit status {status}"
     if status - _SIGNALLED in range(1, 32):
         cause += f" (killed: {signal.strsignal(status - _SIGNALLED)})"
-    return with_complaint(cause, stderr)
+    return state, with_complaint(cause, stderr)
 
 
 def explain(
@@ -100,8 +101,7 @@ def _client_error(
             return Failure(State.ABANDONED, f"{_MEANINGS[status]}, which is higher now", result)
         return Failure(State.FAILED, _MEANINGS[status], result)
     if status == _CHILD_FAILED and (last := runner.last_failure(said)):
-        state = State.ABANDONED if last[0] in runner.CANNOT_START else State.FAILED
-        return Failure(state, cause_of(*last), result)
+        return Failure(*of_runner_job(*last), result)
     if status:
         return Failure(State.FAILED, with_complaint(f"exit status {status}", said), result)
     codes = set(_TRANSFER_CODE.findall(result.stderr_out or b""))

@@ -104,8 +104,9 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         self._recorder = Recorder(
             project, self._database, spec.reference_speed, self._app, names.mark, traffic
         )
-        is_buda = "buda_app_name" in submitter.input_template.own
-        self._uses_statistics = not project.flag("rte_no_stats") and not is_buda
+        self._uses_statistics = not (
+            project.flag("rte_no_stats") or submitter.input_template.is_buda
+        )
         self.can_be_patient = not options.watch
         self._can_bar = project.flag("one_result_per_user_per_wu") and not options.watch
         self._checks: Mapping[int, Collection[int]] = {}  # the users to avoid, by job

@@ -10,6 +10,7 @@ import numpy as np
 from boinc_bridge import plan_classes
 from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.project import Project
+from boinc_bridge.setup.builds import RUNNER, STARTER
 from boinc_bridge.setup.launch import launch_of
 from boinc_bridge.submission import Submitter
 from boinc_bridge.templates import STDIN
@@ -67,7 +68,7 @@ def on_project(spec: Spec, project: Project, submitter: Submitter, jobs: Jobs) -
     yield from _without_runner(spec, submitter, folders)
     lines = [call.words[1:] for call in submitter.calls(jobs)]
     words = [word for line in lines for word in line]
-    is_buda = "buda_app_name" in submitter.input_template.own
+    is_buda = submitter.input_template.is_buda
     if is_buda or any(folder.has_docker_wrapper for folder in folders):
         yield from _docker(words, max((len(" ".join(line).encode()) for line in lines), default=0))
     if spec.application == "buda" and not is_buda:
@@ -138,17 +139,18 @@ def _named_files(
 
 
 def _runner(spec: Spec, project: Project, folder: VersionFolder) -> Iterator[Finding]:
-    if "kotree_runner" not in folder.job_text:
+    if RUNNER not in folder.job_text:
         yield Finding(
             Severity.ERROR,
             f"the app's jobs are for kotree's runner, which {folder.path} does not start",
             "deprecate that version in the ops pages, and add the program with `kotree setup`",
         )
         return
-    if folder.knows_passthrough and "--memory_size_mb" in folder.appended(project):
+    added = plan_classes.appended(project, folder.plan_class)
+    if folder.knows_passthrough and "--memory_size_mb" in added:
         yield _unknown_to_wrapper(folder)
     try:
-        is_same = launch_of(spec).is_done_by(folder.text_of("kotree_start"))
+        is_same = launch_of(spec).is_done_by(folder.text_of(STARTER))
     except InputError:
         is_same = False
     if not is_same:
@@ -214,7 +216,7 @@ def _passing_on(
             f"{folder.job_path} does not hand the arguments of @command to the program",
             "make a new version with <append_cmdline_args/> in <task>",
         )
-    added = folder.appended(project)
+    added = plan_classes.appended(project, folder.plan_class)
     if folder.knows_passthrough and not passes_through:
         if spec.command[1:]:
             yield Finding(

@@ -5,14 +5,25 @@ import math
 import os
 import shlex
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+from xml.sax.saxutils import escape
 
 from lxml import etree
 
 from specs import InputError, limits
 from specs.files import read_text
 from specs.markup import parse_xml
+
+# The feeder's options that choose its order: those that put the highest priority first, and others.
+PRIORITY_ORDERS = ("priority_order", "priority_order_create_time")
+OTHER_ORDERS = ("priority_asc", "random_order", "random_order_db", "by_batch")
+
+
+def read_xml(path: Path) -> etree._Element:
+    return parse_xml(read_text(path, limits.XML_BYTES), str(path))
 
 
 def is_on(element: etree._Element | None) -> bool:
@@ -23,6 +34,25 @@ def is_on(element: etree._Element | None) -> bool:
 def this_host() -> str:
     """As bin/start names this machine."""
     return socket.gethostname().partition(".")[0]
+
+
+def tool_environment() -> dict[str, str]:
+    """Our environment without BOINC_PROJECT_DIR, which would override a tool's working folder."""
+    return {name: value for name, value in os.environ.items() if name != "BOINC_PROJECT_DIR"}
+
+
+def daemon_xml(words: Sequence[str], stem: str) -> str:
+    """A <daemon> entry for config.xml, whose log and pid file are named after `stem`."""
+    return (
+        f"<daemon>\n    <cmd>{escape(shlex.join(words))}</cmd>\n    <output>{stem}.log</output>\n"
+        f"    <pid_file>{stem}.pid</pid_file>\n</daemon>"
+    )
+
+
+def stop_command(pid_file: Path) -> str:
+    """A shell command that ends a daemon, and waits until it has gone."""
+    pid = f"pid=$(cat {shlex.quote(str(pid_file))})"
+    return f"{pid}; kill -HUP $pid; while kill -0 $pid; do sleep 1; done 2>&-"
 
 
 @dataclass(frozen=True)
@@ -81,7 +111,7 @@ class Project:
         self.config_path = self.directory / "config.xml"
         if not self.config_path.exists():
             raise InputError(f"{directory} is not a BOINC project: it has no config.xml")
-        root = parse_xml(read_text(self.config_path, limits.XML_BYTES), str(self.config_path))
+        root = read_xml(self.config_path)
         config = root.find("*/config")
         if config is None:
             raise InputError(f"{self.config_path} has no <config> inside <boinc>")
@@ -106,9 +136,17 @@ class Project:
         paths = sorted(self.directory.glob("log_*/scheduler.log"))
         return list({path.resolve(): path for path in paths if path.exists()}.values())
 
+    def commands_for(self, kind: str, app: str | None = None) -> list[Command]:
+        """Those that run a daemon of this kind, such as "feeder": all, or only one app's."""
+        commands = (command for command in self.commands if command.runs(kind))
+        return [command for command in commands if app is None or command.serves(app)]
+
+    def template_path(self, app: str, kind: Literal["in", "out"]) -> Path:
+        return self.directory / "templates" / f"{app}_{kind}"
+
     def moved_outputs(self, app: str) -> Path:
         """The folder to which 1.6's sample_assimilator moves the app's canonical outputs."""
-        given = (c.option("outdir") for c in self.commands if c.runs("assim") and c.serves(app))
+        given = (command.option("outdir") for command in self.commands_for("assim", app))
         # Daemons run in tmp_<host>.
         folder = self.directory / f"tmp_{this_host()}" / next(filter(None, given), "../results")
         return Path(os.path.normpath(folder))

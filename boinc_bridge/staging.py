@@ -13,6 +13,10 @@ from specs.files import replacing
 _FILE_MODE, _DIRECTORY_MODE = 0o664, 0o775
 
 
+def size_of(content: Path | bytes) -> int:
+    return content.stat().st_size if isinstance(content, Path) else len(content)
+
+
 class Stager:
     def __init__(self, project: Project, workspace: Workspace) -> None:
         self._project, self._workspace = project, workspace

@@ -1,7 +1,6 @@
 """From jobs to work units, through `create_work --stdin`."""
 
 import math
-import os
 import shlex
 import subprocess
 from collections import defaultdict
@@ -14,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from boinc_bridge import command_line, runner
-from boinc_bridge.bounds import Bounds
+from boinc_bridge.bounds import DISK, MEMORY, Bounds
 from boinc_bridge.database import WorkUnit
 from boinc_bridge.options import Names, Options
-from boinc_bridge.project import Project
+from boinc_bridge.project import Project, tool_environment
 from boinc_bridge.staging import Stager
 from boinc_bridge.templates import STDIN, InputTemplate, OutputTemplate, is_sticky
 from boinc_bridge.workspace import Workspace
@@ -33,6 +32,7 @@ _MAX_LINE_BYTES = 3800
 _MOST_FILES = 80  # whose names fit in that line, and whose XML fits in a work unit
 _TIMEOUT_SECONDS = 600
 _COMPLAINT_CHARACTERS = 300
+_CHECKED_COLUMNS = {"rsc_fpops_est", "rsc_fpops_bound", "delay_bound", "min_quorum"}
 
 
 class Order(NamedTuple):
@@ -164,14 +164,12 @@ class Submitter:
         return "\n".join(text)
 
     def _run(self, command: list[str], listing: Path, lock: int) -> str:
-        # With this variable set, create_work would ignore its working directory.
-        environment = {k: v for k, v in os.environ.items() if k != "BOINC_PROJECT_DIR"}
         try:
             with listing.open("rb") as lines:
                 finished = subprocess.run(
                     command,
                     cwd=self._project.directory,
-                    env=environment,
+                    env=tool_environment(),
                     stdin=lines,
                     pass_fds=[lock],
                     capture_output=True,
@@ -187,7 +185,7 @@ class Submitter:
     def _settings(self, jobs: Jobs, units: WorkUnits, scale: float) -> Iterator[dict[str, float]]:
         spec = self._spec
         lookup = spec.lookup(jobs.params, jobs.cases)
-        sizes = {"rsc_memory_bound": spec.memory, "rsc_disk_bound": spec.disk}
+        sizes = {MEMORY: spec.memory, DISK: spec.disk}
         columns = {
             "rsc_fpops_est": units.expected_flops * scale,
             "rsc_fpops_bound": units.bound_flops * scale,
@@ -209,7 +207,7 @@ class Submitter:
     def _order(
         self, jobs: range, tasks: list[runner.Task], settings: dict[str, float], urgent: bool
     ) -> Order:
-        for size, directive in (("rsc_memory_bound", "@memory"), ("rsc_disk_bound", "@disk")):
+        for size, directive in ((MEMORY, "@memory"), (DISK, "@disk")):
             if not 1 <= (value := settings.get(size, 1)) < math.inf:
                 raise InputError(f"{directive} comes to {value} bytes")
         name, call = self._names.of_jobs(jobs), tasks[0].call
@@ -262,12 +260,7 @@ class Submitter:
 
 def check_arrived(unit: WorkUnit, settings: Mapping[str, float]) -> None:
     """Confirms that a work unit holds our values, since jobs sized otherwise get aborted."""
-    for column in settings.keys() & {
-        "rsc_fpops_est",
-        "rsc_fpops_bound",
-        "delay_bound",
-        "min_quorum",
-    }:
+    for column in settings.keys() & _CHECKED_COLUMNS:
         ours, found = settings[column], getattr(unit, column)
         # Under adaptive replication, the scheduler raises a unit's quorum as it sends it.
         if not math.isclose(found, ours, rel_tol=1e-6) and (column != "min_quorum" or found < ours):

@@ -4,17 +4,15 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from lxml import etree
 
 from boinc_bridge import runner
-from boinc_bridge.project import Project, is_on
+from boinc_bridge.project import Project, is_on, read_xml
 from generator.programs.job_files import JOB_FILE
-from specs import InputError, Spec, limits
-from specs.files import read_bytes, read_text, replacing
-from specs.markup import parse_xml
+from specs import InputError, Spec
+from specs.files import read_bytes, replacing
 from specs.spec import Input
 
 STDIN = "stdin"  # the input that holds a job's `@stdin`
@@ -34,16 +32,6 @@ class InputSlot(NamedTuple):
     gzip: bool
 
 
-def _parse(path: Path) -> etree._Element:
-    return parse_xml(read_text(path, limits.XML_BYTES), str(path))
-
-
-def _with_text(tag: str, text: str) -> etree._Element:
-    element = etree.Element(tag)
-    element.text = text
-    return element
-
-
 def is_sticky(spec: Spec, item: Input) -> bool:
     """Whether hosts should keep this shared input, since later jobs are likely to need it."""
     return not item.path.fields or len(spec.cases or ()) <= _MOST_STICKY_CASES
@@ -56,10 +44,10 @@ class InputTemplate:
     """
 
     def __init__(
-        self, project: Project, spec: Spec, names_used: set[str], *, has_runner: bool = False
+        self, project: Project, spec: Spec, names_used: set[str], *, has_runner: bool
     ) -> None:
-        self.path = project.directory / "templates" / f"{spec.application}_in"
-        root = _parse(self.path) if self.path.exists() else etree.fromstring("<_><workunit/></_>")
+        self.path = project.template_path(spec.application, "in")
+        root = read_xml(self.path) if self.path.exists() else etree.fromstring("<_><workunit/></_>")
         work_unit = root.find(".//workunit")
         if work_unit is None:
             raise InputError(f"{self.path} has no <workunit>")
@@ -72,6 +60,7 @@ class InputTemplate:
                 "<file_ref>"
             )
         self.own = {child.tag: (child.text or "").strip() for child in work_unit}
+        self.is_buda = "buda_app_name" in self.own  # for BOINC's universal Docker app
         for name in (*_RETRY_LIMITS, "min_quorum"):
             if not self.own.get(name, "1").isdecimal():
                 raise InputError(f"<{name}> in {self.path} is not a whole number")
@@ -93,7 +82,7 @@ class InputTemplate:
         total = max(int(self.own.get("max_total_results", quorum + 6)), errors, successes)
         return dict(zip(_RETRY_LIMITS, (max(errors, 1), successes, total), strict=True))
 
-    def render(self, settings: Mapping[str, object], shared: Mapping[str, bool] = {}) -> str:
+    def render(self, settings: Mapping[str, object], shared: Mapping[str, bool]) -> str:
         """`shared` has the open names of further inputs, each with whether it is sticky."""
         names = tuple(settings)
         if names not in self._parts:
@@ -164,7 +153,7 @@ class InputTemplate:
                 f"BOINC cannot take the input name '{name}'; use letters, digits and ._-"
             )
         reference = etree.SubElement(self._work_unit, "file_ref")
-        reference.append(_with_text("open_name", name))
+        etree.SubElement(reference, "open_name").text = name
         # Without this the program finds a link that only BOINC's library can follow.
         etree.SubElement(reference, "copy_file")
         self._infos.append(etree.Element("file_info"))
@@ -182,10 +171,10 @@ class OutputTemplate:
 
     def __init__(self, project: Project, app: str, stem: str = "kotree") -> None:
         self._project = project
-        self.path = project.directory / "templates" / f"{app}_out"
+        self.path = project.template_path(app, "out")
         if not self.path.exists():
             raise InputError(f"there is no output template {self.path}")
-        root = _parse(self.path)
+        root = read_xml(self.path)
         if root.find(".//result") is None:
             raise InputError(f"{self.path} has no <result>")
         self.open_names = [(r.findtext("open_name") or "").strip() for r in root.iter("file_ref")]

@@ -63,7 +63,7 @@ class Traffic:
         self._round = 0
         self._requests: deque[tuple[int, float, list[Request]]] = deque()  # by round, and when read
         self._states: dict[int | None, dict[int, int]] = {}  # of this round, by app
-        self.last_sent: dict[int | None, float] = {}  # when a job of any reader last left, by app
+        self.last_sent: dict[int, float] = {}  # when a job of any reader last left, by app
         # By each study's mark: why its jobs stay unsent, given how many wait, and the time.
         self.why_unsent: dict[str, Callable[[int, float], str | None]] = {}
 
@@ -84,7 +84,7 @@ class Traffic:
             self._states[app] = copies.open_states(database, app)
         return self._states[app]
 
-    def note_sent(self, app: int | None, when: float) -> None:
+    def note_sent(self, app: int, when: float) -> None:
         self.last_sent[app] = max(when, self.last_sent.get(app, -math.inf))
 
     def _begin_round(self) -> None:

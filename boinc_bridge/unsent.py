@@ -62,8 +62,7 @@ class UnsentWatch:
     def _cause(self, waited: float, now: float) -> str | None:
         if not copies.plan_classes(self._database, self._app):
             return "the app is deprecated or has no current version"
-        feeders = [command for command in self._project.commands if command.runs("feeder")]
-        all_apps = any({"--allapps", "-allapps"} & set(feeder.words) for feeder in feeders)
+        all_apps = any(feeder.has("allapps") for feeder in self._project.commands_for("feeder"))
         in_line = [
             when
             for app, when in self._traffic.last_sent.items()

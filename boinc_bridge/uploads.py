@@ -10,6 +10,7 @@ from typing import Protocol
 
 from boinc_bridge.database import Result
 from boinc_bridge.runner import Run, escaped
+from boinc_bridge.staging import size_of
 from generator.programs.outputs import (
     MOST_UNPACKED_BYTES,
     UnreadableError,
@@ -37,8 +38,7 @@ def output_names(result: Result) -> dict[str, str]:
 
 def program_stderr(result: Result) -> str:
     """Without the client's wrapping, and without its escapes for bytes above ASCII."""
-    escaped = result.stderr_out or b""
-    text = decode(_ESCAPED_BYTE.sub(lambda match: bytes([int(match[1])]), escaped))
+    text = decode(_ESCAPED_BYTE.sub(lambda match: bytes([int(match[1])]), result.stderr_out or b""))
     _, opened, rest = text.partition("<stderr_txt>")
     return rest.rsplit("</stderr_txt>", 1)[0] if opened else text
 
@@ -77,9 +77,8 @@ class Uploaded:
 
     def size(self, name: str) -> int | None:
         """Standard error has none, since the client cuts it short and adds to it."""
-        if (content := self._content(name)) is None:
-            return None
-        return content.stat().st_size if isinstance(content, Path) else len(content)
+        content = self._content(name)
+        return None if content is None else size_of(content)
 
     def folder(self) -> dict[str, Path | bytes]:
         contents = {name: self._content(name) for name in (*self._names, "stdout")}

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
-from boinc_bridge import plan_classes
 from boinc_bridge.connection import BoincDatabaseError, Connection
 from boinc_bridge.project import Project
 from specs.text import decode
@@ -56,9 +55,6 @@ class VersionFolder:
     @property
     def has_docker_wrapper(self) -> bool:
         return any("docker_wrapper" in file.name for file in self.wrappers)
-
-    def appended(self, project: Project) -> list[str]:
-        return plan_classes.appended(project, self.plan_class)
 
     def mentions(self, option: str) -> bool:
         """Whether the program's own files hold this option's name, as they would if it took it."""

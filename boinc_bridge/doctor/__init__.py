@@ -1,9 +1,7 @@
 """What is wrong with a set-up, and how to fix it."""
 
 import logging
-import shlex
 from collections.abc import Sequence
-from xml.sax.saxutils import escape
 
 from boinc_bridge.connection import BoincDatabaseError
 from boinc_bridge.doctor import apps, daemons, feeders, jobs, purging, settings
@@ -11,7 +9,7 @@ from boinc_bridge.doctor.deployment import Deployment
 from boinc_bridge.doctor.tables import read_tables
 from boinc_bridge.findings import Finding, Severity, gravest_first
 from boinc_bridge.options import Names, Options
-from boinc_bridge.project import Project
+from boinc_bridge.project import Project, daemon_xml
 from boinc_bridge.submission import Submitter
 from generator import Jobs
 from specs import InputError, Spec
@@ -46,12 +44,8 @@ def preflight(spec: Spec, project: Project, options: Options, *, confirm: bool =
 
 
 def daemon_entry(words: Sequence[str], study: str) -> str:
-    """BOINC names a daemon's files after its program, so each study needs names of its own."""
-    stem = escape("kotree_" + "".join(c if c.isalnum() else "_" for c in study))
-    return (
-        f"<daemon>\n    <cmd>{escape(shlex.join(words))}</cmd>\n    <output>{stem}.log</output>\n"
-        f"    <pid_file>{stem}.pid</pid_file>\n</daemon>"
-    )
+    """A <daemon> entry whose files are named after the study, so that two entries do not clash."""
+    return daemon_xml(words, "kotree_" + "".join(c if c.isalnum() else "_" for c in study))
 
 
 def dry_run(spec: Spec, project: Project, options: Options, first_jobs: Jobs) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from boinc_bridge import release
 from boinc_bridge.doctor.deployment import Deployment
 from boinc_bridge.findings import Finding, Severity
-from boinc_bridge.project import Command, this_host
+from boinc_bridge.project import Command, stop_command, this_host
 from boinc_bridge.validator import TRY_LATER, Validator
 from specs import InputError
 
@@ -23,7 +23,7 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
 def _entries(deployment: Deployment) -> Iterator[Finding]:
     project, app = deployment.project, deployment.spec.application
     for kind in ("feeder", "transitioner"):
-        if not deployment.commands(kind):
+        if not project.commands_for(kind):
             problem = f"config.xml runs no {kind}"
             yield Finding(Severity.ERROR, problem, f"add a <daemon> for: {kind} -d 3")
     daemons = [command for command in project.commands if command.is_daemon]
@@ -156,5 +156,5 @@ def _assimilators(deployment: Deployment) -> Iterator[Finding]:
                 Severity.FATAL,
                 "an assimilator that is no longer in config.xml still runs, and would compete for "
                 f"the results: {process.command.text}",
-                f"end it: {process.how_to_end}",
+                f"end it: {stop_command(process.pid_file)}",
             )

@@ -1,22 +1,19 @@
 """One study on one project: what the doctor examines."""
 
 import os
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lxml import etree
 
 from boinc_bridge import runner
 from boinc_bridge.doctor.tables import App, Tables
 from boinc_bridge.options import Options
-from boinc_bridge.project import Command, Project, this_host
-from specs import InputError, Spec, limits
-from specs.files import read_text
-from specs.markup import parse_xml
+from boinc_bridge.project import Command, Project, read_xml, this_host
+from specs import InputError, Spec
 
 
 class Process(NamedTuple):
@@ -25,12 +22,6 @@ class Process(NamedTuple):
     command: Command
     pid_file: Path
     started: float
-
-    @property
-    def how_to_end(self) -> str:
-        """A shell's command, which waits until it has gone."""
-        pid = f"pid=$(cat {shlex.quote(str(self.pid_file))})"
-        return f"{pid}; kill -HUP $pid; while kill -0 $pid; do sleep 1; done 2>&-"
 
 
 @dataclass
@@ -45,12 +36,9 @@ class Deployment:
     def app(self) -> App | None:
         return self.tables.app if self.tables else None
 
-    def commands(self, kind: str) -> list[Command]:
-        return [command for command in self.project.commands if command.runs(kind)]
-
     def own_commands(self, kind: str) -> list[Command]:
-        """Those that are for the study's app."""
-        return [each for each in self.commands(kind) if each.serves(self.spec.application)]
+        """The entries of config.xml that run this kind of daemon for the study's app."""
+        return self.project.commands_for(kind, self.spec.application)
 
     @cached_property
     def input_template(self) -> etree._Element:
@@ -97,10 +85,9 @@ class Deployment:
                     found.append(Process(command, pid_file, pid_file.stat().st_mtime))
         return found
 
-    def _template(self, kind: str) -> etree._Element:
+    def _template(self, kind: Literal["in", "out"]) -> etree._Element:
         """Empty if it is missing or broken. Building the sample of jobs reports that."""
-        path = self.project.directory / "templates" / f"{self.spec.application}_{kind}"
         try:
-            return parse_xml(read_text(path, limits.XML_BYTES), str(path))
+            return read_xml(self.project.template_path(self.spec.application, kind))
         except InputError:
             return etree.Element("template")

@@ -6,20 +6,18 @@ from boinc_bridge import release
 from boinc_bridge.doctor.deployment import Deployment, Process
 from boinc_bridge.doctor.tables import App, Tables
 from boinc_bridge.findings import Finding, Severity
-from boinc_bridge.project import Command
+from boinc_bridge.project import OTHER_ORDERS, PRIORITY_ORDERS, Command, stop_command
 
 _BY_PRIORITY = "--priority_order_create_time"
-_GOOD_ORDERS = ("priority_order", "priority_order_create_time")
-_OTHER_ORDERS = ("priority_asc", "random_order", "random_order_db", "by_batch")
 
 
 def findings(deployment: Deployment) -> Iterator[Finding]:
     tables, app = deployment.tables, deployment.app
     if not (tables and app):
         return
-    feeders = deployment.commands("feeder")
+    feeders = deployment.project.commands_for("feeder")
     running = [process for process in deployment.processes if process.command.runs("feeder")]
-    restart = f"{running[0].how_to_end}; bin/start" if running else ""
+    restart = f"{stop_command(running[0].pid_file)}; bin/start" if running else ""
     of_config = [each for feeder in feeders for each in _feeder(deployment, tables, app, feeder)]
     for finding in of_config:
         fix = f"{finding.fix}, and restart it: {restart}" if restart else finding.fix
@@ -59,12 +57,12 @@ def _feeder(deployment: Deployment, tables: Tables, app: App, feeder: Command) -
         )
     if not deployment.confirm or feeder.has("batch_accel"):
         return
-    orders = [word for word in feeder.words if word.lstrip("-") in (*_GOOD_ORDERS, *_OTHER_ORDERS)]
+    orders = [word for word in feeder.words if word.lstrip("-") in PRIORITY_ORDERS + OTHER_ORDERS]
     never = "so checks wait behind all ordinary jobs, and a record may never be confirmed"
     if not orders and release.sorts_by_priority(deployment.project, feeder.program) is False:
         problem = f"this release's feeder takes the lowest priority first, {never}"
         yield Finding(Severity.ERROR, problem, f"add {_BY_PRIORITY} to the feeder's <cmd>")
-    elif orders and (order := orders[-1]).lstrip("-") in _OTHER_ORDERS:
+    elif orders and (order := orders[-1]).lstrip("-") in OTHER_ORDERS:
         fix = f"put {_BY_PRIORITY} in its place in the feeder's <cmd>"
         if order.endswith("priority_asc"):
             problem = f"with {order}, the feeder takes the lowest priority first, {never}"

@@ -13,6 +13,7 @@ from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.options import Names
 from boinc_bridge.program_checks import on_project
 from boinc_bridge.project import is_on
+from boinc_bridge.staging import size_of
 from boinc_bridge.submission import Refusal, Submitter
 from boinc_bridge.uploads import STDOUT_NAMES
 from generator import Jobs, Study
@@ -144,11 +145,8 @@ def _disk(deployment: Deployment, submitter: Submitter, jobs: Jobs) -> Iterator[
     assert spec.disk
     bounds = spec.disk.evaluate(spec.lookup(jobs.params, jobs.cases), len(jobs)).tolist()
     for call, bound in zip(submitter.calls(jobs), bounds, strict=True):
-        size = copies * sum(
-            content.stat().st_size if isinstance(content, Path) else len(content)
-            for name, content in call.files.items()
-            if name not in linked
-        )
+        copied = (content for name, content in call.files.items() if name not in linked)
+        size = copies * sum(map(size_of, copied))
         if size > bound >= 1:
             yield Finding(
                 Severity.ERROR,

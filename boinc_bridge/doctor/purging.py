@@ -31,7 +31,7 @@ def _files(deployment: Deployment) -> Iterator[Finding]:
 def _rows(deployment: Deployment) -> Iterator[Finding]:
     purgers = [
         command
-        for command in deployment.commands("db_purge")
+        for command in deployment.project.commands_for("db_purge")
         if not command.has("dont_delete")
         if not command.has("app") or command.serves(deployment.spec.application)
     ]
@@ -65,7 +65,7 @@ def _batch(deployment: Deployment) -> Iterator[Finding]:
     if batch and deployment.project.flag("user_filter"):
         problem = f"with <user_filter>, the jobs of batch {batch} go only to the user of that id"
         yield Finding(Severity.ERROR, problem, "use --batch 0")
-    if row and not deployment.commands("feeder_user"):
+    if row and not deployment.project.commands_for("feeder_user"):
         yield Finding(
             Severity.WARNING,
             f"batch {batch} is user {row.user_id}'s {row.name!r}. Our jobs would count as part of "

@@ -10,7 +10,7 @@ from boinc_bridge.copies import CLIENT_ERROR, SUCCESS
 from boinc_bridge.options import Options
 from boinc_bridge.project import Project
 
-HOSTS, RESULTS = 1000, 200  # how many of the newest are looked at
+_HOSTS, _RESULTS = 1000, 200  # how many of the newest are looked at
 _FILE_TOO_BIG = "<error_code>-131"
 # 1.4 keeps a client's version in host.serialnum, and 1.6 in host.misc.
 _CLIENT = re.compile(r'(?:\[BOINC\||"client_version": ")(\d{1,4})\.(\d{1,4})\.(\d{1,4})')
@@ -99,7 +99,7 @@ def _versions(database: Connection, apps: list[App]) -> list[Version]:
 def _hosts(database: Connection) -> list[Host]:
     has_misc = database.execute("SHOW COLUMNS FROM host LIKE 'misc'")
     client = "CONCAT_WS(' ', serialnum, LEFT(misc, 80))" if has_misc else "serialnum"
-    query = f"SELECT userid, rpc_time, {client} FROM host ORDER BY id DESC LIMIT {HOSTS}"
+    query = f"SELECT userid, rpc_time, {client} FROM host ORDER BY id DESC LIMIT {_HOSTS}"
     hosts = []
     for user, last_contact, text in database.execute(query):
         match = _CLIENT.search(text or "")
@@ -111,7 +111,7 @@ def _results(database: Connection, app: App) -> list[Result]:
     query = (
         "SELECT outcome, elapsed_time, IF(outcome = 3 AND LOCATE(%s, stderr_out), xml_doc_in, NULL)"
         " FROM result FORCE INDEX (res_app_state) WHERE appid = %s AND server_state = 5"
-        f" ORDER BY id DESC LIMIT {RESULTS}"
+        f" ORDER BY id DESC LIMIT {_RESULTS}"
     )
     rows = database.execute(query, _FILE_TOO_BIG, app.id)
     reported = (SUCCESS, CLIENT_ERROR)

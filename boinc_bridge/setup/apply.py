@@ -13,7 +13,7 @@ from pathlib import Path
 from boinc_bridge.project import Project
 from boinc_bridge.setup.builds import Build
 from boinc_bridge.setup.installed import read_installed
-from boinc_bridge.setup.plan import HOME, Edit, Plan, element, sources_path
+from boinc_bridge.setup.plan import HOME, Edit, Plan, content_of, element, sources_path
 from boinc_bridge.setup.tools import SetupError, project_without_apps, run_tool
 from generator.store import versions
 from specs.files import replacing
@@ -52,7 +52,7 @@ def apply(plan: Plan) -> Path | None:
 
 def _remember(plan: Plan) -> None:
     path, content = sources_path(plan.project, plan.app), plan.sources.as_json()
-    if not path.exists() or path.read_bytes() != content:
+    if content_of(path) != content:
         path.parent.mkdir(exist_ok=True)
         with replacing(path, durable=True) as file:
             file.write(content)
@@ -112,7 +112,7 @@ def _lay_out(project: Project, build: Build, folder: Path, signatures: Mapping[s
         # update_versions would copy it too, but takes no notice of a full disk, and leaves the
         # web server no way to read it under a strict umask.
         staged = project.download_dir / file.physical
-        if not staged.exists() or staged.read_bytes() != content:
+        if content_of(staged) != content:
             with replacing(staged, 0o644, durable=True) as copy:
                 copy.write(content)
     (folder / "version.xml").write_bytes(build.version_xml())
@@ -135,7 +135,7 @@ def _clear_unreleased(plan: Plan, version: Path) -> list[str]:
 def _edit(plan: Plan) -> Path | None:
     """All of the files change, or none."""
     for edit in plan.edits:
-        if (edit.path.read_bytes() if edit.path.exists() else None) != edit.old:
+        if content_of(edit.path) != edit.old:
             raise SetupError(f"{edit.path} was changed meanwhile; run this command again")
     backup = _back_up(plan.project, [edit for edit in plan.edits if edit.old is not None])
     with ExitStack() as undo:

@@ -4,9 +4,15 @@ import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from xml.sax.saxutils import escape
 
-from boinc_bridge.project import Command, Project, this_host
+from boinc_bridge.project import (
+    OTHER_ORDERS,
+    PRIORITY_ORDERS,
+    Command,
+    Project,
+    daemon_xml,
+    this_host,
+)
 from boinc_bridge.release import sorts_by_priority
 from boinc_bridge.setup.daemon_line import DaemonLine, DaemonRequest, parse_line
 from boinc_bridge.setup.xml_edit import Document, Element
@@ -14,10 +20,7 @@ from specs import InputError, Spec
 
 _OUR_STEM = "kotree"
 _APART, _GRACE, _GRACE_SECONDS = "one_result_per_user_per_wu", "report_grace_period", 3600
-_ORDERS = (
-    *("priority_order", "priority_order_create_time", "priority_asc"),
-    *("random_order", "random_order_db", "by_batch", "batch_accel"),
-)
+_ORDERS = (*PRIORITY_ORDERS, *OTHER_ORDERS, "batch_accel")
 
 
 class Config:
@@ -56,7 +59,7 @@ class Config:
                 self._set_command(entry, " ".join([entry.text_of("cmd"), *added]))
 
     def ensure_validator(self, app: str) -> None:
-        if not any(each.runs("validat") and each.serves(app) for each in self._project.commands):
+        if not self._project.commands_for("validat", app):
             self._add(["sample_trivial_validator", "-d", "2", "--app", app], f"{app}_validator")
 
     def other_specs(self, spec: Spec, request: DaemonRequest) -> Iterator[Path]:
@@ -129,11 +132,7 @@ class Config:
                 f"a <daemon> in {self.document.path} has the file name {name}, which the entry "
                 f"for {shlex.join(words)} needs; enable, rename or remove that <daemon>"
             )
-        self.document.append(
-            self.document.section("daemons"),
-            f"<daemon>\n    <cmd>{escape(shlex.join(words))}</cmd>\n"
-            f"    <output>{stem}.log</output>\n    <pid_file>{stem}.pid</pid_file>\n</daemon>",
-        )
+        self.document.append(self.document.section("daemons"), daemon_xml(words, stem))
 
     def _restart(self, entry: Element) -> None:
         program, output = Path(_command(entry).program).name, entry.text_of("output")

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from boinc_bridge import runner
-from boinc_bridge.project import Project
+from boinc_bridge.project import Project, read_xml
 from boinc_bridge.setup.builds import STDOUT
 from boinc_bridge.version_folders import PASSTHROUGH
 from generator.programs.results import RESULT_SOURCES
 from generator.programs.scoring import SCORE
-from specs import Spec, limits
-from specs.files import read_text
-from specs.markup import parse_xml
+from specs import Spec
 
 _MOST_BYTES = 256_000_000  # of an output, before it is gzipped
 
 
 def template_paths(project: Project, app: str) -> list[Path]:
-    return [project.directory / "templates" / f"{app}_{end}" for end in ("in", "out")]
+    return [project.template_path(app, "in"), project.template_path(app, "out")]
 
 
 def new_templates(
@@ -55,27 +53,25 @@ def plain_outputs(spec: Spec) -> list[str]:
 def _texts(path: Path, tag: str) -> list[str]:
     if not path.exists():
         return []
-    root = parse_xml(read_text(path, limits.XML_BYTES), str(path))
-    return [(element.text or "").strip() for element in root.iter(tag)]
+    return [(element.text or "").strip() for element in read_xml(path).iter(tag)]
 
 
 def _output_template(names: list[str]) -> bytes:
     infos, references = "", ""
     for number, name in enumerate(names):
         is_ours = name == runner.OUTPUT
+        packing = "        <gzip_when_done/>\n" if is_ours else ""
+        optional = "" if is_ours else "            <optional/>\n"
         infos += (
             f"    <file_info>\n        <name><OUTFILE_{number}/></name>\n"
-            "        <generated_locally/>\n        <upload_when_present/>\n"
-            + "        <gzip_when_done/>\n"
-            * is_ours
-            + f"        <max_nbytes>{_MOST_BYTES}</max_nbytes>\n"
+            f"        <generated_locally/>\n        <upload_when_present/>\n{packing}"
+            f"        <max_nbytes>{_MOST_BYTES}</max_nbytes>\n"
             "        <url><UPLOAD_URL/></url>\n    </file_info>\n"
         )
         references += (
             f"        <file_ref>\n            <file_name><OUTFILE_{number}/></file_name>\n"
             f"            <open_name>{name}</open_name>\n            <copy_file/>\n"
-            + "            <optional/>\n" * (not is_ours)
-            + "        </file_ref>\n"
+            f"{optional}        </file_ref>\n"
         )
     text = (
         f"<output_template>\n{infos}    <result>\n{references}    </result>\n</output_template>\n"

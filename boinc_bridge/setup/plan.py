@@ -123,7 +123,7 @@ def make_plan(spec: Spec, project: Project, named: Named, request: DaemonRequest
     if all(each.text_of("name") != app for each in listing.root.all("app")):
         listing.append(listing.root, element("app", app, app))
     files |= {document.path: document.content for document in (listing, config.document)}
-    edits = [Edit(path, _content(path), content) for path, content in files.items()]
+    edits = [Edit(path, content_of(path), content) for path, content in files.items()]
     plan = Plan(
         project,
         app,
@@ -274,7 +274,7 @@ def _new_platforms(listing: Document, installed: Installed) -> dict[str, str]:
     return {name: names[name] for name in names if name and name not in installed.platforms}
 
 
-def _content(path: Path) -> bytes | None:
+def content_of(path: Path) -> bytes | None:
     return path.read_bytes() if path.exists() else None
 
 

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from boinc_bridge.project import stop_command
 from boinc_bridge.setup.builds import Build
 from boinc_bridge.setup.plan import Edit, Plan
 from generator.store import versions
@@ -32,11 +33,8 @@ def steps(plan: Plan) -> Iterator[str]:
 def next_commands(plan: Plan) -> list[str]:
     """They start what is new, and leave the scheduler up."""
     directory = plan.project.directory
-    commands = [f"cd {shlex.quote(str(directory))}"]
-    for pid_file in plan.restarts:
-        pid = f"$(cat {shlex.quote(str(pid_file.relative_to(directory)))})"
-        commands.append(f"pid={pid}; kill -HUP $pid; while kill -0 $pid; do sleep 1; done 2>&-")
-    return [*commands, "bin/start"]
+    stops = (stop_command(pid_file.relative_to(directory)) for pid_file in plan.restarts)
+    return [f"cd {shlex.quote(str(directory))}", *stops, "bin/start"]
 
 
 def _release(plan: Plan, build: Build) -> Iterator[str]:

@@ -43,11 +43,12 @@ class Signer:
         with tempfile.NamedTemporaryFile() as copy:
             Path(copy.name).write_bytes(file.read())
             said = run_tool(self._project, "sign_executable", copy.name, self.private_key)[1]
-        if not _SIGNATURE.fullmatch(_tidy(said)):
+        signature = _tidy(said)
+        if not _SIGNATURE.fullmatch(signature):
             raise SetupError(f"bin/sign_executable could not sign {file.logical}: {said}")
-        if not self._is_valid(file, _tidy(said)):
+        if not self._is_valid(file, signature):
             raise SetupError(f"{self.private_key} does not belong with {self.public_key}")
-        return _tidy(said)
+        return signature
 
     def ask_for(self, files: Sequence[File]) -> str:
         """Lays the files out, and says what to do with them."""

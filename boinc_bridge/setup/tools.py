@@ -1,13 +1,12 @@
 """Running the project's own programs."""
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from boinc_bridge.project import Project
+from boinc_bridge.project import Project, tool_environment
 from specs import KotreeError
 
 _TIMEOUT_SECONDS = 600
@@ -21,12 +20,11 @@ def run_tool(
     project: Project, name: str, *arguments: str | Path, folder: Path | None = None
 ) -> tuple[int, str]:
     """Its exit status, and all that it printed."""
-    environment = {k: v for k, v in os.environ.items() if k != "BOINC_PROJECT_DIR"}
     try:
         finished = subprocess.run(
             [project.directory / "bin" / name, *arguments],
             cwd=folder or project.directory,
-            env=environment,
+            env=tool_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
