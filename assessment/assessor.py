@@ -202,9 +202,10 @@ class Assessor:
         return self._sums.total(horizon)[channel] / seconds
 
     def _longest_job(self, p85_timed_out: float | None) -> float | None:
-        """That percentile if such jobs mostly time out, and far more if they mostly come back.
+        """The longest sensible job, in flops.
 
-        Some hosts vanish whatever they were given, so a few time-outs say nothing of length.
+        It is `p85_timed_out` if jobs of that size mostly time out, and far more if they mostly come
+        back. Some hosts vanish whatever they were given, so a few time-outs say nothing of length.
         """
         if p85_timed_out is None:
             return None

@@ -1,4 +1,4 @@
-"""The three server logs. Times are in seconds on the fleet's clock, and NaN is unknown."""
+"""A server's logs. Times are in seconds on the fleet's clock, and NaN is unknown."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -182,6 +182,6 @@ class Records:
 
     @property
     def times(self) -> Floats:
-        """Of every event."""
+        """The times of all the events in the four logs."""
         logs = self.requests.times, self.sent.sent, self.returned.collected, self.timeouts.deadlines
         return np.concatenate(logs)

@@ -104,7 +104,7 @@ def read_logs(requests: Path | str, jobs: Path | str, timeouts: Path | str) -> R
 
 
 def _ids(table: Table, name: str) -> list[str]:
-    """One file may have 17.0 where the other has 17."""
+    """A column of ids, with 17.0 written as 17, since two files may differ in that."""
     return [re.sub(r"^([0-9]+)[.,]0+$", r"\1", cell) for cell in table.text(name)]
 
 

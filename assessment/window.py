@@ -57,7 +57,7 @@ class MovingSample:
         self._times, self.values = times[kept], values[kept]
 
     def percentile(self, percent: int) -> float | None:
-        """By nearest rank."""
+        """The percentile by nearest rank, or None if there are no values."""
         if not len(self.values):
             return None
         rank = -(-percent * len(self.values) // 100) - 1

@@ -12,13 +12,13 @@ _PRUNED_TO = 0.9  # of the limit, so that the archive is seldom walked
 
 
 class Archive:
-    """`<directory>/<job id // 1000>/<work unit>.<the name that the job gave the file>`"""
+    """Keeps each output as `<directory>/<job id // 1000>/<work unit>.<its open name>`."""
 
     def __init__(self, directory: Path, most_bytes: int | None = None) -> None:
         self._directory, self._most_bytes = directory, most_bytes
         self._bytes: int | None = None  # counted when first needed
         self._unsynced: list[Path] = []
-        self._folders: dict[int, Path] = {}  # that those are in
+        self._folders: dict[int, Path] = {}  # of the unsynced files, by number
         self._unpruned: list[Path] = []
 
     def path(self, job: int, work_unit: str, open_name: str) -> Path:
@@ -36,7 +36,7 @@ class Archive:
                 self._unsynced.append(target)
 
     def sync(self) -> None:
-        """Flushes that run side by side share the file system's commits."""
+        """Flushes the new copies to disk, in threads, which share the file system's commits."""
         paths, folders = self._unsynced, self._folders.values()
         self._unsynced, self._folders = [], {}
         due = [*paths, *folders]

@@ -23,10 +23,11 @@ _COPIES_OF_INPUTS = 3
 
 
 class Bounds:
-    """The disk bound only rises, since a client stops a task that passes it, and seldom measures.
+    """Learns the bounds for new work units from finished ones, and keeps them in `file`.
 
+    The disk bound only rises, since a client stops a task that passes it, and seldom measures.
     The memory bound only decides which hosts get a job, so it falls too, unless the project's
-    template states one. Both are kept in `file`.
+    template states one.
     """
 
     def __init__(self, spec: Spec, template: Mapping[str, str], file: Path) -> None:
@@ -49,7 +50,7 @@ class Bounds:
     def room_for(
         self, inputs: Iterable[Path | bytes], settings: Mapping[str, float]
     ) -> dict[str, float]:
-        """A disk bound that leaves a unit's jobs room beside these inputs, if it needs another."""
+        """A higher disk bound, if the one in `settings` leaves too little room for the inputs."""
         needed = _MARGIN * _COPIES_OF_INPUTS * sum(map(size_of, inputs))
         return {DISK: float(needed)} if DISK in self._first and needed > settings[DISK] else {}
 
@@ -82,7 +83,7 @@ class Bounds:
                 file.write(json.dumps(stored).encode())
 
     def _used(self, name: str) -> float:
-        """The most that two hosts have reported, or that a tenth of them have. One may be lying."""
+        """The peak use, leaving out the top tenth of hosts and at least one, which may be lying."""
         most: dict[int, float] = {}
         for host, peak in self._peaks[name]:
             most[host] = max(peak, most.get(host, 0))

@@ -11,7 +11,10 @@ _BAR_SECONDS = 3600
 
 
 class CheckBars:
-    """It works only under <one_result_per_user_per_wu>, and writes to BOINC's tables."""
+    """Bars users from a check's work unit for an hour, with rows in BOINC's table of results.
+
+    The scheduler heeds those only under <one_result_per_user_per_wu>.
+    """
 
     def __init__(self, database: BoincDatabase, app: int) -> None:
         self._database, self._app = database, app
@@ -20,14 +23,14 @@ class CheckBars:
     def add(
         self, units: Iterable[WorkUnit], avoided: Mapping[int, Collection[int]], users: set[int]
     ) -> None:
-        """`avoided` has each check's users. It is barred only if any other of `users` is left."""
+        """Bars each check's `avoided` users, unless none of `users` would be left to run it."""
         own = ((unit, avoided.get(jobs_in(unit.name)[0], ())) for unit in units)
         bars = [(unit, user) for unit, theirs in own if users - {*theirs} for user in theirs]
         self._database.bar(self._app, bars)
         self.resume(unit for unit, _ in bars)
 
     def resume(self, units: Iterable[WorkUnit]) -> None:
-        """Takes up units that may have bars."""
+        """Starts the hour after which any bars on these units are lifted."""
         self._until |= {unit.id: time.time() + _BAR_SECONDS for unit in units}
 
     def forget(self, unit: WorkUnit) -> None:

@@ -82,7 +82,10 @@ class Collected(NamedTuple):
 
 
 class Collector:
-    """`packed` are the outputs that clients gzip, and `units` those of the metrics."""
+    """Reads and archives the outputs of finished work units, or explains why there are none.
+
+    `packed` names the outputs that clients gzip, and `units` has the metrics' units of measure.
+    """
 
     def __init__(
         self,
@@ -105,7 +108,7 @@ class Collector:
     def collect(
         self, units: list[WorkUnit], results: dict[int, list[Result]], scale: float
     ) -> Collected:
-        """If `@score` is slow, only those of the first units. The rest wait for the next call."""
+        """The units' outcomes. If `@score` is slow, the later units wait for the next call."""
         if units and not self._project.upload_dir.is_dir():
             # Reading on would take every output for lost.
             raise FleetError(f"the upload directory {self._project.upload_dir} is not there")
@@ -169,7 +172,7 @@ class Collector:
         return {key: self._project.upload_path(name) for key, name in output_names(result).items()}
 
     def _read(self, unit: WorkUnit, result: Result, paths: dict[str, Path]) -> list[_Row]:
-        """No one result, whatever is wrong with it, stops the rest."""
+        """A row for each job of a result. One that cannot be read is set aside, with the cause."""
         rows = [_Row.of(job, result) for job in jobs_in(unit.name)]
         try:
             for path in filter(Path.is_file, paths.values()):
@@ -216,7 +219,7 @@ class Collector:
                 self._parse(row, Bundled(run))
 
     def _parse(self, row: _Row, outputs: Outputs) -> None:
-        """By the spec that the job was made under, and failing that by today's."""
+        """Reads the metrics into `row`, by the spec that the job was made under or else today's."""
         scored = [SCORE] if self._scores else []
         try:
             score = self._scores.of(row.ids, outputs.folder()) if self._scores else ("", 0)

@@ -20,7 +20,7 @@ _ESCAPE_BYTE = {
 
 
 def encode(arguments: Sequence[str], *, after: str = "") -> str:
-    """`after` is the start of the line, already as a client reads it."""
+    """The escaped command line. It starts with `after`, which is already quoted for a client."""
     if len(arguments) > _MAX_WORDS:
         raise InputError(
             f"a BOINC client takes {_MAX_WORDS} arguments, not {len(arguments)}; "
@@ -31,7 +31,7 @@ def encode(arguments: Sequence[str], *, after: str = "") -> str:
 
 
 def _quoted(word: str) -> str:
-    """The client has no escapes: a word that starts with a quotation mark ends at the next one."""
+    """Quotes a word for the client, which has no escapes and ends it at the next such mark."""
     if word and word.split() == [word] and word[0] not in "\"'":
         return word
     for mark in "\"'":

@@ -53,7 +53,7 @@ class Connection:
             ) from error
 
     def for_keys(self, query: str, keys: Collection[Any], *before: object) -> list[tuple[Any, ...]]:
-        """A query whose last value is a list of keys, however many. `before` are its others."""
+        """Runs a query once for each chunk of `keys`. Its values are `before` and the chunk."""
         return [row for chunk in chunks(keys) for row in self.execute(query, *before, chunk)]
 
     def _connect(self) -> "pymysql.Connection[Any]":

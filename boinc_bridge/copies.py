@@ -61,7 +61,7 @@ def app_name(database: Connection, app: int) -> str:
 
 
 def plan_classes(database: Connection, app: int) -> list[str]:
-    """Of the builds that hosts can get. A deprecated app has none."""
+    """The plan classes of the builds that hosts can get. A deprecated app has none."""
     query = (
         "SELECT DISTINCT v.plan_class FROM app a JOIN app_version v ON v.appid = a.id"
         " WHERE a.id = %s AND NOT a.deprecated AND NOT v.deprecated"
@@ -70,6 +70,6 @@ def plan_classes(database: Connection, app: int) -> list[str]:
 
 
 def earliest_transition(database: Connection) -> float:
-    """When the unit that has waited longest was due at the transitioner. Zero stands for now."""
+    """The earliest time that any unit is due at the transitioner, leaving out times of 0."""
     query = "SELECT MIN(transition_time) FROM workunit WHERE transition_time > 0"
     return float(database.execute(query)[0][0] or "inf")

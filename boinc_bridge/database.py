@@ -111,7 +111,7 @@ class BoincDatabase(Connection):
         return [WorkUnit(*row) for row in self.execute(query, app, mark, [0, *excepted], limit)]
 
     def highest_number_after(self, start: str) -> int | None:
-        """At the end of the names of work units that begin with `start`, from the index alone."""
+        """The highest job id in the work units' names that begin with `start`, from the index."""
         query = (
             "SELECT MAX(CAST(SUBSTRING_INDEX(SUBSTRING(name, %s), '-', -1) AS UNSIGNED))"
             " FROM workunit WHERE name BETWEEN %s AND %s"
@@ -180,7 +180,7 @@ class BoincDatabase(Connection):
         self.for_keys(f"DELETE FROM result WHERE workunitid IN %s AND {_IS_BAR}", work_units)
 
     def mark_assimilated(self, work_units: Collection[WorkUnit]) -> None:
-        """A failed unit that has found a canonical result since we read it stays ready."""
+        """Marks them done, except a failed one that got a canonical result since we read it."""
         # Without transition_time, BOINC never deletes the files.
         update = (
             "UPDATE workunit SET assimilate_state = 2, transition_time = UNIX_TIMESTAMP()"
@@ -191,7 +191,7 @@ class BoincDatabase(Connection):
         self.for_keys(f"{update} AND canonical_resultid = 0", failed)
 
     def cancel_unsent(self, work_units: Collection[int]) -> None:
-        """Leaves alone any unit with a copy on a host, since cancelling would abort that."""
+        """Cancels those of which no copy was sent. For the others, it would abort hosts' work."""
         for ids in chunks(work_units):
             self.execute("START TRANSACTION")
             query = "SELECT workunitid, sent_time FROM result WHERE workunitid IN %s FOR UPDATE"
@@ -209,7 +209,7 @@ class BoincDatabase(Connection):
             self.execute("COMMIT")
 
     def _hosts(self, columns: str, seen_since: float) -> Iterator[tuple[Any, ...]]:
-        """A page at a time, by the primary key, newest first."""
+        """The hosts seen since then, read a page of ids at a time, from the newest page back."""
         query = f"SELECT {columns} FROM host WHERE id > %s AND id <= %s AND rpc_time >= %s"
         last = int(self.execute("SELECT MAX(id) FROM host")[0][0] or 0)
         for end in range(last, 0, -_HOSTS_PER_QUERY):

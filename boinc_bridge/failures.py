@@ -1,4 +1,4 @@
-"""What it says of a job's parameters when no copy of its work unit succeeded."""
+"""Why no copy of a work unit succeeded, and whether the job's parameters are to blame."""
 
 import re
 import signal

@@ -17,7 +17,7 @@ class Finding:
     severity: Severity
     problem: str
     fix: str
-    may_pass: bool = False  # by itself, as an outage does
+    may_pass: bool = False  # it may go away by itself, as an outage does
 
     @property
     def is_grave(self) -> bool:
@@ -25,5 +25,5 @@ class Finding:
 
 
 def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Each one once, since studies on one project share many."""
+    """Sorts by severity and drops repeats, since studies on one project share many findings."""
     return sorted(dict.fromkeys(findings), key=lambda each: list(Severity).index(each.severity))

@@ -207,7 +207,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
                 self._unwatch(unit.id)
 
     def withdraw(self, ids: Ints) -> None:
-        """Does nothing under `watch`, since cancelling is a write. A bundle goes whole or stays."""
+        """Cancels unsent units whose jobs are all among `ids`, except under `watch`."""
         if not self._watch:
             unwanted = set(ids.tolist())
             units = (unit for unit in self._find(ids) if unwanted.issuperset(jobs_in(unit.name)))
@@ -279,7 +279,7 @@ class BoincFleet(ManagedFleet, VolunteerFleet):
         return self._database.work_units_named([*bundles, *singles])
 
     def _check_earlier(self, jobs: Jobs, units: list[WorkUnit]) -> None:
-        """Units from before a crash. Their estimates may have had another scale."""
+        """Checks units made before a crash, but not their estimates, whose scale may differ."""
         rows = {job: row for row, job in enumerate(jobs.ids.tolist())} if units else {}
         for unit in units:
             if all(job in rows for job in jobs_in(unit.name)):
@@ -336,7 +336,7 @@ def _jobs_of(units: Iterable[WorkUnit]) -> list[int]:
 
 
 def _first_few(units: Iterable[WorkUnit]) -> list[WorkUnit]:
-    """Enough for one tick."""
+    """The first units, up to as many jobs as one tick collects."""
     first, jobs = [], 0
     for unit in units:
         first.append(unit)
@@ -346,7 +346,7 @@ def _first_few(units: Iterable[WorkUnit]) -> list[WorkUnit]:
 
 
 def _unscaled(records: Records, scale: float) -> Records:
-    """In the flops that the study counts in."""
+    """The records in the study's own flops, without the factor that BOINC's estimates have."""
     if scale == 1:
         return records
     requests, queue = records.requests, records.queue or Queue(0, 0)

@@ -50,7 +50,7 @@ class Names:
         return f"{self.prefix}{self.mark}{job}"
 
     def of_jobs(self, jobs: range) -> str:
-        """A bundle's first id is padded, so that bundles' names sort as their jobs do."""
+        """A unit's name. A bundle's first id is padded, so that names sort as the jobs do."""
         if len(jobs) == 1:
             return self.of(jobs[0])
         return f"{self.prefix}{self.mark}b{jobs[0]:012}-{jobs[-1]}"

@@ -32,7 +32,10 @@ def appended(project: Project, plan_class: str) -> list[str]:
 
 
 def declared(project: Project) -> dict[str, str] | None:
-    """Each class's text. No XML parser would do: BOINC's own sample file is not well-formed."""
+    """Each class's text in plan_class_spec.xml by its name, or None if there is no such file.
+
+    It uses no XML parser, since BOINC's own sample file is not well-formed.
+    """
     path = project.directory / "plan_class_spec.xml"
     if not path.exists():
         return None

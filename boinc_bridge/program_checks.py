@@ -31,7 +31,7 @@ _LEAST_LIMIT_SECONDS, _FASTEST_HOST = 120, 5
 
 
 def on_any_project(spec: Spec, jobs: Jobs, *, under_runner: bool = False) -> Iterator[Finding]:
-    """What holds of an emulated project too. The jobs are a sample."""
+    """The findings that apply to an emulated project too. The jobs are a sample."""
     shortest = jobs.bound_flops.min(initial=np.inf) / spec.reference_speed
     if spec.time_limit and not under_runner and shortest < _FASTEST_HOST * _LEAST_LIMIT_SECONDS:
         faster = shortest / _LEAST_LIMIT_SECONDS
@@ -108,7 +108,7 @@ def unknown_class(plan_class: str) -> Finding:
 
 
 def is_broken_by_wrapper(argument: str) -> bool:
-    """It joins the arguments with spaces, and splits them again."""
+    """Whether the wrapper changes it, by joining the arguments and splitting them again."""
     return bool(re.search(r"""\s|^['"]|boinc_resolve\(""", argument, re.ASCII))
 
 

@@ -32,7 +32,7 @@ def is_on(element: etree._Element | None) -> bool:
 
 
 def this_host() -> str:
-    """As bin/start names this machine."""
+    """This machine's name, as bin/start has it."""
     return socket.gethostname().partition(".")[0]
 
 
@@ -91,7 +91,7 @@ class Command:
         )
 
     def option(self, name: str) -> str | None:
-        """The word after it. Where it is given twice, BOINC's programs take the last."""
+        """An option's value. Where it is given twice, BOINC's programs take the last."""
         return next(reversed(self.options(name)), None)
 
     def options(self, name: str) -> list[str]:

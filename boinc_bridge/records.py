@@ -68,12 +68,12 @@ def _records(
 
 
 def _is_late(copy: Copy) -> bool:
-    """A late report overwrites "no reply". One given back within the grace period is in time."""
+    """Whether it came after the grace period, or never. A late report overwrites "no reply"."""
     return copy.outcome == NO_REPLY or copy.received_time > copy.report_deadline
 
 
 def _queue(open_copies: Iterable[Copy], *, ours: bool = False) -> Queue:
-    """Only our own units' names say how many jobs they hold."""
+    """The unsent work. A unit is one job unless it is `ours`, whose name gives its jobs."""
     unsent = [copy for copy in open_copies if copy.server_state <= UNSENT]
     names = {copy.workunitid: copy.unit_name for copy in unsent}.values()
     jobs = sum(len(jobs_in(name)) for name in names) if ours else len(names)

@@ -12,17 +12,17 @@ from boinc_bridge.project import Project
 
 
 def sorts_by_priority(project: Project, feeder: str = "feeder") -> bool | None:
-    """Whether it does so without being told. That came in 1.6, with this option."""
+    """Whether the feeder sorts by priority by default. That came in 1.6, with --batch_accel."""
     return _holds(project, feeder, b"--batch_accel")
 
 
 def can_postpone(project: Project, validator: str = "script_validator") -> bool | None:
-    """Whether it takes exit status 3 for "try later", as from 1.6, and not for a rejection."""
+    """Whether the validator takes exit status 3 for "try later", as it does from 1.6 on."""
     return _holds(project, validator, b"return transient error")
 
 
 def spares_batches(project: Project, purger: str = "db_purge") -> bool | None:
-    """Whether it purges only batch 0 unless told otherwise, as 1.6 alone does."""
+    """Whether the purger deletes only batch 0 unless told otherwise, as 1.6 alone does."""
     return _holds(project, purger, b" and batch=0")
 
 

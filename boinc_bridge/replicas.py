@@ -39,7 +39,7 @@ class Rule(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is in a standard form."""
+        """Whether the metric has no marker, and so is looked for in the standard forms."""
         return not self.after and self.kind != "size"
 
     @property
@@ -94,7 +94,7 @@ class Uploads(NamedTuple):
         return False
 
     def _metrics(self, paths: Sequence[str]) -> dict[str, float]:
-        """A file that a host left out is empty."""
+        """The metrics that can be read from a result. A file that a host left out is empty."""
         sizes = [_size(path) for path in paths]
         if None in sizes and not self.are_mounted():
             raise OSError(f"{self.upload_dir} is empty or out of reach; is its disk mounted?")
@@ -117,7 +117,7 @@ class Uploads(NamedTuple):
         return readable_metrics(rules, text, sizes)
 
     def _or_moved(self, paths: Sequence[str]) -> Sequence[str]:
-        """A replica may come after the assimilator has moved the canonical result's files."""
+        """These paths, or else where the assimilator has moved the canonical result's files."""
         if len(paths) != len(self.open_names) or any(map(os.path.lexists, paths)):
             return paths
         unit = re.sub(r"_\d+(_r\d+)?_\d+$", "", os.path.basename(paths[0]))
@@ -154,7 +154,7 @@ def _unpacked_size(path: str) -> int | None:
 
 
 def _digest(path: str) -> bytes | None:
-    """Empty for a file that is empty or missing, and None for one that is damaged."""
+    """A hash of the unpacked file: empty if it is empty or missing, and None if it is damaged."""
     import hashlib
 
     digest, has_content = hashlib.sha256(), False
@@ -178,7 +178,7 @@ def _size(path: str) -> int | None:
 def readable_metrics(
     rules: Sequence[Rule], text: Callable[[int], str], sizes: Sequence[int | None]
 ) -> dict[str, float]:
-    """Where the daemon can read a result from its files, these are the values that it learns."""
+    """The metrics in a result's files. If the daemon can read it, it gets the same values."""
     plain = [rule for rule in rules if rule.is_plain]
     found = _standard(plain, map(text, range(len(sizes))))
     for rule in rules:
@@ -246,7 +246,7 @@ def disagreement(
     other: dict[str, float],
     needs_same_metrics: bool = True,
 ) -> str | None:
-    """Without `needs_same_metrics`, one run may give more of them than the other."""
+    """Why two runs differ, if they do. Without `needs_same_metrics`, one may give more metrics."""
     possible = {rule.name: [rule] for rule in rules}
     plain = [rule for rule in rules if rule.is_plain and not rule.measured]
     if (one | other).keys() - possible.keys():

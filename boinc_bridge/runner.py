@@ -61,7 +61,7 @@ class Run:
 
 
 def escaped(text: str) -> str:
-    """As one word that the shell's `printf %b` turns back."""
+    """The text as one word, which the shell's `printf %b` turns back."""
     return text.encode().decode("latin-1").translate(_ESCAPES)
 
 
@@ -78,7 +78,7 @@ def wanted_outputs(spec: Spec) -> tuple[list[str], list[str]]:
 
 
 def pack(spec: Spec, tasks: Sequence[Task], shared: Mapping[Path, str], room: int) -> bytes:
-    """`shared` names the unit's other inputs, and `room` is the bytes that it may return."""
+    """A unit's `kotree_jobs`. `shared` names its other inputs, and it may return `room` bytes."""
     kept, sized = wanted_outputs(spec)
     lines = [
         f"jobs {len(tasks)}",
@@ -135,7 +135,7 @@ def _argument(word: str) -> str:
 
 
 def _archive(entries: Mapping[str, bytes | None]) -> bytes:
-    """None stands for a folder."""
+    """A gzipped tar file of these entries, in which None stands for a folder."""
     parts: list[bytes] = []
     for name, content in entries.items():
         entry = tarfile.TarInfo(name)
@@ -165,7 +165,7 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _read_log(run: Run, log: bytes) -> bool:
-    """Says whether the job had ended."""
+    """Fills in `run` from the job's log, and says whether the job had ended."""
     if not (status := _STATUS.search(log)):
         return False
     run.limit, run.was_stopped = int(status[1]) / 1000, status[2] == b"stopped"

@@ -84,9 +84,10 @@ class Request:
 
 
 class RequestParser:
-    """Each request is one process, whose lines may interleave with others' and span reads.
+    """Turns lines of the log into requests.
 
-    Times have no zone: `zone` None means this computer's.
+    Each request is one process, whose lines may interleave with others' and span reads. The log's
+    times name no zone, and are taken to be in `zone`, which by default is this computer's.
     """
 
     def __init__(self, zone: tzinfo | None = None) -> None:

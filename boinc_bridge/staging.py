@@ -23,9 +23,9 @@ class Stager:
         self._shared_names: dict[tuple[Path, int, int], str] = {}
 
     def shared_name(self, source: Path) -> str:
-        """Clients take a name for one content for good, so the content makes the name.
+        """The name under which a shared input is staged, made from a hash of its content.
 
-        Studies with the same input thus share one copy.
+        Clients never expect a name's content to change. Studies with one input share one copy.
         """
         status = source.stat()
         key = (source, status.st_mtime_ns, status.st_size)

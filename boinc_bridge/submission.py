@@ -103,7 +103,7 @@ class Submitter:
     def orders(
         self, jobs: Jobs, units: WorkUnits | None = None, scale: float = 1
     ) -> Iterator[Order | Refusal]:
-        """By default each job has a unit of its own."""
+        """Each work unit's order, or why it cannot be sent. By default a unit has one job."""
         units = work_units(jobs, Bundling()) if units is None else units
         slot = runner.SLOT_MARK if self.has_runner else 0
         calls = invocations(self._spec, self.inputs, jobs, slot)

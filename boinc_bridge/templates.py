@@ -76,14 +76,17 @@ class InputTemplate:
         self._parts: dict[tuple[str, ...], list[str]] = {}
 
     def retry_limits(self, quorum: int) -> dict[str, int]:
-        """create_work's defaults allow no retry. Ours allow three attempts, and some time-outs."""
+        """A unit's limits on its copies, unless the template has its own.
+
+        create_work's defaults allow no retry. Ours allow three attempts, and some time-outs.
+        """
         errors = int(self.own.get("max_error_results", 2))
         successes = max(int(self.own.get("max_success_results", quorum + 3)), quorum)
         total = max(int(self.own.get("max_total_results", quorum + 6)), errors, successes)
         return dict(zip(_RETRY_LIMITS, (max(errors, 1), successes, total), strict=True))
 
     def render(self, settings: Mapping[str, object], shared: Mapping[str, bool]) -> str:
-        """`shared` has the open names of further inputs, each with whether it is sticky."""
+        """One unit's template. `shared` has further inputs' open names, and if each is sticky."""
         names = tuple(settings)
         if names not in self._parts:
             marks = f"<(?:{_FILES_MARK}|{_SETTINGS_MARK})/>"
@@ -167,7 +170,10 @@ def _serialised(element: etree._Element) -> str:
 
 
 class OutputTemplate:
-    """Work units name our own copy: if an open unit's template goes, the transitioner stops."""
+    """The app's output template, and our own copy of it.
+
+    Work units name the copy, since the transitioner stops if an open unit's template is removed.
+    """
 
     def __init__(self, project: Project, app: str, stem: str = "kotree") -> None:
         self._project = project

@@ -9,8 +9,8 @@ from boinc_bridge.project import Project
 from boinc_bridge.scheduler_log import Request
 from boinc_bridge.traffic import Traffic
 
-# The second is for waits that can be sound: hosts are busy with our jobs, or with our other
-# studies'. The third is for a project that no host asks for work.
+# How long jobs wait before that is reported. _LATE applies while hosts are busy with this study's
+# jobs or our other studies', and _DAY to a project that no host asks for work.
 _SOON, _LATE, _DAY = 900, 6 * 3600, 86400
 _FEWEST_REQUESTS = 3
 
@@ -31,7 +31,7 @@ class UnsentWatch:
         open_copies: Collection[copies.Copy],
         requests: Iterable[Request],
     ) -> None:
-        """`requests` are the new ones that asked for work which the app could do."""
+        """Takes in a tick's news. `requests` are the new ones for work that the app could do."""
         self._last_sent = max((self._last_sent, *(copy.sent_time for copy in news)))
         self._traffic.note_sent(self._app, self._last_sent)
         made = [copy.create_time for copy in open_copies if copy.server_state <= copies.UNSENT]
@@ -45,7 +45,7 @@ class UnsentWatch:
                 self._refused += request.count == 0
 
     def problem(self, waiting: int, now: float) -> str | None:
-        """`waiting` counts the jobs that have no copies yet too."""
+        """Why no job leaves, if that is overdue. `waiting` includes jobs with no copies yet."""
         if not waiting:
             return None
         if copies.earliest_transition(self._database) < now - _SOON:

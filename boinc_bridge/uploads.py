@@ -37,7 +37,7 @@ def output_names(result: Result) -> dict[str, str]:
 
 
 def program_stderr(result: Result) -> str:
-    """Without the client's wrapping, and without its escapes for bytes above ASCII."""
+    """A result's standard error, without the client's wrapping and its escapes for non-ASCII."""
     text = decode(_ESCAPED_BYTE.sub(lambda match: bytes([int(match[1])]), result.stderr_out or b""))
     _, opened, rest = text.partition("<stderr_txt>")
     return rest.rsplit("</stderr_txt>", 1)[0] if opened else text
@@ -58,7 +58,10 @@ class Outputs(Protocol):
 
 
 class Uploaded:
-    """`find` gives the file of an open name, and clients have gzipped those in `packed`."""
+    """The outputs of a job that ran without the runner, each a file of its own.
+
+    `find` gives the file of an open name, and clients have gzipped those in `packed`.
+    """
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class Uploaded:
         return read_output(path) if (path := self._find(self._open_name(name))) else None
 
     def size(self, name: str) -> int | None:
-        """Standard error has none, since the client cuts it short and adds to it."""
+        """In bytes. Standard error has no size, since the client cuts it short and adds to it."""
         content = self._content(name)
         return None if content is None else size_of(content)
 
@@ -93,7 +96,7 @@ class Uploaded:
         return next((known for known in spellings if known in self._names), name)
 
     def _content(self, name: str) -> Path | bytes | None:
-        """As the program wrote it."""
+        """The output as the program wrote it, unpacked if the client gzipped it."""
         name = self._open_name(name)
         if not (path := self._find(name)) or name not in self._packed:
             return path

@@ -33,7 +33,10 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[int]:
-        """Gives a descriptor. A create_work that inherits it keeps the lock if we are killed."""
+        """Locks the folder, empties `scratch`, and gives the lock's descriptor.
+
+        A create_work that inherits the descriptor keeps the lock if we are killed.
+        """
         self._directory.mkdir(exist_ok=True)
         descriptor = os.open(self._directory, os.O_RDONLY)
         try:
@@ -49,7 +52,7 @@ class Workspace:
         return _listed(self._staged)
 
     def note_shared_input(self, name: str) -> None:
-        """Before it is staged, since the download directory is too large to search."""
+        """Lists an input before it is staged. The download directory is too large to search."""
         if name not in self._noted:
             with self._among_studies(), self._staged.open("a") as file:
                 file.write(f"\n{name}")
@@ -60,7 +63,7 @@ class Workspace:
         return {str(path.relative_to(self._project.directory)) for path in found}
 
     def delete(self, inputs: set[str], templates: set[str]) -> None:
-        """An input stays for as long as another study lists it."""
+        """Deletes these files, except for any input that another study lists too."""
         for name in templates:
             (self._project.directory / name).unlink(missing_ok=True)
         if not inputs:

@@ -45,14 +45,14 @@ class Sessions(Batch):
         return cut[cut.ends > cut.starts]
 
     def on_fractions(self, count: int) -> Floats:
-        """As each client would report it at time 0."""
+        """The share of time that each host is on, as its client would report it at time 0."""
         past = self.within(-HISTORY, 0)
         weights = np.exp(past.ends / _MEMORY) - np.exp(past.starts / _MEMORY)
         return np.bincount(past.hosts, weights, count) / -math.expm1(-HISTORY / _MEMORY)
 
 
 def drawn(on_fractions: Floats, seconds: float, rng: np.random.Generator) -> Sessions:
-    """From the fits, in steady state. A known on-fraction scales a host's off periods."""
+    """Sessions from the fits, in steady state. A known on-fraction scales a host's off periods."""
     count = len(on_fractions)
     stretch = np.nan_to_num(MEAN_ON * (1 / on_fractions - 1) / MEAN_OFF, nan=1)
     on = rng.random(count) < MEAN_ON / (MEAN_ON + stretch * MEAN_OFF)

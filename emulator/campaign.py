@@ -23,7 +23,10 @@ _SPECS_OWN_GOAL = "goal"
 
 
 def plan_trials(campaign: Campaign, directory: Path) -> list[Trial]:
-    """Seed by seed, so that a campaign cut short is still balanced. Paths start at `directory`."""
+    """The trials, seed by seed, so that a campaign cut short is still balanced.
+
+    The campaign's paths are relative to `directory`.
+    """
     traces = [directory / name for name in campaign.availability]
     host_files = [directory / campaign.hosts] if campaign.hosts else []
     population = Population(

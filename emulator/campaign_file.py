@@ -62,7 +62,7 @@ class Campaign(Struct, frozen=True, forbid_unknown_fields=True):
     liars: _Number = 0.0
 
     def files(self, directory: Path) -> list[Path]:
-        """Those that it names itself."""
+        """The files that the campaign names itself, without those that its specs name."""
         names = [self.hosts, *self.availability]
         for scenario in self.scenarios.values():
             names += [*(p for p in scenario.parts if p not in self.blocks), *scenario.model]

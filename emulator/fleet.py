@@ -231,7 +231,7 @@ class EmulatedFleet(VolunteerFleet):
         return float(np.median(ratios)) if len(ratios) else np.nan
 
     def program_share(self) -> float:
-        """Of the time that hosts spent on the copies that they reported, that in the program."""
+        """The share of hosts' time on reported copies that was spent in the program itself."""
         whole = self._counts["wall_seconds"]
         return float(self._counts["program_seconds"] / whole) if whole else np.nan
 

@@ -63,7 +63,7 @@ class HostKinds(Batch):
 
 
 def published_hosts() -> HostKinds:
-    """The fit gives one speed a host, so each has one core."""
+    """Hosts whose speeds follow the published fit. It has no cores, so each gets one."""
     quantiles = (np.arange(10_000) + 0.5) / 10_000
     speeds = 1e9 * np.clip(-np.log1p(-quantiles) / _SPEED_RATE, _SLOWEST, _FASTEST)
     return HostKinds(
@@ -106,9 +106,10 @@ def _from_export(chunks: Iterable[str], source: str) -> HostKinds:
 
 
 def _hosts(chunks: Iterable[str], source: str) -> Iterator[etree._Element]:
-    """Exports hold whatever volunteers' computers call themselves, which is not always XML.
+    """The <host> elements of an export.
 
-    Each host is parsed alone, so that one of them cannot spoil those after it.
+    Exports hold whatever volunteers' computers call themselves, which is not always XML. So each
+    host is parsed alone, and cannot spoil those after it.
     """
     parser = xml_parser(recover=True)
     rest = ""

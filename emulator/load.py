@@ -40,7 +40,7 @@ class Load:
         return _as_csv(self.columns())
 
     def outlook(self, model: SeriesModel) -> Outlook:
-        """A model that was trained elsewhere gets our power or CPU use in place of its own."""
+        """The model's forecast. One trained elsewhere gets our power or CPU use as its target."""
         card = model.card
         own = self.columns(self.now() - model.step * np.arange(model.window + _EXTRA_ROWS)[::-1])
         own.setdefault(card.target, own[_OF_KIND[card.kind]])

@@ -19,7 +19,7 @@ _LOST = "withdrawn, or no host returned it in time"
 
 
 def read_records(log: Table, owner: int, processors: Collection[int]) -> Records:
-    """Every request is there, as in a scheduler's log, but only the owner's copies and flops."""
+    """An owner's records. They have every request, but only the owner's copies and flops."""
     is_request = log["kind"] == state.REQUESTED
     is_ours = is_request | (log["owner"] == owner)
     kinds = np.where(is_ours, log["kind"], state.NONE)
@@ -45,7 +45,7 @@ def read_records(log: Table, owner: int, processors: Collection[int]) -> Records
 
 @dataclass(frozen=True, eq=False)
 class _Runs(Batch):
-    """A row for each job of each entry."""
+    """The log's outcomes and replicas, with a row for each job of each entry."""
 
     ids: Ints
     kinds: Table

@@ -155,7 +155,7 @@ class Project:
         """Keeps jobs for the runner, and returns the row of the first."""
         first, self._parts = self._parts, self._parts + len(parts)
         if self._parts > len(self.world.parts):
-            self._set(parts=longer(self.world.parts, len(parts)))
+            self._set(parts=_longer(self.world.parts, len(parts)))
         self.world.parts[first : self._parts] = parts
         return first
 
@@ -210,7 +210,7 @@ class Project:
     def _grow(self, name: str, least: int) -> None:
         """Adds rows to the units or the copies, and puts them on their free list."""
         old, free = getattr(self.world, name), self.server[f"free_{name}"]
-        grown = longer(old, least)
+        grown = _longer(old, least)
         free_rows = np.resize(getattr(self.world, f"free_{name}"), len(grown))
         free_rows[free : free + len(grown) - len(old)] = np.arange(len(grown) - 1, len(old) - 1, -1)
         self.server[f"free_{name}"] += len(grown) - len(old)
@@ -237,11 +237,11 @@ class OtherWork:
 
 
 def _whole(records: Table) -> Table:
-    """NumPy copies records field by field, and plain bytes many times faster."""
+    """The records viewed as plain bytes, which NumPy copies many times faster than fields."""
     return records.view((np.void, records.itemsize))
 
 
-def longer(array: Table, least: int) -> Table:
+def _longer(array: Table, least: int) -> Table:
     grown = np.zeros(len(array) + max(least, len(array) // 2), array.dtype)
     _whole(grown)[: len(array)] = _whole(array)
     return grown

@@ -32,7 +32,7 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The methods run together so that their tests can be kept, and their results dropped."""
+    """One scenario, goal and seed. All methods run in it, so their results need not be stored."""
 
     scenario: str
     goal: str

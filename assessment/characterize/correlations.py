@@ -52,7 +52,7 @@ def correlates(target: str, found: Correlations, in_time: pd.DataFrame) -> list[
 
 
 def _independent_rows(one: "pd.Series[float]", other: "pd.Series[float]") -> float:
-    """A row that resembles the one before is less than a whole row of evidence."""
+    """The effective number of rows, which is lower if each row resembles the one before."""
     both = np.column_stack([one, other])
     both = both[~np.isnan(both).any(axis=1)]
     if len(both) < _FEWEST_ROWS or not np.ptp(both, axis=0).all():
@@ -63,7 +63,7 @@ def _independent_rows(one: "pd.Series[float]", other: "pd.Series[float]") -> flo
 
 
 def _p_value(correlation: float, rows: float) -> float:
-    """Of Student's two-sided test."""
+    """The p-value of Student's two-sided test."""
     if rows < _FEWEST_ROWS:
         return np.nan
     return float(special.betainc((rows - 2) / 2, 0.5, max(0.0, 1 - correlation**2)))

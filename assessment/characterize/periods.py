@@ -62,13 +62,13 @@ def spectrum(grid: Grid) -> Spectrum:
 
 
 def _vertex(amplitudes: Floats, top: int) -> float:
-    """Of the parabola through a top and its two neighbours."""
+    """The place of the vertex of the parabola through a top and its two neighbours."""
     before, own, after = amplitudes[top - 1 : top + 2]
     return float(top + (after - before) / (2 * (2 * own - before - after) or 1))
 
 
 def _contrast(amplitudes: Floats, top: int) -> float:
-    """Slow drift has large amplitudes too, but so do its neighbours."""
+    """A top's amplitude over the median around it. That tells a cycle from slow drift."""
     lobe = _MAIN_LOBE * _PADDING
     reach = min(max(top // 2, 3 * lobe), 25 * lobe)
     below, above = (

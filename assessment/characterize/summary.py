@@ -55,7 +55,7 @@ class Clock:
 
 @dataclass(frozen=True)
 class Target:
-    """A column in depth. With too few times, it has only the first two."""
+    """A column in depth. With too few times, it has only a histogram and correlates."""
 
     histogram: Histogram
     correlates: list[Correlate]
@@ -90,7 +90,10 @@ def characterize(
     zone: str | None = None,
     units: Mapping[str, str] | None = None,
 ) -> TelemetrySummary:
-    """`targets` are studied in time as well. `features` are the other columns: all, by default."""
+    """Summarises a table of telemetry.
+
+    `targets` are studied in time as well. `features` are the other columns, by default all of them.
+    """
     telemetry = read_telemetry(table, time, unit=time_unit)
     if not len(telemetry):
         raise InputError(f"{table.source} has no row with a time")
@@ -210,7 +213,7 @@ def _read_zone(telemetry: Telemetry, name: str | None) -> tzinfo | None:
 
 
 def _step(telemetry: Telemetry, groupings: Sequence[list[str]]) -> float:
-    """Nodes that report in turn leave short waits between rows, and the step is a node's own."""
+    """The time between readings. Where nodes report in turn, it is that between one node's."""
     step, times = telemetry.step, pd.Series(telemetry.times[telemetry.entries]).sort_values()
     for labels in groupings:
         waits = times.groupby(pd.Series(labels)).diff()

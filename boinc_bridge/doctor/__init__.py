@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 def examine(
     spec: Spec, project: Project, options: Options, *, confirm: bool = True
 ) -> list[Finding]:
-    """Changes nothing. The gravest findings come first."""
+    """All the findings, the gravest first. It changes nothing."""
     deployment, findings = Deployment(spec, project, options, confirm), []
     try:
         deployment.tables = read_tables(project, spec.application, deployment.batch, options)

@@ -71,7 +71,7 @@ class Deployment:
 
     @cached_property
     def processes(self) -> list[Process]:
-        """An edit of config.xml does not reach these. None is found without Linux's /proc."""
+        """The daemons that run now, whatever config.xml says. It needs Linux's /proc."""
         found = []
         folder = self.project.directory / f"pid_{this_host()}"
         working = self.project.directory / f"tmp_{this_host()}"

@@ -61,7 +61,7 @@ def findings(deployment: Deployment) -> Iterator[Finding]:
 
 
 def sample_jobs(spec: Spec) -> Jobs:
-    """Half of them have the empty choices and cells that the command uses, however rare."""
+    """Random jobs, half of which get any empty choice or case cell that the command uses."""
     jobs = Study(spec, "rnd").ask(_SAMPLE_JOBS)
     params, cases, with_empty_cell = jobs.params.copy(), jobs.cases.copy(), []
     for name in {field.name for word in spec.command for field in word.fields}:
@@ -131,7 +131,7 @@ def _output_limits(deployment: Deployment, template: Path) -> Iterator[Finding]:
 
 
 def _disk(deployment: Deployment, submitter: Submitter, jobs: Jobs) -> Iterator[Finding]:
-    """A client counts the inputs that it copies into the job's folder, but not those it links."""
+    """Whether @disk covers the inputs. A client counts those that it copies, and no links."""
     spec = deployment.spec
     if not spec.disk:
         return

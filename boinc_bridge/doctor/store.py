@@ -18,7 +18,7 @@ _TRANSACTIONS = 5
 
 
 def findings(address: str, project: Project) -> Iterator[Finding]:
-    """Makes no database, and writes to none."""
+    """The findings about the database at this address. It is neither made nor written to."""
     url = database_url(address)
     if url.drivername == "sqlite":
         yield from _sqlite(Path(url.database or ""), project)

@@ -21,7 +21,7 @@ from specs.files import replacing
 
 @contextmanager
 def alone_in(project: Project) -> Iterator[None]:
-    """Of two runs at once, one would undo the other's edits."""
+    """Locks the project against a second `kotree setup`, which would undo our edits."""
     folder = os.open(project.directory, os.O_RDONLY)
     try:
         try:
@@ -68,7 +68,7 @@ def _signatures(plan: Plan) -> dict[str, str]:
 
 
 def _release(plan: Plan, signatures: Mapping[str, str]) -> None:
-    """BOINC's tools exit with 0 after most errors, so the database must say what they did."""
+    """Adds the builds, and checks the database, since BOINC's tools exit 0 after most errors."""
     project = plan.project
     version = Path("apps", plan.app, versions.name(plan.number))
     with project_without_apps(project) as view:
@@ -161,7 +161,7 @@ def _back_up(project: Project, edits: list[Edit]) -> Path | None:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """The scheduler may read the file at any moment, and as another user."""
+    """Replaces a file in one step and keeps its access, since the scheduler may be reading it."""
     path = path.resolve()
     old = path.stat() if path.exists() else None
     with replacing(path, durable=True) as file:

@@ -41,7 +41,7 @@ class File:
 
     @cached_property
     def physical(self) -> str:
-        """BOINC's file names are global, and may never be given other content."""
+        """Its name on the server. That has a hash, since a name may never get other content."""
         digest = hashlib.sha256(f"{self.logical} {self.is_executable}\n".encode() + self.read())
         stem = re.sub(r"\W", "_", Path(self.logical).name.removeprefix(OUR_PREFIX))[:40]
         # Windows needs the one ending. A web server might act on any other.
@@ -90,7 +90,7 @@ class Builder:
         self._sources, self._under_runner = sources, under_runner
 
     def build(self, target: Target, last: Version | None) -> Build:
-        """A file that is no longer where it was named is taken from the `last` version."""
+        """The target's files. One that is gone from its path is taken from the `last` version."""
         platform = target.platform
         if platform not in self._sources.wrappers:
             raise InputError(f"give BOINC's wrapper for {platform}: --wrapper {platform}=PATH")

@@ -33,7 +33,7 @@ class Config:
         self.warnings: list[str] = []
 
     def fit_settings(self) -> list[str]:
-        """Returns the new ones that change how every app's jobs are sent."""
+        """Adds the settings that we need. Returns the new ones that affect every app's jobs."""
         self._turn_on("debug_send")
         changed = [_APART] * self._turn_on(_APART)
         # A young study's deadlines are short, and a result that is just late would be sent again.
@@ -68,7 +68,10 @@ class Config:
             yield from (self._path(word) for word in line.specs if not self._is(word, spec))
 
     def join_daemon(self, spec: Spec, request: DaemonRequest, *, must_restart: bool) -> DaemonLine:
-        """The entry that has this spec already, or else the one that setup made."""
+        """Puts the spec and its options into one of kotree's entries, and returns that command.
+
+        It takes the entry that has this spec already, or else the one that setup made, or adds one.
+        """
         entries = list(self._kotree_entries(request))
         running = [pair for pair in entries if any(self._is(w, spec) for w in pair[1].specs)]
         ours = [pair for pair in entries if pair[0].text_of("output") == f"{_OUR_STEM}.log"]
@@ -101,14 +104,14 @@ class Config:
                 yield entry, line
 
     def _path(self, word: str) -> Path:
-        """A daemon starts in tmp_<host>, which may not exist yet."""
+        """The path that a daemon's argument names. It runs in tmp_<host>, which may not exist."""
         return Path(os.path.normpath(self._project.directory / "tmp" / word))
 
     def _is(self, word: str, spec: Spec) -> bool:
         return spec.path is not None and self._path(word).resolve() == spec.path.resolve()
 
     def _turn_on(self, setting: str) -> bool:
-        """Says whether it was off."""
+        """Turns a setting on, and says whether it was off."""
         before = self.document.content
         if not self.document.section("config").all(setting):
             self.document.append(self.document.section("config"), f"<{setting}>1</{setting}>")
@@ -125,7 +128,7 @@ class Config:
         self.document.set_text(entry.all("cmd")[-1], text)
 
     def _add(self, words: list[str], stem: str) -> None:
-        """bin/start skips a daemon whose files have the same names as an earlier one's."""
+        """Adds a <daemon>. Its files' names must be free, or bin/start would skip it."""
         taken = {entry.text_of(tag) for entry in self._entries() for tag in ("output", "pid_file")}
         for name in taken & {f"{stem}.log", f"{stem}.pid"}:
             raise InputError(
@@ -154,7 +157,7 @@ def _is_enabled(entry: Element) -> bool:
 
 
 def _is_locked(path: Path) -> bool:
-    """A daemon holds its lock while it runs. Its pid file outlives it."""
+    """Whether a running daemon holds this lock. Its pid file would not tell, as that stays."""
     try:
         with path.open("rb") as file:
             try:

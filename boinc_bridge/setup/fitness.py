@@ -39,7 +39,7 @@ def check_runner(spec: Spec) -> None:
 
 
 def check_files(spec: Spec, launch: Launch, builds: Sequence[Build]) -> None:
-    """`kotree run` copies a file that the command names. A host would not have it."""
+    """Refuses a command that names a file which `kotree run` copies and hosts would lack."""
     known = {os.path.normpath(launch.program), *(item.name for item in spec.inputs)}
     known |= {metric.marker.source for metric in spec.metrics if metric.marker}
     for build in builds:

@@ -67,7 +67,7 @@ class Launch:
 
     @property
     def _shifts(self) -> list[str]:
-        """They use up the words ahead of the program's own. An `env` variable's may be missing."""
+        """Shell lines that use up the words ahead of the program's own. A variable is optional."""
         lines = [f'case $1 in {each}=*) export "$1"; shift ;; esac' for each in self.variables]
         fixed = len(self.interpreter) + self.under_env
         return [*lines, f"shift {fixed}"] if fixed else lines

@@ -154,7 +154,7 @@ def _check_name(app: str) -> None:
 
 
 def _check_is_ours(project: Project, app: str, installed: Installed, *, is_known: bool) -> None:
-    """An app that has nothing but its name may be taken over."""
+    """Refuses an app that setup did not make, unless it has nothing but its name."""
     if installed.name not in (None, app):
         raise InputError(f"the project has an app '{installed.name}'; spell @application so")
     for version in installed.current.values():
@@ -177,7 +177,7 @@ def _check_is_ours(project: Project, app: str, installed: Installed, *, is_known
 def _targets(
     sources: Sources, new: Sources, installed: Installed, platforms: list[str]
 ) -> list[Target]:
-    """One whose versions are all deprecated stays out, until it is named again."""
+    """The targets to build. One whose versions are all deprecated must be named again."""
     retired = {version.target for version in installed.versions} - installed.current.keys()
     targets = {*sources.targets(), *installed.current} - (retired - set(new.targets()))
     targets = {target for target in targets if not installed.platforms.get(target.platform)}
@@ -237,7 +237,7 @@ def _same_app(
 
 
 def _check_room(installed: Installed, builds: Sequence[Build]) -> None:
-    """A project that is past a limit has had its feeder compiled with a higher one."""
+    """Refuses to pass a stock feeder's limits. A project that is past one has raised it."""
     if installed.name is None and installed.live_apps == _MOST_APPS:
         raise InputError(
             f"a stock feeder exits if there are more than {_MOST_APPS} apps; deprecate one, or if "
@@ -252,7 +252,7 @@ def _check_room(installed: Installed, builds: Sequence[Build]) -> None:
 
 
 def _number(project: Project, app: str, installed: Installed, builds: Sequence[Build]) -> int:
-    """A build joins the newest version, unless that has one for its target already."""
+    """The builds' version number: the newest, or a higher one if a target has that already."""
     number = max(_FIRST_VERSION, installed.least_version, *(v.number for v in installed.versions))
     taken = {(version.target, version.number) for version in installed.versions}
 
@@ -268,7 +268,7 @@ def _number(project: Project, app: str, installed: Installed, builds: Sequence[B
 
 
 def _new_platforms(listing: Document, installed: Installed) -> dict[str, str]:
-    """A new project's database has no platform, until xadd has read project.xml."""
+    """The platforms of project.xml that the database lacks. A new project's has none yet."""
     listed = listing.root.all("platform")
     names = {each.text_of("name"): each.text_of("user_friendly_name") for each in listed}
     return {name: names[name] for name in names if name and name not in installed.platforms}

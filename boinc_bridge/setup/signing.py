@@ -18,7 +18,7 @@ _SIGNATURE = re.compile(r"([0-9a-f]+\n)+\.\n")
 
 
 class Signer:
-    """Every signature is checked, since with a wrong one each host would fail each job."""
+    """Finds or makes signatures. It checks each, since a wrong one would fail every job."""
 
     def __init__(self, project: Project, folder: Path) -> None:
         """Files wait in `folder` for the offline key."""
@@ -76,7 +76,7 @@ class Signer:
         )
 
     def clear(self) -> None:
-        """Released files keep their signatures beside them."""
+        """Removes the folder of files to sign. Released files keep their signatures beside them."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _places(self, file: File) -> Iterator[Path]:
@@ -97,5 +97,5 @@ class Signer:
 
 
 def _tidy(signature: str) -> str:
-    """It may have been saved on Windows."""
+    """The signature with Unix line ends, since it may have been saved on Windows."""
     return "".join(f"{line}\n" for line in signature.split())

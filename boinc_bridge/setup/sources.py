@@ -32,7 +32,7 @@ class Sources(msgspec.Struct, forbid_unknown_fields=True):
     files: dict[str, list[str]] = {}
 
     def targets(self) -> list[Target]:
-        """A platform that has a wrapper and no program of its own gets the spec's."""
+        """The targets of the named programs, and each other platform that has a wrapper."""
         named = {Target.named(key) for key in self.programs}
         targets = {target for target in named if target.platform}
         # A script that was named for no platform goes to each.
@@ -47,7 +47,7 @@ class Sources(msgspec.Struct, forbid_unknown_fields=True):
         return next((Path(self.programs[key]) for key in keys if key in self.programs), None)
 
     def files_for(self, platform: str) -> list[Path]:
-        """Of two with one name, the platform's own wins."""
+        """The further files for a platform. Of two with one name, the platform's own wins."""
         paths = [*self.files.get(EVERY_PLATFORM, ()), *self.files.get(platform, ())]
         return list({path.name: path for path in map(Path, paths)}.values())
 
