@@ -29,7 +29,7 @@ class Remarks(NamedTuple):
 
     @classmethod
     def of(cls, summary: "StudySummary") -> "Remarks":
-        """Of a study that is not stored."""
+        """The remarks on a study that is not stored, which only its summary can give."""
         warnings = text.constant_warnings(summary.constant_metrics)
         return cls(None, None, warnings, summary.front, summary.levels)
 

@@ -114,7 +114,7 @@ def failure_sentence(best: "Best", spec: "Spec") -> str:
 
 
 def gain_sentence(best: "Best", spec: "Spec") -> str:
-    """Empty until both it and the default have been measured."""
+    """The gain over the default settings, or nothing until both have been measured."""
     if best.gain is None:
         return ""
     where = " on the same cases" if spec.cases else ""

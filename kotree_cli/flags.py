@@ -29,7 +29,7 @@ class ImageFormat(StrEnum):
 
 
 def finite(option: CallbackParam, value: float | None) -> float | None:
-    """An option's `min` lets infinity through."""
+    """A callback that refuses infinity and NaN, which an option's `min` lets through."""
     if value is not None and not math.isfinite(value):
         from specs import InputError
 
@@ -249,7 +249,7 @@ NewStudies = Annotated[
 
 
 def listed(values: list[str] | None) -> list[str]:
-    """An option that may be repeated, and may hold commas."""
+    """The items of an option that may be repeated, and may hold several between commas."""
     return [item.strip() for item in ",".join(values or ()).split(",") if item.strip()]
 
 

@@ -22,7 +22,7 @@ class Where(StrEnum):
     DASK = "dask"
 
     def default_workers(self, jobs: int | None) -> int | None:
-        """None on Dask, whose workers are counted as they come and go."""
+        """The default of --workers. None on Dask, whose workers are counted as they come and go."""
         if self == Where.SLURM:
             return min(max(jobs // _ROUNDS, _LEAST_OUT), _MOST_OUT) if jobs else _USUAL_OUT
         return flags.core_count() if self == Where.LOCAL else None

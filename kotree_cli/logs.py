@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 class _StandardError(logging.Handler):
-    """Looks the stream up for each line, since the progress bar replaces it while it shows."""
+    """Writes to whatever `sys.stderr` is now, since the progress bar replaces it for a while."""
 
     def emit(self, record: logging.LogRecord) -> None:
         from specs.errors import printable

@@ -61,7 +61,7 @@ def files_of(spec: Spec, directory: Path | None = None) -> list[Path]:
 
 
 def files_of_study(spec: Spec, database: str, output: Path | None) -> list[Path]:
-    """Those of a stored study, to be checked against `output`.
+    """The files of a stored study, which `output` must not overwrite.
 
     A study does not record where its spec lies. So the spec's names are tried from here, from the
     database's folder, and from each folder above `output` that holds a spec.
@@ -93,7 +93,7 @@ def writing(path: Path) -> Iterator[TextIO]:
 
 @contextmanager
 def writing_bytes(path: Path) -> Iterator[BinaryIO]:
-    """The old file stays until the new one is whole. A link stays a link, and modes are kept."""
+    """Opens a file that replaces `path` once it is whole. Links and modes are kept."""
     target = Path(os.path.realpath(path))
     try:
         if _is_stream(path) or not os.access(target.parent, os.W_OK):

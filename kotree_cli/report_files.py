@@ -23,7 +23,7 @@ class ReportFiles:
     image_format: ImageFormat | None
 
     def prepare(self, others: Iterable[Path | None]) -> None:
-        """Before the work. `others` are the files that the command reads or writes besides."""
+        """Checks that the files can be written, and are none of the command's `others`."""
         if folder := self.figures:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ class ReportFiles:
         check_outputs([self.html], others)
 
     def write(self, page: "Page", *, say_on: TextIO | None = None) -> list[Path]:
-        """Returns the images. By default it speaks on standard error, to keep clear of JSON."""
+        """Writes the files, names them on `say_on` or standard error, and returns the images."""
         from kotree_cli.pages import export_figures, write_page
 
         images, stream = [], say_on or sys.stderr

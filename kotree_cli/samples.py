@@ -26,7 +26,10 @@ class Origin(NamedTuple):
 
 
 class Samples:
-    """Each argument is `SOURCE=FILE`, or a file that stands for all sources that have no other."""
+    """The metrics that a spec would read from sample files.
+
+    Each argument is `SOURCE=FILE`, or a file that stands for all sources that have no other.
+    """
 
     def __init__(self, spec: Spec, arguments: Sequence[str]) -> None:
         self._spec = spec

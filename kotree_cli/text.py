@@ -51,7 +51,7 @@ def without_nan(value: Any) -> Any:
 
 
 def cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    """The value for a CSV file. Text that a spreadsheet would run gets a leading apostrophe."""
     if isinstance(value, str) and re.match(r"[-+=@\t\r]", value):
         is_number = re.fullmatch(r"[-+][0-9.]+(?:[eE][-+]?[0-9]+)?", value)
         return value if is_number else f"'{value}"
@@ -90,7 +90,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def titled(quantity: str, unit: str | None) -> str:
-    """A name that ends in a bracket states its unit already."""
+    """The quantity and its unit, unless it ends in a bracket and so states one already."""
     return quantity if not unit or quantity.endswith((")", "]")) else f"{quantity} ({unit})"
 
 

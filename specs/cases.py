@@ -52,7 +52,7 @@ class Cases:
 
     @classmethod
     def read(cls, path: Path, source: str, expect: Sequence[str] = ()) -> "Cases":
-        """Also warns of the lines that are passed over."""
+        """Reads a file of cases, and warns of the lines that are passed over."""
         data = read_bytes(path)
         if is_parquet(data) or is_workbook(data):
             table = parse_table(data, source, expect=expect)
@@ -105,7 +105,7 @@ class Cases:
         return len(self.table)
 
     def text(self, name: str, cases: Ints) -> list[str]:
-        """A column that is read as numbers too is spelled as a program would read it."""
+        """These cases' cells. If the column is also read as numbers, they use a decimal point."""
         if name not in self._text:
             self._text[name] = self.table.plain_text(name)
         column = self._text[name]

@@ -144,7 +144,7 @@ def _check_model(spec: Spec) -> None:
 
 
 def _check_chains(uses: Mapping[str, set[str]], places: Mapping[str, Place]) -> None:
-    """Values are computed by recursion, which must end, and within Python's stack."""
+    """Refuses a cycle or a long chain of values, since they are computed by recursion."""
     try:
         order = list(TopologicalSorter(uses).static_order())
     except CycleError as error:
@@ -193,7 +193,7 @@ def _check_formula(
 
 
 def _is_case_column(spec: Spec, name: str) -> bool:
-    """The spec's own names come before the table's."""
+    """Whether the name means a column of the cases. The spec's own names take precedence."""
     declared = name in (*spec.space.names, *spec.lets, *spec.forecast_names, "seed")
     return not declared and spec.cases is not None and spec.cases.table.find(name) is not None
 

@@ -34,7 +34,11 @@ def absence_of(name: str) -> str:
 def fill_command(
     command: tuple[Template, ...], values: Mapping[str, Value], space: Space
 ) -> list[str]:
-    """A flag that is off gives no word. Nor does an absent value, or the option before it."""
+    """The words of one job's command.
+
+    A flag that is off gives no word. An absent value gives none either, and the option before it is
+    dropped too.
+    """
     words: list[str] = []
     for position, word in enumerate(command):
         if any(values.get(absence_of(field.name)) for field in word.fields):
@@ -52,7 +56,7 @@ def _is_option(word: Template) -> bool:
 
 
 def _is_argument(word: Template, space: Space) -> bool:
-    """Not if it is an option itself, as `--base={base}` and a choice of `[-luby -no-luby]` are."""
+    """Whether the word is a value, and not an option such as `--base={base}` or `-luby`."""
     if word.text.startswith("-"):
         return False
     choices = next((p.choices for p in space if word.text.startswith(f"{{{p.name}}}")), ())

@@ -13,7 +13,7 @@ from specs.template import Template
 
 
 def with_guards(spec: Spec) -> Spec:
-    """Says what each comparison gives when a parameter in it is missing.
+    """The spec, with an answer for each comparison whose parameter is missing.
 
     In an `if`, it is false for any inactive parameter, so a whole branch goes off with its root.
     Elsewhere a default stands in. With none, a constraint holds and a `@fail` does not.
@@ -37,7 +37,10 @@ def with_guards(spec: Spec) -> Spec:
 def guarded(
     condition: Condition, needed: Callable[[str], Iterable[str]], otherwise: bool
 ) -> Condition:
-    """`needed` gives the parameters that must be active for a name to have a value."""
+    """The condition, with each comparison giving `otherwise` where one of its names has no value.
+
+    `needed` gives the parameters that must be active for a name to have a value.
+    """
 
     def guard(comparison: Comparison) -> Comparison:
         guards = {
@@ -76,7 +79,7 @@ def _in_order(spec: Spec) -> list[str]:
 
 
 def _check_command(spec: Spec, command: tuple[Template, ...]) -> None:
-    """A word that leaves the command must take nothing with it that the job still needs."""
+    """Refuses a word that cannot be left out as a whole when its parameter is inactive."""
     for position, word in enumerate(command):
         varied = [f for f in word.fields if f.name in spec.space.names or f.name in spec.lets]
         absences = {

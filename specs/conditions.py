@@ -29,7 +29,10 @@ _ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Comparison:
-    """Where any of `guards` is 0, a parameter is missing, and `unguarded` is the answer."""
+    """Two formulas, and the operator between them.
+
+    Where any of `guards` is 0, a parameter is missing, and `unguarded` is the answer.
+    """
 
     left: Expression
     operator: str
@@ -86,7 +89,7 @@ class Junction:
         return ~(self.violation(lookup, rows) > 0)
 
     def violation(self, lookup: Lookup, rows: int) -> Floats:
-        """That of all the parts for `and`, and that of the nearest part for `or`."""
+        """The sum of the parts' violations for `and`, and the least of them for `or`."""
         each = np.array([part.violation(lookup, rows) for part in self.parts])
         total: Floats = each.sum(axis=0) if self.operator == "and" else each.min(axis=0)
         return total

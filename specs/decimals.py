@@ -17,7 +17,7 @@ def is_short(numbers: Floats) -> Bools:
 
 
 def without_noise(numbers: Floats, size: Floats | None = None) -> Floats:
-    """Each as a short decimal, if only rounding parts it from one.
+    """Rounds each number to a short decimal, if it differs from one only by rounding error.
 
     `size` is that of the terms that were added up, which is what a sum's error depends on.
     """

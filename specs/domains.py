@@ -123,7 +123,7 @@ def _range(cursor: Cursor, name: str, kind: Literal["real", "integer"]) -> Param
 
 
 def _on_grid(parameter: Parameter, step: float, place: Place) -> Parameter:
-    """Draws the upper bound and the limits in to the last values on the grid."""
+    """The parameter with this step. Its upper bound and limits move inward onto the grid."""
     if step <= 0 or (parameter.kind == "integer" and not step.is_integer()):
         rule = "a whole number" if parameter.kind == "integer" else "a number"
         raise SpecError(f"the step must be {rule} above 0", place)
@@ -201,7 +201,7 @@ def _choice(cursor: Cursor, name: str) -> Parameter:
 
 
 def _refuse_decimal_commas(listed: str, place: Place) -> None:
-    """[0,5 1,25] means two numbers, and [1,2,4] three."""
+    """Refuses [0,5 1,25], whose commas may mark decimals. [1,2,4] is plainly three numbers."""
     if re.search(r"[0-9],[0-9]", listed) and re.search(r"[0-9](?:\s+[-+.0-9]|\s*;)", listed):
         reason = "these commas could mark decimals or separate choices; write them as [0.5 1000]"
         raise SpecError(reason, place)

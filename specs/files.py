@@ -74,7 +74,7 @@ def as_text(data: bytes, source: str) -> str:
 
 
 def _without_fence(text: str) -> str:
-    """Text copied from a README may bring its code fence along. Lines keep their numbers."""
+    """Removes a code fence that was copied along from a README. Lines keep their numbers."""
     opening = _FENCE.match(text)
     if opening and (fenced := text.rstrip()).endswith("\n```"):
         return fenced[: opening.start(1)] + fenced[opening.end(1) : -3]

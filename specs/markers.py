@@ -110,7 +110,7 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _quoted(text: str) -> str:
-    """The language has no escapes, but it joins quoted pieces that touch."""
+    """Quotes text for a spec, which has no escapes, but joins quoted pieces that touch."""
     if '"' in text and "'" not in text:
         return f"'{text}'"
     return '"' + text.replace('"', '"\'"\'"') + '"'

@@ -11,7 +11,7 @@ _DECLARATION = re.compile(r"\A\ufeff?(\s*)<\?xml[^>]*\?>")
 
 
 def xml_parser(*, recover: bool = False) -> etree.XMLParser:
-    """It also keeps libxml2's own limits, such as 256 levels of elements."""
+    """A parser that resolves no entities, and keeps libxml2's limits, such as 256 levels."""
     return etree.XMLParser(
         resolve_entities=False,
         no_network=True,

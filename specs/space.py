@@ -34,9 +34,10 @@ class Flag(int):
 
 @dataclass(frozen=True)
 class Parameter:
-    """In arrays, a choice is its index, so it ranges from 0 to one less than their number.
+    """One `@parameter` line.
 
-    A flag is an integer from 0 to 1.
+    In arrays, a choice is its index, so it ranges from 0 to one less than their number. A flag is
+    an integer from 0 to 1.
     """
 
     name: str
@@ -309,7 +310,7 @@ class Space:
         return {p.name: p.value(number) for p, number in zip(self, params, strict=True)}
 
     def own_values(self, setting: Mapping[str, Any]) -> dict[str, Any]:
-        """With each choice as its `literal`, and each flag as a bool. Other keys stay."""
+        """The setting as Python values: each choice as its `literal`, and each flag as a bool."""
         values = dict(setting)
         for parameter in self:
             if (value := setting.get(parameter.name)) is not None and parameter.choices:

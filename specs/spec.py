@@ -148,11 +148,11 @@ class Spec:
     cores: Expression | None = None
     share: float = 1  # its weight among one daemon's studies
     bundle: int | Literal["auto"] | None = None  # jobs to a work unit; None leaves it to the fleet
-    # When each conditional parameter is active. One comes after those that it depends on.
+    # The `if` of each conditional parameter, listed after those that it depends on.
     conditions: Mapping[str, Condition] = field(default_factory=dict)
     # The formats that round each name. `load_spec` adds those of the template files.
     formats: Mapping[str, tuple[Field, ...]] = field(default_factory=dict)
-    # Of parameters and cases. A study fills these in.
+    # Each forecast, as a function of parameters and cases. A study fills these in.
     forecast_values: Mapping[str, Callable[[Floats, Ints], Floats]] = field(default_factory=dict)
 
     @property
@@ -347,7 +347,7 @@ class Spec:
 
     @cached_property
     def _optional(self) -> set[str]:
-        """A flag needs no default, since it is off."""
+        """The conditional parameters with no default. A flag is not among them, as it is off."""
         lacking = (p.name for p in self.space if p.default is None and not p.flag)
         return self.conditions.keys() & lacking
 

@@ -40,7 +40,10 @@ class Field:
         return (max(digits + (style == "e"), 1), False) if match[0] else None
 
     def render(self, value: Value, *, positional: bool = False) -> str:
-        """With `positional`, -6e-05 is written -0.00006, since it would pass for an option."""
+        """The value in this format.
+
+        With `positional`, -6e-05 is written -0.00006, since it would pass for an option.
+        """
         text = self._formatted(value)
         if not positional or isinstance(value, str) or "-" not in text:
             return text
@@ -89,7 +92,7 @@ def parse_template_file(text: str, file: str) -> Template:
     place, line_start, line_end = Place(file, 1, 1, ""), 0, -1
 
     def place_of(position: int) -> Place:
-        """Positions come in order, so the text is passed over only once."""
+        """The place of an offset. Offsets must rise, so that the text is scanned only once."""
         nonlocal place, line_start, line_end
         if position > line_end:
             line = place.line + text.count("\n", line_start, position)

@@ -79,7 +79,7 @@ def check(
 
 @contextmanager
 def _without_warnings() -> Iterator[None]:
-    """The engine would speak of a policy that nobody chose, and repeat what `check` says."""
+    """Silences the engine, which would warn about our stand-in policy and repeat `check`."""
     loggers = [logging.getLogger(f"generator.{name}") for name in ("engine", "policies.proposer")]
     for logger in loggers:
         logger.disabled = True

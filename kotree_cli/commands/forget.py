@@ -81,7 +81,7 @@ def forget(
 
 
 def _before_edit(stored: "StudyReader") -> "list[Forgetting]":
-    """Says which edit that is, since the study knows only those that a command has read."""
+    """The jobs from before the latest edit that the study has seen. It prints that edit too."""
     from generator.store import forgetting
     from specs import InputError
 

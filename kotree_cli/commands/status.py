@@ -38,7 +38,7 @@ def status(
 
 
 def _check(db: str, study: str | None, json: bool) -> None:
-    """Of every study, unless one is named. Silent if all is well, since cron mails any output."""
+    """Prints the problems of one study or of all. Silent if none, since cron mails any output."""
     from generator.store.reader import StudyReader, study_names
     from generator.views.status import read_problems
 

@@ -184,7 +184,7 @@ def _read_table(spec: "Spec", file: Path, named: dict[str, str]) -> "tuple[Float
 
 
 def _print_goal(stored: "StudyReader", params: "Floats", numbers: range) -> None:
-    """Over these jobs, and beside the default's."""
+    """Prints the goal as these jobs measured it, and compares it with the default settings'."""
     from generator.store import requests
     from generator.views.measured import read_baseline, read_measured
 

@@ -9,7 +9,7 @@ _Result = TypeVar("_Result")
 
 
 def in_background(work: Callable[[], _Result]) -> Future[_Result]:
-    """Unlike an executor's thread, this one does not keep the server from exiting if it hangs."""
+    """Runs `work` in a daemon thread, which unlike an executor's cannot keep the server alive."""
     future: Future[_Result] = Future()
 
     def run() -> None:

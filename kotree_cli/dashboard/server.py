@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 class SayOnce(logging.Filter):
-    """Of warnings, whatever the numbers in them."""
+    """Lets each warning through once. Two that differ only in their numbers count as one."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -68,7 +68,7 @@ def create_site(address: str, host_names: Collection[str] = ()) -> Flask:
 
 
 def _is_ours(header: str, allowed: Collection[str]) -> bool:
-    """Another site can point its own name at this server, but a numeric address is no site's."""
+    """Whether a Host header is an allowed name or an IP address. This stops DNS rebinding."""
     with suppress(ValueError):
         name = urlsplit(f"//{header}").hostname or ""
         return name in allowed or bool(ipaddress.ip_address(name))

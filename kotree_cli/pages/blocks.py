@@ -110,7 +110,7 @@ class Page:
     top: Sequence[Block] = ()  # before the first section
 
     def figures(self) -> dict[str, Figure]:
-        """By the stems of their files."""
+        """All the page's figures, by the stems of their files' names."""
         named: dict[str, Figure] = {}
         figures = list(self._figures())
         names = [_slug(figure.name) for figure in figures]

@@ -50,7 +50,7 @@ class Axis:
         return ".13~%" if self.format == "%" else EVERY_DIGIT
 
     def encoding(self, field: str, labels_param: str, *, across: bool = False) -> dict[str, Any]:
-        """For a chart of one's own, which must have `tick_names(labels)` as that param."""
+        """The Vega-Lite encoding. The chart's `labels_param` must hold `tick_names(labels)`."""
         scale: dict[str, Any] = {"type": "utc" if self.scale == "time" else self.scale}
         axis: dict[str, Any] = {"tickCount": 5}
         if self.scale == "linear":
@@ -78,13 +78,13 @@ class Axis:
 
     @property
     def unit(self) -> int:
-        """JavaScript counts time in milliseconds."""
+        """What values are multiplied by, since JavaScript counts time in milliseconds."""
         return 1000 if self.scale == "time" else 1
 
 
 @dataclass(frozen=True)
 class Series:
-    """`low` and `high` make a band around a line, or whiskers on points.
+    """A line or a set of points. `low` and `high` add a band to a line, or whiskers to points.
 
     Points that an axis cannot show are left out. A series with no label is not in the legend.
     Specks are points that stay in the background.
@@ -100,7 +100,7 @@ class Series:
 
 
 def compact(values: ArrayLike, digits: int = _DIGITS) -> list[float | None]:
-    """As short as they can be written and still be told apart. What is not finite is None."""
+    """The values with only the digits that tell them apart. What is not finite is None."""
     array = np.asarray(values, dtype=np.float64)
     finite = array[np.isfinite(array)]
     spread = float(np.ptp(finite)) if len(finite) else 0
@@ -164,7 +164,7 @@ def bars(
     high: ArrayLike | None = None,
     colours: Sequence[int] | None = None,
 ) -> Chart:
-    """Level bars from the top down, with whiskers if given. `colours` are places in the palette."""
+    """Horizontal bars, top down, with whiskers if given. `colours` index the palette."""
     columns: dict[str, Sequence[Any]] = {"row": range(len(labels)), "value": compact(values)}
     columns["name"] = labels
     columns["colour"] = [COLOURS[place % len(COLOURS)] for place in colours or [0] * len(labels)]
@@ -216,7 +216,7 @@ def _digits_to_differ(values: Floats) -> Ints:
 
 
 def _slanted_if_crowded(labels: Sequence[str]) -> Chart:
-    """Unlike a number, a name that is left out cannot be told from its neighbours."""
+    """Axis settings that slant crowded names. Crowded numbers can simply be thinned out."""
     if not any(letter.isalpha() for label in labels for letter in label):
         return {}
     pitch = f"(room - {_AXIS_WIDTH}) / {len(labels)}"

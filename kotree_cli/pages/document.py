@@ -33,9 +33,10 @@ def render_page(
     refresh_from: str | None = None,
     is_late: bool = False,
 ) -> str:
-    """A live page keeps fetching `render_content` from `refresh_from`. `home` is linked to.
+    """The whole HTML file, with a link to `home` if that is given.
 
-    One that `is_late` says that it is not live, until a fetch shows otherwise.
+    A live page keeps fetching `render_content` from `refresh_from`. One that `is_late` says that it
+    is not live, until a fetch shows otherwise.
     """
     return _template("page.html").render(
         page=page,
@@ -62,7 +63,7 @@ def render_content(page: Page) -> str:
 
 @cache
 def content_policy(*, live: bool) -> str:
-    """Only our own scripts run, and only a live page may make requests, to its own server."""
+    """The Content-Security-Policy: only our scripts run, and only a live page asks its server."""
     scripts = " ".join(map(_hash, _scripts()))
     return (
         f"default-src 'none'; script-src {scripts}; style-src {_hash(_style())}; "
@@ -71,7 +72,7 @@ def content_policy(*, live: bool) -> str:
 
 
 def plain(part: Any) -> Any:
-    """With no control characters, which SVG cannot hold, and no NaN, which JSON cannot."""
+    """A copy with no control characters, which SVG cannot hold, and no NaN, which JSON cannot."""
     if isinstance(part, dict):
         return {key: plain(item) for key, item in part.items()}
     if isinstance(part, list | tuple):
@@ -95,7 +96,7 @@ def _option_labels(choice: Choice) -> list[str]:
 
 
 def _has_long_word(value: object) -> bool:
-    """Such a cell may break anywhere, or it would push the columns after it off a phone."""
+    """Whether a cell must be free to break anywhere, or it would be too wide for a phone."""
     text = getattr(value, "text", value)
     return isinstance(text, str) and any(len(word) > _LONG_WORD for word in text.split())
 

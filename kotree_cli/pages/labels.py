@@ -61,7 +61,7 @@ def with_wrapped_titles(part: Any, width: int, height: int) -> Any:
 
 
 def _wrapped(title: str, letters: int) -> list[str]:
-    """A remark in brackets at its end gets a line of its own."""
+    """The title's lines. A remark in brackets at its end gets a line of its own."""
     if cell_len(title) <= letters:
         return [title]
     name, *remark = re.split(r" (?=\([^()]*\)$)", title)

@@ -24,9 +24,10 @@ def heat_map(
     columns: Axis,
     colour: Axis,
 ) -> Chart:
-    """`rows` and `columns` give labels. A `colour` domain that starts below 0 gets two hues.
+    """A grid of coloured cells, labelled by `rows` and `columns`.
 
-    Each cell shows its text if there is room, and a cell with no value is grey.
+    A `colour` domain that starts below 0 gets two hues. Each cell shows its text if there is room,
+    and a cell with no value is grey.
     """
     low, high = colour.domain or (0, 1)
     cells = [
@@ -100,7 +101,7 @@ def histogram(edges: ArrayLike, counts: Sequence[int], x: Axis, y: Axis, *, heig
 
 
 def boxes(labels: Sequence[str], spreads: Sequence[Sequence[float]], axis: Axis) -> Chart:
-    """Each spread is a whisker's end, the three quartiles, the other end, and the mean."""
+    """Box plots. Each spread is a whisker's end, three quartiles, the other end, and the mean."""
     parts = ("low", "p25", "median", "p75", "high", "mean")
     rows = [
         {"row": row, **dict(zip(parts, compact(spread), strict=True))}

@@ -12,7 +12,7 @@ _WIDTH = 100
 
 
 def page_text(page: Page) -> str:
-    """Notices are left out, since a command gives its warnings on standard error."""
+    """The page's text and tables. Notices are left out, as warnings go to standard error."""
     groups = [[_wrapped(page.title), _wrapped(page.subtitle)]]
     for section in page.sections:
         if lines := list(_lines(section.blocks)):

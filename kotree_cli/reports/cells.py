@@ -95,7 +95,7 @@ def _colour_options(
 
 
 def _colour(areas: Floats, field: str, title: str, values: Floats) -> dict[str, Any]:
-    """The scale spans most of the cells, and most of the picture."""
+    """A colour encoding whose scale spans most of the cells, and most of the picture's area."""
     known = np.isfinite(values)
     finite, ends = values[known], [0.0, 1.0]
     if len(finite):

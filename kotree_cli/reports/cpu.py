@@ -79,7 +79,7 @@ def _spending(rows: list[_Row]) -> Iterator[Block]:
 
 
 def _rows(spec: Spec, progress: Progress, copies: Copies) -> list[_Row]:
-    """A label ends in a star if its time is partly a guess."""
+    """A row for each use of CPU time. A label ends in a star if its time is partly a guess."""
     rows = [_Row(*_USES[use], progress.counts[use], progress.cpu_seconds[use]) for use in Use]
     timed = progress.counts[Use.USEFUL] - progress.untimed[Use.USEFUL]
     usual = progress.cpu_seconds[Use.USEFUL] / max(timed, 1)

@@ -5,7 +5,7 @@ _TIME_UNITS = (("hours", 3600), ("minutes", 60))
 
 
 class Cell(float):
-    """A table aligns it as a number, but keeps its `style`, such as ".1%". None is left blank."""
+    """A number that a table shows in its own `style`, such as ".1%". None is left blank."""
 
     style: str | None
 

@@ -55,7 +55,7 @@ def activity_sentence(state: StudyState) -> str:
 
 
 def last_result(state: StudyState) -> str:
-    """When it came, or nothing if none has."""
+    """When the last result came, or nothing if none has."""
     if state.last_result is None:
         return ""
     if state.last_result < YEAR_2001:
@@ -93,5 +93,5 @@ def _exact_digits(value: float) -> int:
 
 
 def _jobs_out(state: StudyState) -> int:
-    """At the latest tick. Jobs that an earlier fleet left open are not among them."""
+    """The jobs out at the latest tick, without those that an earlier fleet left open."""
     return state.latest.in_flight if state.latest else state.open_jobs

@@ -58,13 +58,13 @@ def _check_archive(data: bytes, source: str) -> None:
 
 
 def _lacks_values(sheet: bytes) -> bool:
-    """A formula that gave an empty text is marked as text, and does have its value."""
+    """Whether a formula has no stored value. One that gave an empty text does have its value."""
     ends = (found.start() for found in _FORMULA_WITHOUT_VALUE.finditer(sheet))
     return any(sheet.find(b't="str"', max(sheet.rfind(b"<c ", 0, at), 0), at) < 0 for at in ends)
 
 
 def _as_csv(sheet: Any, source: str, packed: int) -> str:
-    """Row by row, since pandas' own frame would fill the rectangle up to one far-off cell."""
+    """The sheet as CSV. It is read by rows, as pandas would fill a frame up to a far-off cell."""
     sheet.reset_dimensions()
     rows, size, width = [], 0, 0
     for number, cells in enumerate(sheet.rows, start=1):
@@ -97,7 +97,7 @@ def _shown(cell: Any) -> str:
 
 
 def parse_parquet(data: bytes, source: str) -> Table:
-    """A row's number stands for its line."""
+    """Reads a Parquet file. In messages, a row's number stands for its line."""
     if find_spec("pyarrow") is None:
         raise InputError(
             f"{source} is a Parquet file, which needs pyarrow: install kotree's 'parquet' extra, "
@@ -149,7 +149,7 @@ def _as_cells(column: Any) -> Cells:
 
 @contextmanager
 def _reading(source: str, kind: str) -> Iterator[None]:
-    """These libraries raise every type of error for a damaged file, and warn of unread styles."""
+    """Turns any error from openpyxl or pyarrow into an `InputError`, and hides their warnings."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

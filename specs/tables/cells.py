@@ -36,12 +36,12 @@ def fold(name: str) -> str:
 
 
 def without_apostrophe(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running -O2 as a formula."""
+    """Removes the apostrophe that keeps a spreadsheet from running -O2 as a formula."""
     return re.sub(r"^'(?=[-+=@])", "", cell)
 
 
 def refuse_no_header(names: Sequence[str], source: str) -> None:
-    """Call it when the names are of no use, to say why if they are a row of data."""
+    """Raises an error if these column names look like a row of data."""
     is_number = [bool(re.match(r"[-+]?[0-9]", name)) for name in names]
     has_clock = any(re.search(r"[0-9]:[0-9]{2}:[0-9]{2}", name) for name in names)
     if has_clock or (len(names) > 1 and is_number[0] and 2 * sum(is_number) >= len(names)):

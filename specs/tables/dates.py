@@ -15,7 +15,7 @@ from specs.arrays import Floats
 from specs.errors import InputError, quoted
 from specs.tables.cells import MISSING, CellError
 
-YEAR_2001 = 1e9  # an earlier time more likely counts from an origin of its own
+YEAR_2001 = 1e9  # in Unix time; a smaller time more likely counts from an origin of its own
 _YEAR_FIRST = re.compile(r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]")
 _CLOCK = re.compile(
     r"(?:(?<=[0-9])t|(?<![0-9:])|(?<=[0-9]{4}):)"
@@ -58,7 +58,10 @@ def parse_time(text: str) -> float:
 
 
 def read_dates(cells: list[str], *, allow_missing: bool) -> Floats:
-    """A date with no zone is UTC. The whole column settles whether days or months come first."""
+    """Unix times, with UTC for a date that has no zone.
+
+    The whole column settles whether days or months come first.
+    """
     rows = [i for i, cell in enumerate(cells) if not (allow_missing and cell.lower() in MISSING)]
     dates = [cells[row] for row in rows]
     seconds = np.full(len(cells), np.nan)

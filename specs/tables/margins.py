@@ -23,7 +23,7 @@ _TELLING_DIGITS, _TELLING_DIGITS_ALONE = 3, 5
 
 
 def without_margins(table: Table, line_text: Callable[[int], str]) -> Table:
-    """`line_text` gives a line of the file by its number."""
+    """The table without those rows. `line_text` gives a line of the file by its number."""
     if len(table) and _ends_in_count(table, line_text):
         table = table.passing_over(np.arange(len(table)) == len(table) - 1, "a count of rows")
     if len(table.columns) > 1 and table.separator == "|":
@@ -40,7 +40,7 @@ def without_margins(table: Table, line_text: Callable[[int], str]) -> Table:
 
 
 def _ends_in_count(table: Table, line_text: Callable[[int], str]) -> bool:
-    """In a single column, it takes a rule too to show that a database's client wrote the table."""
+    """Whether the last row is a count, such as (3 rows). A single column needs a rule too."""
     is_count = bool(ROW_COUNT.fullmatch(line_text(int(table.lines[-1])).strip()))
     return is_count and (len(table.columns) > 1 or _starts_with_rule(table, line_text))
 
@@ -50,7 +50,7 @@ def _is_rule(row: list[str]) -> bool:
 
 
 def _starts_with_rule(table: Table, line_text: Callable[[int], str]) -> bool:
-    """A dash or two may stand for a missing value, a sign or a strand."""
+    """Whether the first row is a rule, and not dashes that mean a missing value or a sign."""
     first, line = table.row(0), int(table.lines[0])
     if not any(first) or not _is_rule(first):
         return False
@@ -85,7 +85,7 @@ def _starts_with_rule(table: Table, line_text: Callable[[int], str]) -> bool:
 
 
 def _first_remark(table: Table, line_text: Callable[[int], str]) -> int:
-    """Remarks are the last rows, follow a blank line, and fill one cell each."""
+    """The row where closing remarks start. They follow a blank line, and fill one cell each."""
     full = (row for row in reversed(range(len(table))) if sum(map(bool, table.row(row))) > 1)
     body = next(full, len(table)) + 1
     if body >= len(table):
@@ -135,7 +135,11 @@ def _remark_test(data: Table) -> Callable[[list[str], str], bool | None]:
 
 
 def _ends_in_total(table: Table) -> bool:
-    """A case or a choice may be called "total" too, and 1 + 2 is 3 by chance."""
+    """Whether the last row is the total of the others.
+
+    A label and a sum are not enough: a case or a choice may be called "total" too, and 1 + 2 is 3
+    by chance.
+    """
     if len(table) < 3:
         return False
     last = dict(zip(table.columns, table.row(-1), strict=True))

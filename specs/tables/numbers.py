@@ -40,7 +40,11 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 class NumberReader:
-    """`table_marks` gives the whole table's decimal marks. They raise doubt, but settle nothing."""
+    """Reads a column's numbers.
+
+    `table_marks` gives the decimal marks of the whole table. They can make a cell such as 1,234
+    doubtful, but never decide how it is read.
+    """
 
     def __init__(self, separator: str, table_marks: Callable[[], set[str]]) -> None:
         self._separator = separator

@@ -88,7 +88,7 @@ def parse_table(
 
 
 def _parse_workbook(data: bytes, source: str, expect: set[str], unnamed: Sequence[str]) -> Table:
-    """A sheet has the same titles, remarks and totals as the CSV file that is saved from it."""
+    """Reads a sheet as CSV, so that titles, remarks and totals are found in the same way."""
     text, notes = binary.sheet_as_csv(data, source)
     sample = layout.first_rows(text)
     header, _ = layout.find_header([split_line(row, ",") for row in sample], expect)
@@ -105,7 +105,7 @@ class _Text:
         self._passed_over: defaultdict[str, list[int]] = defaultdict(list)
 
     def table(self, header: int, unnamed: Sequence[str]) -> Table:
-        """`header` is an index of the sample."""
+        """The table whose header is at this index of the sample."""
         source, sample, separator = self._source, self._sample, self._separator
         labelled = None
         if not unnamed or not any(map(SIGNED_NUMBER.fullmatch, self._sample_row(header))):
@@ -131,7 +131,7 @@ class _Text:
         return split_line(self._sample[index], self._separator)
 
     def _pass_titles(self, header: int) -> int:
-        """Gives the number of lines above the header."""
+        """Notes the lines above the header as passed over, and gives their number."""
         line = 0
         for index, row in enumerate(self._sample[:header]):
             if any(self._sample_row(index)) and not _SEPARATOR_LINE.match(row):
@@ -174,7 +174,7 @@ class _Text:
         return Table(self._source, columns, np.array(lines, dtype=np.int64), self._separator, notes)
 
     def _is_comment(self, line: int, row: list[str], width: int) -> bool:
-        """In a full row, a cell such as # or "# 2" is data."""
+        """Whether the row is a comment. In a full row, a cell such as # or "# 2" is data."""
         if row[0] != "#" and not row[0].startswith("# "):
             return False
         is_full = len(row) == width and any(row[1:])
@@ -194,7 +194,7 @@ class _Text:
 
     @cached_property
     def _lines(self) -> list[str]:
-        """Most tables never need these."""
+        """The text's lines, split only on demand, since most tables never need them."""
         return self._text.split("\n")
 
     @cached_property

@@ -20,7 +20,7 @@ def is_json(text: str) -> bool:
 
 
 def parse_json_lines(text: str, source: str) -> Table:
-    """Numbers keep their spelling. pandas would make 7.0 of 7 in a column with a missing value."""
+    """Reads the rows, keeping numbers as written. pandas would make 7.0 of 7 beside a gap."""
     records, lines, comments = [], [], []
     for line, written in enumerate(text.split("\n"), start=1):
         if not written.strip():
@@ -59,7 +59,7 @@ def flattened(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[
 
 
 def as_columns(records: Sequence[Mapping[str, object]], source: str) -> dict[str, Cells]:
-    """A row that lacks a name has an empty cell there."""
+    """The records' cells by column. A record that lacks a name has an empty cell there."""
     names = dict.fromkeys(name for record in records for name in record if name)
     if not names:
         raise InputError(f"{source} names no column")

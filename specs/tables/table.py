@@ -241,7 +241,7 @@ class Table:
         return type(self)(self.source, self._cells, self.lines, self.separator)
 
     def without_totals(self) -> "Table":
-        """For a table in which nothing else can be called "total" or "sum"."""
+        """Drops rows labelled "total" or "sum", for a table in which no data can be called that."""
         ends = zip(self.text(self.columns[0]), self.text(self.columns[-1]), strict=True)
         totals = np.array([any(map(TOTAL.fullmatch, pair)) for pair in ends], dtype=bool)
         return self.passing_over(totals, "a total").reported()
