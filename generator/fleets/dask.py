@@ -18,7 +18,7 @@ from weakref import WeakValueDictionary
 
 from generator.batches import Jobs, Outcomes, State
 from generator.fleet import Conditions, FleetError
-from generator.fleets.remote import MOST_LOSSES, RemoteFleet, worker_archive
+from generator.fleets.remote import MOST_LOSSES, RemoteFleet, report_in, worker_archive
 from generator.programs.folders import portable
 from generator.programs.job_files import JOB_FILE
 from generator.programs.program import Program, Task
@@ -52,7 +52,7 @@ class Scheduler:
 
     @contextmanager
     def client(self) -> "Iterator[Client]":
-        """Raises `FleetError` if the scheduler is lost, then or in the block."""
+        """Gives a live client. Raises `FleetError` if the scheduler is lost, even in the block."""
         try:
             self._client = client = self._client or self._connect()
             if client.status != "running":
@@ -213,7 +213,7 @@ class DaskFleet(RemoteFleet):
         return future
 
     def _shared(self, path: Path, client: "Client") -> "Future[bytes]":
-        """A task, since data that was scattered would be lost with its worker."""
+        """Puts a file on the cluster as a task, since scattered data is lost with its worker."""
         version = path, path.stat().st_mtime_ns
         if (future := self._files.get(version)) is None:
             key = f"kotree_file-{uuid.uuid4().hex}"
@@ -242,7 +242,7 @@ class DaskFleet(RemoteFleet):
             packed = f"{type(error).__name__}: {error}"
         del self._futures[job]
         if isinstance(packed, bytes):
-            self._read_later(job, packed)
+            self._read_later(job, packed, report_in(packed))
             return
         if packed is None:
             cause = f"its outputs are over the limit of {_MOST_RETURNED_BYTES // 2**20} MB"
@@ -265,7 +265,7 @@ def _by_value() -> Callable[..., bytes | str | None]:
     """The task. Inner functions are pickled whole, so that the cluster need not import them."""
 
     def take_process(idle: list[Any], script: bytes, folder: Path) -> "subprocess.Popen[str]":
-        """One that has just run a job, if any has, since Python takes 0.1 s to start."""
+        """An idle `worker.py`, or else a new one. Reuse saves the 0.1 s of Python's start."""
         with suppress(IndexError):
             while True:
                 process, since = idle.pop()

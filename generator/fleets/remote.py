@@ -8,20 +8,19 @@ import queue
 import threading
 import zipfile
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from assessment import Queue, Records
 from generator.batches import Jobs, Outcomes, State
-from generator.fleet import FleetError, ManagedFleet
+from generator.fleet import FleetError
+from generator.fleets.base import ProgramFleet
 from generator.programs.outputs import MAX_OUTPUT_BYTES
 from generator.programs.processes import Ending, Supervisor
 from generator.programs.program import Program, Task, no_room
 from generator.programs.worker import REPORT, Order, Report
-from specs.arrays import Ints
 from specs.spec import SLOT
 
 MOST_LOSSES = 3  # of one job, for causes that may be its own
@@ -29,57 +28,35 @@ _READERS = 4
 _log = logging.getLogger(__name__)
 
 
-class RemoteFleet(ManagedFleet):
-    """Keeps the books. A subclass sends the jobs that are `_out`, and settles each in the end."""
+class RemoteFleet(ProgramFleet):
+    """A subclass sends the jobs in `_out`, and ends each with `_read_later` or `_give_up`."""
 
     def __init__(self, program: Program) -> None:
-        self._program, self.units = program, program.units
+        super().__init__(program, _READERS)
         self._wanted = _wanted_back(program)
         self._out: dict[int, Task] = {}
         self._started: set[int] = set()
-        self._unwanted: set[int] = set()
-        self._outcomes: dict[int, Future[Outcomes]] = {}
-        self._acknowledged: set[int] = set()
         self._news = threading.Event()
         self._said: set[str] = set()
-        self._readers = ThreadPoolExecutor(_READERS)
-        self._supervisors = [Supervisor() for _ in range(_READERS)]
         self._idle_supervisors = queue.SimpleQueue[Supervisor]()
         for supervisor in self._supervisors:
             self._idle_supervisors.put(supervisor)
         if SLOT in program.inputs.names_used and not program.spec.declares(SLOT):
             _log.warning("{slot} is 0 for every job on a cluster, which hands out devices itself")
 
-    def close(self) -> None:
-        """Jobs run on."""
-        for supervisor in self._supervisors:
-            supervisor.stop()
-        self._readers.shutdown(cancel_futures=True)
-        for supervisor in self._supervisors:
-            supervisor.close()
-
     def resume(self, jobs: Jobs) -> None:
-        for task in self._program.tasks(jobs):
-            if task.job not in self._outcomes and task.job not in self._acknowledged:
-                self._out.setdefault(task.job, task)
-
-    def withdraw(self, ids: Ints) -> None:
-        self._unwanted.update(ids.tolist())
-
-    def acknowledge(self, ids: Ints) -> None:
-        for job in ids.tolist():
-            self._outcomes.pop(job, None)
-            self._acknowledged.add(job)
-
-    def records(self, since: float) -> Records:
-        waiting = [task.row for job, task in self._out.items() if job not in self._started]
-        return Records(queue=Queue(len(waiting), sum(row.expected_flops[0] for row in waiting)))
+        for task in self._new_tasks(jobs):
+            self._out.setdefault(task.job, task)
 
     def wait(self, seconds: float) -> None:
         self._news.wait(seconds)
         self._news.clear()
 
+    def _unstarted(self) -> list[Task]:
+        return [task for job, task in self._out.items() if job not in self._started]
+
     def _collected(self) -> Outcomes:
+        """The outcomes that are ready. For one that could not be read, it raises `_Unread`."""
         batches = [Outcomes.of([], State.OPEN, len(self._program.spec.metrics))]
         for job, future in list(self._outcomes.items()):
             if future.done():
@@ -108,14 +85,13 @@ class RemoteFleet(ManagedFleet):
     def _give_up(self, job: int, state: State, reason: str) -> None:
         self._settle(job, self._program.without_result(job, state, reason))
 
-    def _read_later(self, job: int, packed: Path | bytes) -> None:
-        """In another thread, since `@score` may take minutes."""
-        self._settle(job, self._readers.submit(self._read, self._out[job], packed))
+    def _read_later(self, job: int, packed: Path | bytes, report: Report) -> None:
+        """Reads a job's zip file in another thread, since `@score` may take minutes."""
+        self._settle(job, self._pool.submit(self._read, self._out[job], packed, report))
 
-    def _read(self, task: Task, packed: Path | bytes) -> Outcomes:
+    def _read(self, task: Task, packed: Path | bytes, report: Report) -> Outcomes:
         program, supervisor = self._program, self._idle_supervisors.get()
         try:
-            report = report_in(packed)
             if report.problem:
                 cause = f"cannot start on {report.host}: {report.problem}"
                 return program.without_result(task.job, State.SET_ASIDE, cause)

@@ -93,7 +93,10 @@ class Options(NamedTuple):
 
 
 class Arrays:
-    """Ours have one name, and run in a folder of the spool. No other job is ever touched."""
+    """Submits, lists and cancels one study's arrays.
+
+    It knows them by their name and by their folder in the spool, and touches no other Slurm job.
+    """
 
     def __init__(self, name: str, spool: Spool, options: Options) -> None:
         self.name, self._spool, self._options = name, spool, options

@@ -111,7 +111,7 @@ class SlurmFleet(RemoteFleet):
     # Coming back
 
     def _take_results(self) -> set[int]:
-        """Gives the jobs that are claimed."""
+        """Takes in results and withdraws unwanted jobs. Gives the jobs that have a claim."""
         claimed, results = self._spool.listing()
         for job in sorted(self._out.keys() & results):
             self._take_result(job)
@@ -132,7 +132,7 @@ class SlurmFleet(RemoteFleet):
         elif self._was_killed_for_memory(job, report) and self._can_raise(job, End.MEMORY):
             self._raise_request(job, End.MEMORY)
             return
-        self._read_later(job, path)
+        self._read_later(job, path, report)
 
     def _was_killed_for_memory(self, job: int, report: Report) -> bool:
         """Under cgroups the kernel kills only the program. It counts kills for the whole node."""
@@ -140,7 +140,10 @@ class SlurmFleet(RemoteFleet):
         return report.was_short_of_memory and was_near
 
     def _look(self) -> None:
-        """Whatever changes in the spool while Slurm is being asked is left to the next look."""
+        """Asks Slurm for its queue, and deals with each job that Slurm has lost or ended.
+
+        A claim that appears while Slurm is being asked is left to the next look.
+        """
         arrays, spool = self._arrays, self._spool
         before = spool.listing()[0]
         arrays.look()
@@ -224,7 +227,7 @@ class SlurmFleet(RemoteFleet):
         return need.seconds < limits.seconds or not was_alone
 
     def _raise_request(self, job: int, end: End) -> None:
-        """Too small a request was our mistake, and no evidence against the parameters."""
+        """Sends the job again with more. Asking for too little was no fault of its setting."""
         need, was_alone = self._asked_for(job)
         self._shortages[job] += 1
         factor, least = 2 ** self._shortages[job], self._raised.get(job, NOTHING)

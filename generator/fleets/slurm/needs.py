@@ -61,9 +61,10 @@ class Use(NamedTuple):
 
 
 class Needs:
-    """The study's own lengths are of CPU time, and Slurm counts time by the clock.
+    """Learns each setting's time and memory, and says what to ask Slurm for.
 
-    `file` keeps the latest uses, a line each.
+    It has its own model of time, since the study's is of CPU time and Slurm counts by the clock.
+    `file` keeps the uses, a line each.
     """
 
     def __init__(self, spec: Spec, file: Path) -> None:
@@ -107,7 +108,10 @@ class Needs:
         return np.fmax(expected, study[0]), np.fmax(_EARLY_MARGIN * nearby, study[1])
 
     def _worst_nearby(self, jobs: Jobs) -> Floats:
-        """The most times that a job near each outlasted its estimate, which blurs a cliff."""
+        """For each job, the highest ratio of actual to expected time among the nearest past jobs.
+
+        The model smooths over a sudden rise in time, and this ratio makes up for that.
+        """
         if not len(timed := self._timed):
             return np.full(len(jobs), np.nan)
         to_unit, count = self._spec.space.to_unit, min(_NEIGHBOURS, len(timed))

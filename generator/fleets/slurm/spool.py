@@ -88,7 +88,7 @@ class Spool:
         return target.name if is_ours else Element(int(target.parent.name), int(target.stem))
 
     def withdraw(self, job: int) -> bool:
-        """False if a node has taken it."""
+        """Claims the job so that no node runs it. False if a node has taken it already."""
         with suppress(FileExistsError):
             self._claim(job).symlink_to(WITHDRAWN)
         return self.claimant(job) == WITHDRAWN
@@ -99,14 +99,14 @@ class Spool:
         self._claim(job).unlink(missing_ok=True)
 
     def finish(self, job: int) -> None:
-        """The claim stays for as long as an array names the job."""
+        """Marks the job as done and deletes its result. `tidy` removes the claim later."""
         (new := self.folder / "new").unlink(missing_ok=True)
         new.symlink_to(DONE)
         new.replace(self._claim(job))
         self.result(job).unlink(missing_ok=True)
 
     def log(self, element: Element) -> str:
-        """Its end."""
+        """The end of what Slurm wrote for this element, or nothing."""
         path = (self.folder / element.orders).with_suffix(".log")
         with suppress(FileNotFoundError), path.open("rb") as file:
             file.seek(max(path.stat().st_size - _LOG_BYTES, 0))
