@@ -133,7 +133,7 @@ def _pack(order: Order, root: Path, report: Report, target: Path) -> None:
             archive.writestr(REPORT, json.dumps(report._asdict()))
             for path in filter(Path.is_file, paths):
                 name = str(path.relative_to(root))
-                is_cut = order.outputs is not None and name[4:] not in order.sized
+                is_cut = order.outputs is not None and name.removeprefix("job/") not in order.sized
                 if is_cut and path.stat().st_size > 2 * order.end_bytes:
                     archive.writestr(name, _ends(path, order.end_bytes))
                 else:
