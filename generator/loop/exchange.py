@@ -16,13 +16,13 @@ from generator.given import MOST_JOBS
 from generator.loop.loop import Loop, Tick
 from generator.loop.plan import Caps, Plan
 from generator.loop.service import Service
-from generator.store import controls
+from generator.store import controls, schema
 from generator.store.database import Database
 from generator.store.reader import StudyReader
 from generator.store.writer import StudyWriter
 from specs import InputError, Spec
 
-FLEET = "ask"
+FLEET = schema.ASK_FLEET
 _TURN_SECONDS = 0.05
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+ASK_FLEET = "ask"  # the `fleet` of the jobs that `kotree ask` gave out
+
 metadata = sa.MetaData()
 
 studies = sa.Table(

@@ -12,7 +12,7 @@ from generator.batches import State
 from generator.store import controls, requests, spec_history, ticks, trust
 from generator.store.controls import Controls
 from generator.store.reader import LATEST_OUTCOME, StudyReader
-from generator.store.schema import jobs, outcomes
+from generator.store.schema import ASK_FLEET, jobs, outcomes
 from generator.store.summaries import StudySummary
 from generator.store.ticks import TickSample
 from generator.views.lengths import (
@@ -113,7 +113,7 @@ def read_status(stored: StudyReader) -> Status:
 
 
 def read_problems(stored: StudyReader) -> list[str]:
-    """A closed study has none."""
+    """What needs a person, in sentences. A closed study has no problems."""
     if controls.is_closed(stored):
         return []
     orders, unsent = controls.read(stored), controls.why_unsent(stored)
@@ -124,7 +124,7 @@ def read_problems(stored: StudyReader) -> list[str]:
     return problems
 
 
-def _of_daemon(orders: controls.Controls) -> Iterator[str]:
+def _of_daemon(orders: Controls) -> Iterator[str]:
     if orders.alarm:
         yield f"it paused itself, since {orders.alarm}"
     if orders.trouble:
@@ -167,6 +167,7 @@ class StudyState:
     is_running: bool  # a process holds its lock
     is_overdue: bool  # its daemon has not reported when it said that it would
     open_jobs: int
+    awaits_tell: bool  # it has open jobs, and `kotree ask` gave out all of them
     last_result: float | None  # Unix time, or seconds into an emulation
     doubted_hosts: list[int]
 
@@ -186,8 +187,7 @@ class StudyState:
             return fresh
         if not self.is_small:
             _log.info("the summary of '%s' is out of date, so results are replayed", stored.name)
-        study = stored.load()
-        return StudySummary.of(study, stored.progress)
+        return StudySummary.of(stored.load(), stored.progress)
 
 
 class RuledHost(NamedTuple):
@@ -211,6 +211,7 @@ def read_state(stored: StudyReader) -> StudyState:
         last_result = connection.scalar(received.order_by(outcomes.c.number.desc()).limit(1))
     summary, orders = stored.saved_summary(), controls.read(stored)
     rulings = trust.read_rulings(stored)
+    on_a_fleet = jobs.c.state == State.OPEN, jobs.c.fleet != ASK_FLEET
     return StudyState(
         outcomes=stored.outcome_count(),
         held=trust.count_held(stored),
@@ -222,6 +223,7 @@ def read_state(stored: StudyReader) -> StudyState:
         is_running=is_running,
         is_overdue=orders.seconds_overdue() > 0,
         open_jobs=open_jobs,
+        awaits_tell=open_jobs > 0 and not stored.count_jobs(*on_a_fleet, most=1),
         last_result=last_result,
         doubted_hosts=sorted(host for host in rulings if rulings[host] == trust.Ruling.DOUBTED),
     )

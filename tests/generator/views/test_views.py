@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from generator.loop import exchange
 from generator.loop.loop import Loop
 from generator.loop.plan import Plan
 from generator.store.reader import StudyReader
@@ -13,7 +14,7 @@ from generator.store.trust import distrust
 from generator.store.writer import StudyWriter
 from generator.views.cells import cells_over_pairs
 from generator.views.effects import fit_effects
-from generator.views.status import read_ruled_hosts
+from generator.views.status import read_ruled_hosts, read_state
 from tests.support.crowd import Crowd, run
 from tests.support.reports import PLANE, empty, imported, plane, sampled
 from tests.support.studies import bowl_spec
@@ -156,3 +157,18 @@ def test_a_sample_leaves_out_a_distrusted_host():
         withdrawn = distrust(stored, 3)
         assert read_ruled_hosts(stored) == [(3, "distrusted", 0)]
     assert (len(sampled()), sampled().values.min() > 0) == (100 - withdrawn, True)
+
+
+def test_a_study_awaits_tell_while_all_its_open_jobs_came_from_ask():
+    def awaits_tell():
+        with StudyReader.open("kotree.db") as stored:
+            return read_state(stored).awaits_tell
+
+    spec = bowl_spec()
+    StudyWriter.claim("kotree.db", spec).close()
+    assert not awaits_tell()
+    exchange.ask("kotree.db", spec, spec.application, 2)
+    assert awaits_tell()
+    with StudyWriter.claim("kotree.db", spec) as store:
+        Loop(store.load(), Crowd(), Plan(unsent=2), store).tick()
+    assert not awaits_tell()
