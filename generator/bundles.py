@@ -34,7 +34,10 @@ class WorkUnits(Batch):
 
 
 def work_units(jobs: Jobs, bundling: Bundling, alone: Container[int] = ()) -> WorkUnits:
-    """Two runs of one setting on one case never share a unit, so they may get different hosts."""
+    """Groups the jobs into units. Each job in `alone` gets a unit to itself.
+
+    Two runs of one setting on one case never share a unit, so that they may get different hosts.
+    """
     first = (
         np.arange(len(jobs))
         if bundling.most_jobs == 1 or not jobs

@@ -65,7 +65,7 @@ def rows(lines: list[str], fields: int) -> list[list[str]]:
 
 
 def limits(partitions: str | None) -> Limits:
-    """Of these partitions, or else of the default one."""
+    """The widest limits among these comma-separated partitions, or those of the default one."""
     lines = (line.partition("=") for line in call("scontrol", "show", "config"))
     config = {key.strip(): value.strip() for key, _, value in lines}
     tasks = re.search(r"max_array_tasks=(\d+)", config["SchedulerParameters"])

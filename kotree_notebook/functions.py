@@ -34,7 +34,10 @@ class _Call(NamedTuple):
 
 
 class FunctionFleet(ManagedFleet):
-    """Each worker is a pool of its own, so that a crash is known to be one job's."""
+    """Calls the function for each job: in this process, or with several `workers` in others.
+
+    Each worker is a pool of its own, so that a crash is known to be one job's.
+    """
 
     name = "function"
 
@@ -82,7 +85,7 @@ class FunctionFleet(ManagedFleet):
         return Conditions(capacity=self._workers)
 
     def wait(self, seconds: float) -> None:
-        """The work starts here, between two ticks."""
+        """Starts the waiting jobs, and waits for one to end. One worker runs a job right here."""
         if self._workers == 1 and self._waiting:
             job, arguments = self._waiting.popleft()
             self._settle(job, _timed(self._function, arguments))
@@ -96,7 +99,7 @@ class FunctionFleet(ManagedFleet):
         self._news.clear()
 
     def _new_pool(self) -> Any:
-        """NumPy and its kind would each take every core."""
+        """One worker, with its share of the threads. NumPy would otherwise take every core."""
         threads = os.environ.get("OMP_NUM_THREADS", str(max(loky.cpu_count() // self._workers, 1)))
         return loky.ProcessPoolExecutor(
             1, initializer=_install, initargs=(self._function,), env={"OMP_NUM_THREADS": threads}

@@ -53,7 +53,7 @@ def _range(name: str, given: Any) -> str:
 
 
 def _word(choice: Any) -> str:
-    """It must be the same in every process, so that the study can be opened again."""
+    """A choice's word in the spec. It is the same in every process, so the study can reopen."""
     word = getattr(choice, "__name__", None) or " ".join(str(choice).split())
     return word.partition(" at 0x")[0] or "''"
 

@@ -89,7 +89,7 @@ class KotreeSampler(BaseSampler):
 
 
 class _Search:
-    """Trials are known by their numbers."""
+    """The search for one Optuna study. Its dicts are keyed by the trials' numbers."""
 
     def __init__(self, study: optuna.Study, seed: int) -> None:
         self._storage, self._directions, self._seed = study._storage, study.directions, seed
@@ -102,7 +102,7 @@ class _Search:
         self._followed_for = -1
 
     def is_of(self, study: optuna.Study) -> bool:
-        """Two databases may each hold a study of this name."""
+        """Whether the study is in the same storage, since two may each hold one of this name."""
         return study._storage is self._storage
 
     def follow(self, study: optuna.Study, number: int) -> None:
@@ -154,7 +154,10 @@ class _Search:
             study.tell(ids, metrics)
 
     def _adopt(self, study: Study, row: Floats) -> Jobs:
-        """Another worker's repeat counts as a confirmation, or each worker would make its own."""
+        """Makes a job for a setting that this search did not propose.
+
+        Another worker's repeat counts as a confirmation, or each worker would make its own.
+        """
         engine = engine_of(study)
         job = engine.assign(row)
         if job.params.tobytes() in self._settings:

@@ -43,7 +43,7 @@ class SearchSpace:
         if trial.state == TrialState.COMPLETE:
             self.constraints |= dict.fromkeys(trial.constraints)
             values = self._branches.setdefault(frozenset(trial.params), defaultdict(set))
-            for name, value in internal_values(trial).items():
+            for name, value in _internal_values(trial).items():
                 if _can_branch(self.distributions[name]):
                     values[name].add(value)
 
@@ -62,7 +62,7 @@ class SearchSpace:
 
     def row(self, trial: FrozenTrial) -> Floats:
         """A trial's setting as the spec has it, with NaN for the parameters that it lacks."""
-        values = internal_values(trial)
+        values = _internal_values(trial)
         pairs = self.distributions.items()
         return np.array([_steps(each, values.get(name, np.nan)) for name, each in pairs])
 
@@ -101,7 +101,7 @@ class SearchSpace:
                 yield f" if {' and '.join(others)}"
 
 
-def internal_values(trial: FrozenTrial) -> dict[str, float]:
+def _internal_values(trial: FrozenTrial) -> dict[str, float]:
     # Another thread may be adding to a trial that runs.
     params, distributions = dict(trial.params), trial.distributions
     return {name: distributions[name].to_internal_repr(x) for name, x in params.items()}

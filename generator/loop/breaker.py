@@ -18,9 +18,10 @@ _UNVALIDATED_SECONDS, _FEWEST_RETURNED = _HOUR, 20
 
 
 class _Spike:
-    """A share of recent outcomes is too high once it is `rise` of the way from usual to all.
+    """Compares the share of bad outcomes among recent ones with the usual share.
 
-    Some studies crash in much of their space, and crashes come back first, so `prior` is lenient.
+    The `limit` is `rise` of the way from the usual share to 1. The usual share starts at `prior`,
+    which is high: some studies crash in much of their space, and crashes come back first.
     """
 
     def __init__(self, prior: float, rise: float) -> None:
@@ -76,7 +77,7 @@ class _HostErrors:
         return f"hosts could not run {bad.sum()} of the last {len(bad)} jobs, most often: {reason}"
 
     def _on_most_hosts(self, latest: int) -> bool:
-        """One broken host can lose jobs faster than all the others finish them."""
+        """Whether more hosts lost jobs than ran them. One broken host alone can lose most jobs."""
         hosts, bad = self._hosts[-latest:], self._spike.recent[-latest:]
         return len(np.unique(hosts[bad])) > max(len(np.unique(hosts[~bad])), 1)
 
@@ -118,7 +119,7 @@ class _Silence:
 
 
 class Breaker:
-    """`alarm` says why sending should pause. It is None while all is well."""
+    """Watches outcomes and traffic. `alarm` says why sending should pause, or is None."""
 
     def __init__(self, spec: Spec) -> None:
         self.alarm: str | None = None

@@ -13,6 +13,8 @@ _SECONDS_TO_REACH_HOSTS = 15  # for new units to pass the transitioner and the f
 
 
 class FirstGuess:
+    """Remembers the jobs that were sized by the guess, to withdraw them if it was far off."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._jobs: Jobs | None = None  # the last that it sized
@@ -27,7 +29,10 @@ class FirstGuess:
             self._jobs = jobs
 
     def outdated(self, now: float) -> Ints:
-        """Once, the jobs that a wrong guess sized, when others are there to take their place."""
+        """The open jobs that a wrong guess sized. It gives them once, and is otherwise empty.
+
+        That is some seconds after the first results, when new jobs are there to replace them.
+        """
         if not (jobs := self._jobs) or self.is_in_use:
             return np.empty(0, np.int64)
         self._replaced_at = min(self._replaced_at, now + _SECONDS_TO_REACH_HOSTS)

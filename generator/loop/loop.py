@@ -29,7 +29,10 @@ class Tick(NamedTuple):
 
 
 class Loop:
-    """After a `FleetError`, tick again. After a `StoreError`, start over from the store."""
+    """Takes a fleet's outcomes into a study, and gives the fleet new jobs, one `tick` at a time.
+
+    After a `FleetError`, tick again. After a `StoreError`, make a new loop from the store.
+    """
 
     def __init__(
         self, engine: StudyEngine, fleet: Fleet, plan: Plan, store: Store = NO_STORE
@@ -38,13 +41,14 @@ class Loop:
         self._fleet, self._plan, self._store = fleet, plan, store
         self.supply = Supply(engine.model, fleet, plan)
         self.guards = Guards(engine.model, plan, store, fleet)
-        self.trust = Trust(engine, store, fleet, confirm=plan.confirm)
+        # Jobs that other fleets hold are theirs to finish.
+        own = store.count(fleet.name, State.OPEN) if store else 0
+        self._open_elsewhere = engine.model.jobs.open - own
+        self.trust = Trust(engine, store, fleet, self._open_elsewhere, confirm=plan.confirm)
         self.schedule = Schedule(engine, plan, self.trust, store, fleet.name)
         self._staleness = Staleness(engine.model)
         self._summaries: SummaryWriter | None = None
         self._outbox: list[Jobs] = []
-        # Jobs that other fleets hold are theirs to finish.
-        self._open_elsewhere = engine.model.jobs.open
         self._queue_is_outdated = self._was_halted = False
         self._constant_metrics: set[str] = set()
         self._results_at_last_look = 0
@@ -73,7 +77,7 @@ class Loop:
 
     @property
     def _units(self) -> dict[str, str]:
-        """Those of a `ManagedFleet`. Other fleets read no outputs."""
+        """The fleet's own dict of the unit of each metric. It is empty if it reads no outputs."""
         return getattr(self._fleet, "units", {}) if isinstance(self._fleet, ManagedFleet) else {}
 
     def end(self) -> None:
@@ -103,7 +107,6 @@ class Loop:
         self._epoch, self._forgettings = store.epoch, store.forgettings
         self._stored_units = store.units()
         self._units.update(self._stored_units)
-        self._open_elsewhere -= store.count(fleet.name, State.OPEN)
         unsent, sent = (store.open_jobs(fleet.name, submitted=done) for done in (False, True))
         # The fleet may have some of the unsent ones, so it is for the fleet to end those too.
         is_barred = self._is_barred(unsent)
@@ -166,7 +169,7 @@ class Loop:
         return losses
 
     def _warn_of_constant_metrics(self) -> None:
-        """Looks each time that the number of results has doubled."""
+        """Warns once of each metric that never varies. It looks when the results have doubled."""
         if (results := self._model.evidence.count) < 2 * self._results_at_last_look:
             return
         self._results_at_last_look = results

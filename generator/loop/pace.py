@@ -172,7 +172,9 @@ class _Age:
         while len(marks) > 1 and marks[1][1] <= results / 2:
             marks.popleft()
         since_first_job = self._model.clock.seconds or 0
-        if not marks or results == marks[0][1]:
-            return since_first_job if self._at_start else now - marks[0][0] if marks else 0
+        if not marks or results == marks[0][1]:  # no rate is known yet
+            if self._at_start:
+                return since_first_job
+            return now - marks[0][0] if marks else 0
         then, before = marks[0]
         return min(results * (now - then) / (results - before), since_first_job)

@@ -31,7 +31,10 @@ _log = logging.getLogger(__name__)
 
 
 class Ratings:
-    """Each build gets an aim, once: the ratio that it is to keep. So nothing feeds back.
+    """Works out the scale of our estimates from the server's ratio for each build.
+
+    Each build gets an aim, which is the ratio that it is to keep. An aim is set only once, since
+    our estimates move the server's ratio, and following that ratio would be a feedback loop.
 
     Attributes:
         scale: What the estimates and bounds that the server gets are multiplied by.
@@ -88,7 +91,7 @@ class Ratings:
         return Rating(build.id, build.version, build.results, aim, lowest)
 
     def _aim_of_another_study(self, build: Build) -> float | None:
-        """Studies of one app must agree, even while the server's ratio is still on its way."""
+        """Another study's recent aim for this build, since studies of one app must share one."""
         fresh = max(_FRESH_RESULTS, _FRESH_SHARE * build.results)
         for other in history.of_other_studies(self._store) if self._store else ():
             is_same = (other.build, other.version) == (build.id, build.version)

@@ -17,19 +17,18 @@ _log = logging.getLogger(__name__)
 
 
 class Reruns:
-    """They are requests like those of `kotree try`, so only a stored study makes them."""
+    """Reruns are stored requests, like those of `kotree try`, so they need a store."""
 
     def __init__(self, engine: StudyEngine, store: Store) -> None:
         self._engine, self._store = engine, store
         self._seen = {rerun.version for rerun in versions.reruns(store)} if store else set()
 
     def watch(self, outcomes: Outcomes) -> None:
-        """Call it before these are learned."""
-        given_by = outcomes.versions[
-            (outcomes.states == State.SUCCEEDED) & (outcomes.versions >= 0)
-        ]
+        """Requests the reruns if these show a newer version. Call it before they are learned."""
         if not (store := self._store):
             return
+        is_named = (outcomes.states == State.SUCCEEDED) & (outcomes.versions >= 0)
+        given_by = outcomes.versions[is_named]
         for version in sorted(set(np.unique(given_by).tolist()) - self._seen):
             settings = self._best() if version > max(self._seen, default=version) else None
             if settings:

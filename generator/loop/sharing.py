@@ -87,7 +87,7 @@ class Sharing:
 
 
 class _Level(NamedTuple):
-    """Where the last of some studies stands, without any part that is only a guess."""
+    """The least position and use among some studies. Jobs of unmeasured cost are left out."""
 
     position: float
     used: float

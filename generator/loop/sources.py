@@ -218,7 +218,7 @@ class _Listed(JobSource):
         self.out |= {job: settings[row : row + 1] for row, job in enumerate(ids.tolist())}
 
     def _resume_from(self, every: Settings, done: Jobs, out: Jobs) -> None:
-        """For one setting on several cases. `done` includes the jobs that are `out`."""
+        """Queues the cases in `every` that are not `done`. `done` includes the jobs `out`."""
         self._queue.settings, self.out = every[~np.isin(every.cases, done.cases)], {}
         self._track(out.ids, Settings.of(out.params, out.cases))
 

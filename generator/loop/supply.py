@@ -69,7 +69,7 @@ class Supply:
 
     @property
     def jobs_per_unit(self) -> int:
-        """As the next work units will probably hold."""
+        """How many jobs the next work units will probably hold."""
         most, flops, _ = self.bundling
         if most == 1 or flops == math.inf:
             return most
@@ -187,7 +187,7 @@ class Supply:
 
 
 def _most_queued(assessment: Assessment) -> float:
-    """In work units."""
+    """The most work units to queue, going by how many hosts have lately taken."""
     return _FIRST_UNSENT + min(
         _MOST_QUEUED_PER_SENT * assessment.recently_distributed,
         _MOST_TIMES_JOBS_T * assessment.jobs_t,

@@ -13,7 +13,11 @@ _log = logging.getLogger(__name__)
 
 
 class Throttle:
-    """Takes our part of the load to follow the jobs on hosts, in the last day's worst ratio."""
+    """Limits the jobs out, so that the load stays just under 1, which is the cap.
+
+    It assumes that our part of the load is proportional to our jobs on hosts. From that it works
+    out how many jobs would fit, and keeps to the lowest such number of the last day.
+    """
 
     def __init__(self) -> None:
         self._near_the_cap: deque[tuple[float, float, int]] = deque()  # time, jobs allowed, held

@@ -31,7 +31,9 @@ class Trust:
     Without a store, a doubted host's later results are left out, and its earlier ones stay.
     """
 
-    def __init__(self, engine: StudyEngine, store: Store, fleet: Fleet, *, confirm: bool) -> None:
+    def __init__(
+        self, engine: StudyEngine, store: Store, fleet: Fleet, open_elsewhere: int, *, confirm: bool
+    ) -> None:
         self._engine, self._model, self._store = engine, engine.model, store
         self._fleet = fleet if isinstance(fleet, VolunteerFleet) else None
         # Any other fleet compares its replicas itself, and shows us none.
@@ -42,11 +44,10 @@ class Trust:
         self._no_copies = replicas.accepted(Outcomes.of([], State.OPEN, len(engine.spec.metrics)))
         self._copies = self._no_copies  # of the outcomes that were last excused
         self._reruns = Reruns(engine, store)
-        self._open_elsewhere = self._model.jobs.open
+        self._open_elsewhere = open_elsewhere  # jobs that other fleets hold
         self._owes_replay = False
         self._replayed_at, self._replayed_results = -math.inf, 0
         if store:
-            self._open_elsewhere -= store.count(fleet.name, State.OPEN)
             self._read_rulings(store)
             self._held.resume(*trust.open_checks(store, fleet.name))
 

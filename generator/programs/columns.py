@@ -112,7 +112,7 @@ def _mean(values: list[float]) -> float:
 
 
 def _is_blank(cell: _Cell) -> bool:
-    """Stars are not: Fortran prints them for a number that is too wide."""
+    """Whether the cell holds no value. Stars are Fortran's for a number that is too wide."""
     return cell.text is not None and kind(cell.text) == "-" and "*" not in cell.text
 
 

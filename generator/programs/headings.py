@@ -44,7 +44,7 @@ class Table(NamedTuple):
 
 
 def tables_with(lines: list[str], heading: str, *, backwards: bool = False) -> Iterator[Table]:
-    """Raises if there is none, or if the last has no rows."""
+    """Each table that has the heading. Raises if there is none, or if the last has no rows."""
     words = heading.split()
     mention = _mention(heading)
     mentions = [

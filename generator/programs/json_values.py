@@ -26,7 +26,7 @@ class JsonValue(NamedTuple):
 
 
 class DamagedJsonError(UnreadableError):
-    """An earlier object is only a report of progress, so it does not stand in for this one."""
+    """The last JSON object is broken. An earlier one only reports progress, so it will not do."""
 
     def __init__(self, text: str, start: int, *, follows_another: bool) -> None:
         super().__init__(
@@ -52,7 +52,7 @@ _JSON = json.JSONDecoder(
 
 
 def value_at_key(text: str, path: str) -> JsonValue:
-    """From the last JSON value that has the path."""
+    """The value at a path such as `a.b[0]`, in the last JSON value that has that path."""
     steps = key_steps(path)
     name = next((step for step in reversed(steps) if isinstance(step, str)), "")
     last_mention = (

@@ -42,7 +42,7 @@ class Task(NamedTuple):
 
 
 class Program:
-    """Several threads may use it at once.
+    """Turns jobs into commands, and ended commands into outcomes. Several threads may use it.
 
     Without a `time_limit` in seconds, a job is stopped at its own bound. With `keep`, each job's
     root folder is copied there, under its id.

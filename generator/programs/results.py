@@ -90,7 +90,7 @@ def find_metrics(
 
 
 def _check_disk(stderr: str) -> None:
-    """A program that ignores a failed write leaves an earlier value as its last."""
+    """Raises if the disk was full, since the last value in an output may then be an early one."""
     for message in _FULL_DISK:
         if message in stderr:
             raise UnreadableError(f'stderr says "{message}", so output may be missing')

@@ -38,7 +38,7 @@ class Label(NamedTuple):
     nearby: str = ""  # a unit in this may be the number's, or another's
 
     def words(self) -> list[str]:
-        """Of its own name."""
+        """The words of its own name, after the last number in that."""
         return _WORD.findall(_between_numbers(self.names[0])[-1])
 
 
@@ -71,7 +71,7 @@ def size_of(name: str, wanted: str) -> float | None:
 
 
 def label_at(text: str, start: int) -> Label:
-    """Of the number that starts there."""
+    """The label of the number that starts there."""
     *above, line = text[max(start - _LOOKED_BACK, 0) : start].rstrip(" \t\n").split("\n")
     is_first = not text[max(start - _LONGEST_LABEL, 0) : start].rpartition("\n")[2].strip()
     if is_first and not line.endswith((":", "=", ")", "]")):  # so the line before is no label
@@ -103,7 +103,6 @@ def titles_over(above: list[str], line: str) -> Label:
 
 
 @lru_cache(maxsize=64)  # the cells of a column have one label
-@lru_cache(maxsize=64)
 def printed_unit(label: Label) -> str:
     """The unit that a label surely gives, of whatever kind."""
     titles = [line for line in label.nearby.split("\n") if line.endswith(("):", "]:"))]

@@ -55,7 +55,7 @@ Rows = list[dict[str, Any]]
 
 
 def in_chunks(ids: Sequence[int] | Ints) -> list[list[int]]:
-    """Few enough for one statement."""
+    """The ids in lists that are each short enough for one statement."""
     listed = np.asarray(ids, dtype=np.int64).tolist()
     return [listed[i : i + _IDS_PER_STATEMENT] for i in range(0, len(listed), _IDS_PER_STATEMENT)]
 

@@ -56,7 +56,7 @@ def resume(stored: StudyReader) -> None:
 
 
 def close(stored: StudyReader) -> None:
-    """Lifts any pause too, since the checks of held results must still go out."""
+    """Ends the study for good. It lifts any pause, since checks must still go out."""
     resume(stored)
     with stored.database.transaction(write=True) as connection:
         notes.write(connection, stored.id, Note.CLOSED, [time.time()])

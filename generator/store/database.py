@@ -77,7 +77,10 @@ def shown_url(url: sa.URL) -> str:
 
 
 class Database:
-    """Locks are held by the same connection that writes, so losing one cannot go unnoticed."""
+    """One connection to SQLite or PostgreSQL. Opening it migrates it, unless it is `read_only`.
+
+    On PostgreSQL, the connection that writes also holds the locks, so a lost lock is noticed.
+    """
 
     def __init__(self, address: str, *, create: bool, read_only: bool = False) -> None:
         self.url = database_url(address)
@@ -141,7 +144,7 @@ class Database:
         return Path(f"{self._file}.{_lock_key(name):x}.lock")
 
     def _is_in_place(self) -> bool:
-        """SQLite would go on writing to a file that is gone."""
+        """Whether the path still names the file that we opened. SQLite would not notice."""
         if not self._file or not self._file_status:
             return True
         try:
@@ -252,9 +255,9 @@ def _is_archived(file: Path) -> bool:
 
 
 def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("kotree_version"):
+    if not sa.inspect(connection).has_table(_VERSION.name):
         return None
-    revision: str | None = connection.scalar(sa.text("SELECT version_num FROM kotree_version"))
+    revision: str | None = connection.scalar(sa.select(_VERSION.c.version_num))
     return revision
 
 
@@ -263,7 +266,7 @@ def _lock_key(name: str) -> int:
 
 
 def _take_lock(file: IO[str]) -> bool:
-    """Waits for those who only ask whether it is held, and share it for that moment."""
+    """Takes the lock unless another holds it. It waits for `is_locked`, which shares it briefly."""
     deadline = time.monotonic() + _SQLITE_WAIT_SECONDS
     while not _flock(file, fcntl.LOCK_EX):
         if time.monotonic() > deadline or not _flock(file, fcntl.LOCK_SH):

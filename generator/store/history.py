@@ -36,7 +36,7 @@ def write(stored: StudyReader, history: History) -> None:
 
 
 def of_other_studies(stored: StudyReader) -> list[Rating]:
-    """Those in the same database."""
+    """The ratings that the other studies in the same database have saved."""
     query = sa.select(note_rows.c.study_id).order_by(note_rows.c.study_id)
     query = query.where(note_rows.c.name == Note.HISTORY.value, note_rows.c.study_id != stored.id)
     with stored.database.transaction() as connection:

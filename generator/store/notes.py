@@ -13,9 +13,9 @@ from generator.store.schema import notes
 class Note(StrEnum):
     FORGOTTEN = "forgotten"  # each `Forgetting` that is in force
     VERSIONS = "versions"  # each former version of the program: its name, first job and end
-    HISTORY = "history"  # what the server believed of the app's speed before the study began
+    HISTORY = "history"  # the scale of our estimates, and then each build's `Rating`
     CLOSED = "closed"  # when `kotree close` ended the study
-    SPEC_FILE = "spec file"  # the name of the file that a study with a default name is run from
+    SPEC_FILE = "spec file"  # the app and the file that a study with a default name is run from
     UNSENT = "unsent"  # since when its queue has not moved, and the likely cause
     RERUNS = "reruns"  # each version that gave a result, and the best setting when it first did
     UNITS = "units"  # each metric's name, how it was read, and the unit that followed it

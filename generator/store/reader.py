@@ -19,7 +19,7 @@ from generator.store import notes, snapshots, spec_history, summaries
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, Codec
 from generator.store.database import Database, shown_url
 from generator.store.notes import Note
-from generator.store.schema import jobs, outcomes, revisions, rulings, studies
+from generator.store.schema import jobs, outcomes, revisions, rulings, studies, votes
 from generator.store.summaries import Progress, StudySummary
 from specs import InputError, Spec, parse_spec
 from specs.arrays import Bools, Floats, Ints
@@ -34,11 +34,10 @@ _REPLAY_BATCH = 20_000
 _SUMMARY_FORMAT = 3
 _FAILURES = (State.SET_ASIDE.value, State.FAILED.value)
 _JOB_ID = jobs.c.id
-LATEST_OUTCOME = sa.and_(
-    outcomes.c.study_id == jobs.c.study_id,
-    outcomes.c.job_id == jobs.c.id,
-    outcomes.c.state == jobs.c.state,
-)
+# Conditions for joins with `jobs`.
+JOB_OF_VOTE = sa.and_(votes.c.study_id == jobs.c.study_id, votes.c.job_id == jobs.c.id)
+JOB_OF_OUTCOME = sa.and_(outcomes.c.study_id == jobs.c.study_id, outcomes.c.job_id == jobs.c.id)
+LATEST_OUTCOME = sa.and_(JOB_OF_OUTCOME, outcomes.c.state == jobs.c.state)
 
 
 class Forgetting(NamedTuple):
@@ -184,16 +183,20 @@ class StudyReader:
         engine.objective.take_over(earlier, withdrawn)
 
     def saved_summary(self) -> StudySummary | None:
-        """The loop's last, if it still holds."""
+        """The summary that the loop last saved, unless the spec or the rulings have changed."""
         with self.database.transaction() as connection:
             return summaries.load(connection, self.id, self._fingerprint)
 
     def summary(self) -> StudySummary:
-        """The loop's last, unless the spec or the results that count have changed since."""
+        """The saved summary, which may lack the newest outcomes, or else one from a replay."""
         return self.saved_summary() or StudySummary.of(self.load(), self.progress)
 
     def current_summary(self) -> StudySummary:
-        """The loop's own while that holds. Under noise, a replay's best may differ a little."""
+        """A summary of every outcome: the saved one if that is whole, or else one from a replay.
+
+        A study that follows a forecast is always replayed. Under noise, a replay's best may differ
+        a little from the loop's.
+        """
         summary, moves = self.saved_summary(), any(each.follow for each in self.spec.forecasts)
         if not summary or moves or summary.progress.outcomes < self.outcome_count():
             return StudySummary.of(self.load(), self.progress)
@@ -220,7 +223,7 @@ class StudyReader:
         return self.codec.jobs(rows)
 
     def count_jobs(self, *conditions: sa.ColumnElement[bool], most: int | None = None) -> int:
-        """The conditions may speak of a job's latest outcome too."""
+        """Counts up to `most` jobs. The conditions may be on a job or on its latest outcome."""
         found = sa.select(jobs.c.id).select_from(jobs.outerjoin(outcomes, LATEST_OUTCOME))
         found = found.where(jobs.c.study_id == self.id, *conditions).limit(most)
         with self.database.transaction() as connection:
@@ -327,7 +330,7 @@ class StudyReader:
         return np.concatenate(withdrawn)
 
     def _count(self, batch: _Replayed, news: Outcomes, losses: Floats) -> None:
-        """Those that the summary lacks. One that a later outcome replaced still took its time."""
+        """Adds to `progress` the outcomes that it lacks, even those that a later one replaced."""
         uncounted = slice(self.progress.outcomes - self._outcomes, None)
         if uncounted.start >= len(batch):
             return
@@ -340,7 +343,7 @@ class StudyReader:
         self.progress.add(batch, batch.ignored, every_loss[uncounted])
 
     def _ignored(self, batch: Outcomes) -> Bools:
-        """The batch must start at the next outcome."""
+        """Which of these do not count. The batch must start at the next outcome."""
         if not self.ignored_from:
             return self.forgets(batch)
         firsts = [self.ignored_from.get(host, np.inf) for host in batch.hosts.tolist()]

@@ -29,7 +29,7 @@ class Request(NamedTuple):
 
 
 def add(stored: StudyReader, settings: Settings) -> range:
-    """Returns their numbers."""
+    """Stores a request for each setting, and returns their numbers."""
     ours, keys = requests.c.study_id == stored.id, _keys(stored, settings)
     with stored.database.transaction(write=True) as connection:
         # The lock makes the numbers appear in order, and a loop looks only for higher ones.
@@ -123,7 +123,7 @@ def _keys(stored: StudyReader, settings: Settings) -> list[tuple[str, int]]:
 
 
 def _newest(stored: StudyReader, most: int | None) -> list[sa.Row[Any]]:
-    """Oldest first."""
+    """The study's newest requests, with the oldest of them first."""
     query = requests.select().where(requests.c.study_id == stored.id)
     with stored.database.transaction() as connection:
         return list(connection.execute(query.order_by(requests.c.number.desc()).limit(most)))[::-1]

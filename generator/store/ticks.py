@@ -10,7 +10,7 @@ from assessment import Assessment
 from generator.store.reader import StudyReader
 from generator.store.schema import readings
 
-# Half as many again are kept each time a study's age doubles.
+# The newest samples are all kept. Half as many more are kept each time a study's age doubles.
 _KEPT_IN_FULL = 128
 
 
@@ -62,7 +62,7 @@ def add(connection: sa.Connection, study_id: int, sample: TickSample) -> None:
 
 
 def read_ticks(stored: StudyReader, *, most: int | None = None) -> list[TickSample]:
-    """The newest, oldest first."""
+    """The newest `most` samples, or all, with the oldest of them first."""
     query = sa.select(readings.c.content).where(readings.c.study_id == stored.id)
     with stored.database.transaction() as connection:
         newest = connection.scalars(query.order_by(readings.c.number.desc()).limit(most)).all()

@@ -11,7 +11,7 @@ from generator.batches import Purpose, State
 from generator.store import controls
 from generator.store.codec import VOTE_COLUMNS, in_chunks
 from generator.store.database import has_table
-from generator.store.reader import StudyReader
+from generator.store.reader import JOB_OF_VOTE, StudyReader
 from generator.store.schema import jobs, outcomes, replica_tallies, rulings, votes
 from generator.trust.checks import Verdict
 from generator.trust.held import Ballots, Review
@@ -110,7 +110,7 @@ def open_checks(stored: StudyReader, fleet: str) -> tuple[Ballots, Ballots, dict
     """The fleet's pending votes, the latest settled ones, and the checks that are out."""
     query = (
         sa.select(*VOTE_COLUMNS, votes.c.original, votes.c.cause)
-        .join(jobs, sa.and_(jobs.c.study_id == votes.c.study_id, jobs.c.id == votes.c.job_id))
+        .join(jobs, JOB_OF_VOTE)
         .where(votes.c.study_id == stored.id, jobs.c.fleet == fleet)
     )
     is_pending = votes.c.verdict == Verdict.PENDING.value

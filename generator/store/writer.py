@@ -107,7 +107,7 @@ class StudyWriter(StudyReader):
         self._outcomes += len(review.outcomes)
 
     def record_import(self, batch: Jobs, results: Outcomes, source: str) -> None:
-        """All or nothing."""
+        """Stores imported jobs and their results in one transaction."""
         with self.database.transaction(write=True) as connection:
             self._insert_jobs(connection, batch, source, Purpose.IMPORT, time.time())
             self._insert_outcomes(connection, results, time.time())
@@ -146,10 +146,10 @@ class StudyWriter(StudyReader):
         return made[~np.isin(made.ids, self.withdrawn(made.ids))], self.jobs(*is_out)
 
     def succeeded_from(self, job: int, most: int) -> int:
-        return len(self.jobs(jobs.c.state == State.SUCCEEDED, jobs.c.id >= job, limit=most))
+        return self.count_jobs(jobs.c.state == State.SUCCEEDED, jobs.c.id >= job, most=most)
 
     def seeds(self, ids: Ints) -> Ints:
-        """The ids must be in order."""
+        """The seed of each of these jobs, whose ids must be in ascending order."""
         return np.concatenate([self.jobs(jobs.c.id.in_(chunk)).seeds for chunk in in_chunks(ids)])
 
     def withdrawn(self, ids: Ints) -> list[int]:
@@ -165,7 +165,7 @@ class StudyWriter(StudyReader):
             ]
 
     def cpu_seconds(self) -> tuple[float, int]:
-        """As the hosts reported them, and for how many jobs."""
+        """The total CPU time that hosts have reported, and the number of outcomes that had any."""
         query = sa.select(sa.func.sum(outcomes.c.cpu_time), sa.func.count()).where(
             outcomes.c.study_id == self.id, outcomes.c.cpu_time > 0
         )

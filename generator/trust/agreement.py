@@ -92,9 +92,8 @@ class _Gaps:
             starts = np.clip(middles - width // 2, 0, len(order) - width)
             starts, rows = np.unique(starts, return_inverse=True)
             near = order[starts[:, None] + np.arange(width)]
-            quartiles[:, column] = _without_widest(self._gaps[near, column], self._users[near])[
-                rows
-            ]
+            found = _without_widest(self._gaps[near, column], self._users[near])
+            quartiles[:, column] = found[rows]
         return quartiles
 
 

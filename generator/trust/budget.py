@@ -35,10 +35,11 @@ class Savings:
 
 
 class Budget:
-    """A check has a work unit to itself, so among bundled jobs it costs as much as many of them.
+    """Says whether a check may go out, and charges it to the savings.
 
-    Where checks are dear, nearly all are paid for. Where they are cheap, only those are that the
-    study could do without. The few that prove its first hosts, or find a new liar out, never are.
+    A check has a work unit to itself, so among bundled jobs it costs as much as many of them.
+    Checks are then *dear*, and nearly all are charged. Otherwise only optional ones are. The few
+    that prove a study's first hosts, or expose a new liar, are always free.
     """
 
     def __init__(self) -> None:

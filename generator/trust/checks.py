@@ -77,7 +77,10 @@ class Check:
         return (turns.keys() | doubted) - {user for user in counted if turns[user] == fewest}
 
     def measure_noise(self, agreement: Agreement, scores: HostScores) -> None:
-        """Once for each check, by runs of one version whose gap no one user can have widened."""
+        """Teaches `agreement` how far this job's runs differ, at most once for each check.
+
+        It takes runs of one version, and only a gap that no single user can have widened.
+        """
         newest = max(vote.version for vote in self.votes)
         runs = [
             vote
@@ -122,7 +125,10 @@ class Check:
 
 
 def verdict(vote: Vote, decision: Decision, agreement: Agreement) -> Verdict:
-    """A crash accuses nobody, since honest hosts crash too. Nor does another version's result."""
+    """Whether a vote agreed with the decision or was outvoted.
+
+    A crash is unclear, since honest hosts crash too. So is another version's differing result.
+    """
     winner, seconder = decision
     if not (winner and seconder and vote.state == winner.state == State.SUCCEEDED):
         return Verdict.UNCLEAR
@@ -134,7 +140,7 @@ def verdict(vote: Vote, decision: Decision, agreement: Agreement) -> Verdict:
 
 
 def _first_of_each_user(votes: list[Vote]) -> list[Vote]:
-    """A failure may name no host, since several hosts had it."""
+    """One vote for each user. Each vote that names no host counts, as several hosts had it."""
     by_user: dict[int, Vote] = {}
     for position, vote in enumerate(votes, start=1):
         user = vote.host if vote.user == NO_HOST else vote.user

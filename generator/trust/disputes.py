@@ -18,7 +18,10 @@ _MOST_WAITING = 10_000
 
 
 class Disputes:
-    """Most need no check of their own, once a few checks have shown the noise or found the liar."""
+    """Holds the copies of such jobs, and compares them again at each review.
+
+    Most need no check of their own, once a few checks have shown the noise or found the liar.
+    """
 
     def __init__(
         self, objective: Objective, jury: Jury, scores: HostScores, budget: Budget

@@ -292,25 +292,15 @@ class HeldResults:
     def _votes(self, outcomes: Outcomes, losses: Floats) -> list[Vote]:
         columns = (outcomes.ids, outcomes.states, outcomes.hosts, outcomes.users, outcomes.versions)
         values = column_values(outcomes, self._model.goal)
-        return [
-            Vote(
-                job,
-                state,
-                host,
-                user,
-                version,
-                values[[row]],
-                float(losses[row]),
-                outcomes[row : row + 1],
-            )
-            for row, (job, state, host, user, version) in enumerate(
-                np.column_stack(columns).tolist()
-            )
-        ]
+        votes = []
+        for row, (job, state, host, user, version) in enumerate(np.column_stack(columns).tolist()):
+            own, loss = outcomes[row : row + 1], float(losses[row])
+            votes.append(Vote(job, state, host, user, version, values[[row]], loss, own))
+        return votes
 
 
 def _outcome(check: Check, decision: Decision) -> Outcomes:
-    """That of the held job."""
+    """The held job's outcome: the winning vote's, or abandoned if there is no winner."""
     outcome = (decision.winner or check.votes[0]).outcome
     outcome = replace(outcome[np.array([0])], ids=np.array([check.votes[0].job]))
     if not decision.winner:

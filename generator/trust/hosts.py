@@ -26,8 +26,8 @@ def among(values: Ints, members: Collection[int]) -> Bools:
     return np.isin(values, np.fromiter(members, np.int64, len(members)))
 
 
-def run_too_long_for_luck(chance: float) -> float:
-    """How many bad outcomes in a row that is, if each has this chance."""
+def _run_too_long_for_luck(chance: float) -> float:
+    """How many bad outcomes in a row rule out bad luck, if each has this chance."""
     return math.log(_FALSE_BLAME) / math.log(chance)
 
 
@@ -84,13 +84,17 @@ class HostScores:
         return host in self.proven and host not in self.suspicion and host not in self.ignored
 
     def agree(self, host: int, times: int = 1) -> int:
-        """Returns the change in its suspicion."""
+        """Notes that the host agreed with another user. Returns the change in its suspicion."""
         self.proven.add(host)
         self.votes += times
         return self._move(host, -min(self.suspicion.get(host, 0), times))
 
     def outvote(self, host: int, *, singled_out: bool) -> int:
-        """A result that was checked for being extreme only opens the case: noise has extremes."""
+        """Notes that the host was outvoted. Returns the change in its suspicion.
+
+        A result that was `singled_out` for being extreme may be mere noise. It makes the host a
+        suspect, but adds nothing if the host is one already.
+        """
         self.votes += host in self.proven
         self.outvoted += host in self.proven
         step = self._move(host, 0 if singled_out and host in self.suspicion else 1)
@@ -102,7 +106,7 @@ class HostScores:
 
     def _deserves_doubt(self, host: int) -> bool:
         chance = (self.outvoted + 1) / (self.votes + _VOTES_OF_PRIOR)
-        strikes = max(run_too_long_for_luck(chance), _FEWEST_STRIKES)
+        strikes = max(_run_too_long_for_luck(chance), _FEWEST_STRIKES)
         return self.suspicion.get(host, 0) >= strikes and not (
             host in self.ignored or host in self.vouched
         )
@@ -135,7 +139,7 @@ class HostFaults:
         return faults
 
     def _remember(self, hosts: Ints, bad: Bools) -> None:
-        """Only a few of each host, or one that fails jobs by the thousand would be all there is."""
+        """Keeps the latest outcomes, but few of each host, so that no host crowds out the rest."""
         hosts, bad = np.concatenate([self._hosts, hosts]), np.concatenate([self._bad, bad])
         order = np.argsort(hosts, kind="stable")
         newer = np.searchsorted(hosts[order], hosts[order], side="right") - np.arange(len(hosts))
@@ -147,4 +151,4 @@ class HostFaults:
         chance = (int(others.sum()) + 1) / (len(others) + 2)
         if len(others) < _FEWEST_OTHERS or chance > _MOST_OTHERS_FAILING:
             return False
-        return self._in_a_row[host] >= run_too_long_for_luck(chance)
+        return self._in_a_row[host] >= _run_too_long_for_luck(chance)

@@ -100,7 +100,7 @@ class Jury:
         seconders: Ints,
         first_comparable_job: int,
     ) -> None:
-        """As in a check, crashes and other versions' results accuse nobody."""
+        """Scores each row's host against the winner. Crashes and other versions accuse nobody."""
         scores, versions = self._scores, copies.versions
         readable = _succeeded(copies, rows) & _succeeded(copies, winners)
         same = self._same(copies, values, winners, rows)
@@ -121,7 +121,7 @@ class Jury:
             tally.suspicion += scores.outvote(host, singled_out=self.has_agreed_since(host, job))
 
     def has_agreed_since(self, host: int, job: int) -> bool:
-        """If so, its copy of that job is one that differs among many that do not."""
+        """Whether the host has agreed on a later job, so that an odd copy of this may be noise."""
         return max(self._latest_agreed.get(host, -1), self._resumed_at.get(host, -1)) > job
 
     def _tally(self, host: int, user: int) -> Tally:
@@ -138,7 +138,8 @@ def screened(copies: Replicas, outcomes: Outcomes, model: Model) -> Replicas:
     copies = Replicas.join(parts)
     copies = copies[np.lexsort((-copies.states, copies.rejected, copies.hosts, copies.ids))]
     copies = copies[(np.diff([copies.ids, copies.hosts], prepend=-2) != 0).any(axis=0)]
-    own = rows_of(outcomes, copies.ids)
+    order = np.argsort(outcomes.ids)
+    own = order[np.searchsorted(outcomes.ids[order], copies.ids)]
     copies = replace(copies, stops=outcomes.stops[own])
     return copies[np.argsort(copies.hosts != outcomes.hosts[own], kind="stable")]
 
@@ -149,17 +150,13 @@ def in_order(copies: Replicas, scores: HostScores) -> Replicas:
 
 
 def counted(copies: Replicas, scores: HostScores) -> Bools:
-    """The others can neither confirm a result nor dispute it."""
+    """Which copies have a say. Lost or rejected ones have none, nor do ignored hosts'."""
     is_ignored = among(copies.hosts, scores.ignored)
     return np.asarray((copies.states >= State.SET_ASIDE) & ~copies.rejected & ~is_ignored)
 
 
-def rows_of(outcomes: Outcomes, ids: Ints) -> Ints:
-    order = np.argsort(outcomes.ids)
-    return order[np.searchsorted(outcomes.ids[order], ids)]
-
-
 def plain(copies: Outcomes) -> Outcomes:
+    """The same rows, without the fields that a subclass adds."""
     return Outcomes(**{field.name: getattr(copies, field.name) for field in fields(Outcomes)})
 
 

@@ -9,17 +9,16 @@ import numpy as np
 import scipy
 import sqlalchemy as sa
 
-from generator import given
 from generator.batches import NO_HOST, Outcomes, State
-from generator.forecasts.bound import Forecasts
 from generator.model.best import Best
 from generator.model.front.choosing import losses_of
 from generator.model.goal import INFEASIBLE, Goal
 from generator.model.screening import result_values
 from generator.store import controls, trust, versions
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, VOTE_COLUMNS
-from generator.store.reader import LATEST_OUTCOME, StudyReader
+from generator.store.reader import JOB_OF_VOTE, LATEST_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes, votes
+from generator.views.measured import goal_of, row_of
 from specs import InputError
 from specs.arrays import Floats, Ints
 from specs.space import Value
@@ -51,7 +50,7 @@ class Doubts:
 
 
 def read_doubts(stored: StudyReader, best: Best, front: Sequence[Best] = ()) -> Doubts:
-    goal, held = Goal(Forecasts(stored.spec, {}).spec), trust.count_held(stored)
+    goal, held = goal_of(stored), trust.count_held(stored)
     better = _count_better(stored, goal, best, front) if held else 0
     reruns, tallies = versions.reruns(stored), trust.tallies(stored)
     newest = versions.number(controls.read(stored).app_version)
@@ -78,8 +77,7 @@ def read_doubts(stored: StudyReader, best: Best, front: Sequence[Best] = ()) -> 
 
 
 def _count_better(stored: StudyReader, goal: Goal, best: Best, front: Sequence[Best]) -> int:
-    its_job = sa.and_(jobs.c.study_id == votes.c.study_id, jobs.c.id == votes.c.job_id)
-    query = sa.select(*VOTE_COLUMNS, *JOB_COLUMNS).join_from(votes, jobs, its_job)
+    query = sa.select(*VOTE_COLUMNS, *JOB_COLUMNS).join_from(votes, jobs, JOB_OF_VOTE)
     counts = votes.c.state == State.SUCCEEDED.value, votes.c.host.not_in(list(stored.ignored_from))
     with stored.database.transaction() as connection:
         rows = connection.execute(query.where(trust.is_held(stored), *counts)).all()
@@ -101,7 +99,7 @@ def _runs_at(stored: StudyReader, setting: dict[str, Value]) -> tuple[Outcomes, 
     """The latest successes there that count, and their cases."""
     rows: list[Any] = []
     with suppress(InputError):  # an edit of the spec may have ruled the setting out
-        params = stored.spec.canonical(given.named_values(stored.spec.space, [setting]))[0]
+        params = row_of(stored, setting)
         query = (
             sa.select(*OUTCOME_COLUMNS, jobs.c.case_row)
             .join_from(jobs, outcomes, LATEST_OUTCOME)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from generator.batches import Outcomes, Purpose, State
 from generator.lengths.builds import NO_BUILD
 from generator.lengths.devices import Runs
-from generator.store.reader import StudyReader
+from generator.store.reader import JOB_OF_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes
 from specs import Spec
 from specs.arrays import Floats
@@ -35,10 +35,9 @@ class LengthAccuracy:
 
 def read_recent_lengths(stored: StudyReader) -> Floats:
     """A row for each recent success that counts: actual, expected and upper flops, and stops."""
-    its_job = sa.and_(jobs.c.study_id == outcomes.c.study_id, jobs.c.id == outcomes.c.job_id)
     query = (
         sa.select(jobs.c.expected_flops, jobs.c.upper_flops, outcomes.c.stops, *_TIMINGS.values())
-        .join_from(outcomes, jobs, its_job)
+        .join_from(outcomes, jobs, JOB_OF_OUTCOME)
         .where(outcomes.c.study_id == stored.id, outcomes.c.state == State.SUCCEEDED)
         .where(jobs.c.purpose != Purpose.IMPORT, ~stored.is_withdrawn())
         .where(outcomes.c.number >= stored.outcome_count() - _RECENT_OUTCOMES)

@@ -92,10 +92,10 @@ def read_baseline(stored: StudyReader, best: dict[str, Value]) -> Baseline | Non
     spec = stored.spec
     if np.isnan(spec.canonical(given.stated_defaults(spec.space)[None])).any():
         return None
-    goal = Goal(Forecasts(spec, {}).spec)
+    goal = goal_of(stored)
     if not (settings := given.default_settings(goal)):
         return None
-    rows = settings.params[0], _row(stored, best)
+    rows = settings.params[0], row_of(stored, best)
     default, found = (_read(stored, row) for row in rows)
     shared = np.intersect1d(default.cases, found.cases)
     old, new = (
@@ -113,7 +113,7 @@ def read_baseline(stored: StudyReader, best: dict[str, Value]) -> Baseline | Non
 
 
 def read_measured(stored: StudyReader, params: Floats, *among: sa.ColumnElement[bool]) -> Measured:
-    return _measure(Goal(Forecasts(stored.spec, {}).spec), _read(stored, params, *among))
+    return _measure(goal_of(stored), _read(stored, params, *among))
 
 
 def read_sweep(stored: StudyReader) -> SweepSummary | None:
@@ -124,7 +124,7 @@ def read_sweep(stored: StudyReader) -> SweepSummary | None:
     if not (first := stored.jobs(swept, limit=1)):
         return None
     results = _read(stored, first.params[0], swept, most=None)
-    goal, succeeded = Goal(Forecasts(stored.spec, {}).spec), results.succeeded
+    goal, succeeded = goal_of(stored), results.succeeded
     key = given.case_key(cases)
     names = np.array([*cases.text(key, results.cases)] if key else results.cases + 1, dtype=str)
     metrics = {}
@@ -146,7 +146,7 @@ def outdating_edit(stored: StudyReader, best: Best) -> str | None:
             if _OUTDATING.match(change):
                 counts = [jobs.c.state == State.SUCCEEDED, ~stored.is_withdrawn()]
                 if setting := best.params if stored.spec.has_front else best.observed_params:
-                    counts.append(stored.has_setting(_row(stored, setting)))
+                    counts.append(stored.has_setting(row_of(stored, setting)))
                 is_older = stored.count_jobs(*counts, jobs.c.id < edit.first_job, most=1)
                 return change if is_older else None
     return None
@@ -162,7 +162,13 @@ def failures_before_mending(stored: StudyReader) -> int:
     return stored.count_jobs(*older, jobs.c.state == State.FAILED)
 
 
-def _row(stored: StudyReader, values: dict[str, Value]) -> Floats:
+def goal_of(stored: StudyReader) -> Goal:
+    """The study's goal, with its forecasts bound."""
+    return Goal(Forecasts(stored.spec, {}).spec)
+
+
+def row_of(stored: StudyReader, values: dict[str, Value]) -> Floats:
+    """A setting as its jobs store it."""
     row: Floats = stored.spec.canonical(given.named_values(stored.spec.space, [values]))[0]
     return row
 

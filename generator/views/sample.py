@@ -14,7 +14,7 @@ from generator.model.goal import Goal
 from generator.model.revisions import rearranged
 from generator.model.screening import result_values
 from generator.store.codec import JOB_COLUMNS, OUTCOME_COLUMNS, in_chunks
-from generator.store.reader import StudyReader
+from generator.store.reader import JOB_OF_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes
 from generator.views.lengths import neutral_flops
 from kotree.tree import DEFAULT_MEMORY
@@ -113,10 +113,9 @@ def sampled_numbers(count: int) -> Ints:
 
 def _read(stored: StudyReader, numbers: Ints) -> tuple[Ints, Jobs, Outcomes]:
     """Those of these outcomes that no later one has replaced, and whose hosts count."""
-    its_job = sa.and_(jobs.c.study_id == outcomes.c.study_id, jobs.c.id == outcomes.c.job_id)
     query = (
         sa.select(*OUTCOME_COLUMNS, *JOB_COLUMNS, jobs.c.state, outcomes.c.number)
-        .join_from(outcomes, jobs, its_job)
+        .join_from(outcomes, jobs, JOB_OF_OUTCOME)
         .where(outcomes.c.study_id == stored.id, ~stored.is_withdrawn())
         .order_by(outcomes.c.number)
     )
