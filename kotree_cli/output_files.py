@@ -1,18 +1,16 @@
 """The files that commands write: never over an input, and whole or not at all."""
 
-import csv
 import io
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import numpy as np
 
-from kotree_cli.text import cell
 from specs import InputError, Spec
 from specs.files import replacing
 from specs.text import decode
@@ -76,11 +74,6 @@ def files_of_study(spec: Spec, database: str, output: Path | None) -> list[Path]
 
 def database_files(database: str) -> list[Path]:
     return [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm")]
-
-
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    with writing(path) as file:
-        csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in rows)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ _MEMORY, _PLAIN_MEMORY = 500, 50
 
 
 @dataclass(frozen=True, eq=False)
-class Runs(Batch):
+class Timings(Batch):
     """How jobs ran. A result that names no device counts as run on one core."""
 
     builds: Ints
@@ -32,7 +32,7 @@ class Runs(Batch):
     is_plain: Bools  # it had one core
 
     @classmethod
-    def of(cls, outcomes: Outcomes, otherwise: Floats, reference_speed: float) -> "Runs":
+    def of(cls, outcomes: Outcomes, otherwise: Floats, reference_speed: float) -> "Timings":
         """`otherwise` has the flops of the results that name no device."""
         peaks, cores = outcomes.peak_speeds, outcomes.host_speeds
         unnamed = np.isnan(peaks) & (outcomes.builds == NO_BUILD)
@@ -87,13 +87,13 @@ class Devices(Stateful):
         is_enough = is_plain.all() or self._counts[is_plain].sum() >= _FEWEST_RESULTS
         return np.where(is_plain & is_enough, self._recent_plain + 1e-12, 0)
 
-    def is_too_fast(self, runs: Runs) -> Bools:
+    def is_too_fast(self, runs: Timings) -> Bools:
         """Whether each host's peak speed is absurd beside those of its build's other hosts."""
         is_own = runs.builds[:, None] == self.ids
         too_fast: Bools = (is_own & (runs.peaks[:, None] > _PEAK_REACH * self.peaks)).any(axis=1)
         return too_fast
 
-    def learn(self, runs: Runs) -> None:
+    def learn(self, runs: Timings) -> None:
         if len(new := np.unique(runs.builds[(runs.builds != self.ids[:, None]).all(axis=0)])):
             self.ids = np.concatenate([self.ids, new])
             for name in self.saved[1:]:

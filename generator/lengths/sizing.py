@@ -7,7 +7,7 @@ import numpy as np
 
 from generator.batches import Outcomes, State
 from generator.lengths.builds import NO_BUILD, BuildLevels
-from generator.lengths.devices import Devices, Runs, near_median
+from generator.lengths.devices import Devices, Timings, near_median
 from generator.lengths.length import PLAUSIBLE_FLOPS, LengthModel
 from generator.model.evidence import Evidence
 from generator.model.goal import Goal
@@ -119,7 +119,7 @@ class LearnedLength(Sizer):
         if of_means := self._timed or self._reported:
             lookup = self._goal.result_lookup(params, cases, results.values)
             told = spec.flops(of_means, lookup, len(params))
-        runs = Runs.of(outcomes, told if self._timed else flops, spec.reference_speed)
+        runs = Timings.of(outcomes, told if self._timed else flops, spec.reference_speed)
         at_least = self._learn_stops(results, outcomes)
         at_least[self._devices.is_too_fast(runs) & (runs.builds != NO_BUILD)] = np.nan
         stopped, builds = at_least > 0, runs.builds
@@ -186,7 +186,7 @@ class LearnedLength(Sizer):
         return np.exp(self._model.build_levels(builds) - self._plain_level)
 
     def _compare_with_given(
-        self, results: Results, runs: Runs, told: Floats, timed: Bools
+        self, results: Results, runs: Timings, told: Floats, timed: Bools
     ) -> Bools:
         """Learns how the builds stand to the spec's lengths. Says which results are believed."""
         believed = np.ones(len(runs), dtype=bool)

@@ -84,7 +84,7 @@ def _count_better(stored: StudyReader, goal: Goal, best: Best, front: Sequence[B
     held = stored.codec.outcomes(rows)
     made = stored.codec.jobs([row[len(VOTE_COLUMNS) :] for row in rows])
     values = result_values(held, goal, made.params, made.cases)
-    losses = goal.of_results(made.params, made.cases, values, values)
+    losses = goal.of_own_case(made.params, made.cases, values)
     record = goal.sign * (best.goal if best.observed_goal is None else best.observed_goal)
     is_better = losses < record
     if front:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from generator.batches import Outcomes, Purpose, State
 from generator.lengths.builds import NO_BUILD
-from generator.lengths.devices import Runs
+from generator.lengths.devices import Timings
 from generator.store.reader import JOB_OF_OUTCOME, StudyReader
 from generator.store.schema import jobs, outcomes
 from specs import Spec
@@ -58,7 +58,7 @@ def neutral_flops(ended: Outcomes, expected: Floats, spec: Spec) -> Floats:
     A build's factor is how its results stand to their estimates, compared with plain cores'.
     """
     speeds = np.where(ended.host_speeds > 0, ended.host_speeds, spec.reference_speed)
-    runs = Runs.of(ended, ended.cpu_time * speeds, spec.reference_speed)
+    runs = Timings.of(ended, ended.cpu_time * speeds, spec.reference_speed)
     flops = np.where(ended.states == State.SUCCEEDED, runs.flops, np.nan)
     ratios = flops / expected
     timed = ratios > 0

@@ -1,6 +1,5 @@
 """`kotree forecast train|evaluate|predict KIND DATA`: a command for each action and kind."""
 
-import csv
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -38,7 +37,7 @@ def _switch(name: str, help: str) -> Any:
     return Annotated[bool, Option(name, help=help)]
 
 
-_SEED = _flag(int, "N", "1 by default.", min=0, max=2**32 - 1)
+_SEED = _flag(int, "N", "The seed of the random choices; 1 by default.", min=0, max=2**32 - 1)
 _SERIES = {
     "target": _column("What to forecast, unless its name shows it."),
     "features": _columns("Inputs beside the target's own history."),
@@ -47,14 +46,14 @@ _SERIES = {
     "window": _flag(int, "N", "Rows to look back over; 16 by default."),
     "daily": _switch("--daily", "Use the time of day as well."),
     "time": _column("The clock, unless its name shows it."),
-    "time_unit": _flag(str, "s|ms", "For times that count from 0."),
+    "time_unit": _flag(str, "s|ms", "The unit of times that count from 0."),
     "where": _flag(list[str], "COLUMN=VALUE", "One series of a table of several."),
-    "unit": _flag(str, "UNIT", "The target's, such as W."),
+    "unit": _flag(str, "UNIT", "The target's unit, such as W."),
     "test_share": _flag(float, "SHARE", "The newest rows, kept for testing; 0.2 by default."),
     "method": _flag(
         str, "NAME", "persistence, linear, ridge, lstm, transformer or ensemble, in place of blend."
     ),
-    "epochs": _flag(int, "N", "For the networks; at most 60 by default.", min=1),
+    "epochs": _flag(int, "N", "The most epochs for a network; 60 by default.", min=1),
     "seed": _SEED,
 }
 _ENERGY = {
@@ -166,16 +165,17 @@ def _forecast(action: str, kind: str, data: Path, json: bool, **given: Any) -> N
 
 def _show(found: "Evaluation", out: Path | None, as_json: bool) -> None:
     """Writes the model or the rows to `out`, and prints the rest."""
-    from kotree_cli.output_files import write_csv
+    from kotree_cli.output_files import writing
     from specs.errors import printable
 
     for warning in found.warnings:
         print("kotree: warning:", printable(warning), file=sys.stderr)
-    rows = [list(found.columns), *zip(*found.columns.values(), strict=True)]
+    header, rows = list(found.columns), zip(*found.columns.values(), strict=True)
     if out and found.model:
         _save(found.model, out)
     elif out:
-        write_csv(out, rows)
+        with writing(out) as file:
+            text.write_csv(file, header, rows)
     if as_json:
         text.print_json(found.document | ({"model": str(out)} if found.model else {}))
     elif found.sections:
@@ -186,8 +186,8 @@ def _show(found: "Evaluation", out: Path | None, as_json: bool) -> None:
         if found.model:
             print("", printable(f"Saved in {out}."), sep="\n")
     elif not out:
-        shown = ([text.cell(printable(str(value))) for value in row] for row in rows)
-        csv.writer(sys.stdout, lineterminator="\n").writerows(shown)
+        shown = ([printable(str(value)) for value in row] for row in rows)
+        text.write_csv(sys.stdout, list(map(printable, header)), shown)
 
 
 def _save(model: "Model", path: Path) -> None:

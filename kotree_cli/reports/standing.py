@@ -19,6 +19,7 @@ _ACTIVITIES = {
     "Needs a person": "It needs a person, for the reasons at the top of this page.",
     "Ended": "The search has ended, since {reason}.",
     "Running": "It is running, and has {jobs} out.",
+    "Waiting": "It has {jobs} out, whose results go to: kotree tell",
     "Idle": "Nothing is running it, and it has no job out.",
     "Not started": "It has made no job yet.",
 }
@@ -27,7 +28,8 @@ _ACTIVITIES = {
 def has_stopped(state: StudyState) -> bool:
     """Whether nothing is running it, though its last loop had not finished."""
     # A loop that ends by itself clears the heartbeat, and its last tick has no job out.
-    return not state.is_running and bool(state.orders.heartbeat_due or _jobs_out(state))
+    left_jobs = _jobs_out(state) and not state.awaits_tell
+    return not state.is_running and bool(state.orders.heartbeat_due or left_jobs)
 
 
 def activity(state: StudyState) -> str:
@@ -39,6 +41,7 @@ def activity(state: StudyState) -> str:
         state.problems,
         state.latest and state.latest.stopped_because,
         state.is_running,
+        state.awaits_tell,
         state.latest or state.outcomes,
         True,
     )

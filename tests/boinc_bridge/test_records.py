@@ -153,7 +153,16 @@ def test_rehearsing_on_a_projects_own_hosts(project):
     )
     Path("s").write_text("@parameter x real [0 1]\n$time=3600;\n@goal x")
     found = kotree_json(
-        "emulate", "s", "--project", project.directory, "--hours", 100, "--unsent", 500
+        "emulate",
+        "s",
+        "--project",
+        project.directory,
+        "--hours",
+        100,
+        "--unsent",
+        500,
+        "--tick",
+        3600,
     )
     assert (found["hosts"], found["total_cpu_hours"]) == (3, pytest.approx(600, rel=0.01))
     assert found["validated_jobs"] == pytest.approx(1200, rel=0.03)

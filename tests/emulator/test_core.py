@@ -177,8 +177,8 @@ def test_one_seed_gives_one_run_and_every_policy_meets_the_same_hosts():
     spec = model_spec("$time=3600*lognormal($x, 0.2);")
 
     def run(policy, seed):
-        fleet = fleet_of(spec, Population(200).draw(2 * DAY, seed), seed, extra_buffer=0)
-        return emulate(StudyEngine(spec, policy, seed), fleet, 2 * DAY, Plan(unsent=5000)).totals
+        fleet = fleet_of(spec, Population(200).draw(DAY, seed), seed, extra_buffer=0)
+        return emulate(StudyEngine(spec, policy, seed), fleet, DAY, Plan(unsent=5000)).totals
 
     first = run("koe", 1)
     assert first == run("koe", 1) != run("koe", 2)

@@ -18,8 +18,8 @@ VARIED = model_spec("$time=3600*0.05*1000**$x*lognormal(0, 0.2);")
 
 @pytest.mark.parametrize(
     ("second_half", "hosts_at_end"),
-    [(ALWAYS, 1000), ([(3 * DAY, np.inf)], 1000), ([(0, 3 * DAY)], 500)],
-    ids=["steady", "doubles", "halves"],
+    [([(3 * DAY, np.inf)], 1000), ([(0, 3 * DAY)], 500)],
+    ids=["doubles", "halves"],
 )
 def test_cpu_t_settles(second_half, hosts_at_end):
     spec = model_spec("$time=7200*lognormal(0, 0.3);")

@@ -12,6 +12,7 @@ import pytest
 from generator.store.writer import StudyWriter
 from specs import load_spec
 from tests.support.command import kotree, kotree_json
+from tests.support.reports import report
 
 SPEC = """@parameter x real [-5 5]
 @parameter mode choice [-fast slow] default slow
@@ -89,6 +90,12 @@ def test_a_wrong_table_is_refused_whole(text, message):
     finished = kotree("tell", "told.csv")
     assert (finished.code, message in finished.err) == (2, True), finished.err
     assert kotree_json("status")["open"] == 2
+
+
+def test_a_study_that_waits_for_results_has_not_stopped():
+    ask(2)
+    assert "stopped" not in kotree("status").out.lower()
+    assert "It has 2 jobs out, whose results go to: kotree tell" in report().text
 
 
 def test_a_spreadsheet_may_round_the_setting_and_use_commas():

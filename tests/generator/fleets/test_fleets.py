@@ -37,20 +37,15 @@ def test_results_and_failures_come_back(rig, jobs):
     assert outcomes.reasons[2].partition(";")[0] in ("exit status 3", "crashed")
 
 
-def test_submitting_again_adds_nothing(rig, jobs):
+def test_an_outcome_comes_until_it_is_acknowledged_and_submitting_again_adds_nothing(rig, jobs):
     rig.fleet.submit(jobs)
-    rig.finish(3)
-    assert collected(rig).ids.tolist() == [0, 1, 2]
-    rig.fleet.acknowledge(jobs.ids)
-    rig.fleet.submit(jobs)
-    assert rig.fleet.records(0).queue.jobs == 0
-
-
-def test_an_outcome_comes_until_it_is_acknowledged(rig, jobs):
     rig.finish(3)
     assert collected(rig).ids.tolist() == collected(rig).ids.tolist() == [0, 1, 2]
     rig.fleet.acknowledge(jobs.ids[[0, 2]])
     assert collected(rig).ids.tolist() == [1]
+    rig.fleet.acknowledge(jobs.ids)
+    rig.fleet.submit(jobs)
+    assert rig.fleet.records(0).queue.jobs == 0
 
 
 def test_unsent_jobs_are_counted(rig, jobs):
