@@ -129,3 +129,11 @@ def test_a_request_may_name_its_user_and_partition():
     request = "--request=cores=4,user_id=alice,partition_id=2"
     (job,) = kotree_json("forecast", "predict", "wait", "idle.swf", *MODEL, request)["jobs"]
     assert (job["request"]["user_id"], job["request"]["partition_id"]) == (id_of("alice"), 2)
+
+
+def test_a_number_in_a_request_is_not_taken_for_a_name():
+    predict = ("forecast", "predict", "wait", "idle.swf", *MODEL)
+    (job,) = kotree_json(*predict, "--request=cores=4,user_id=nan,partition_id=2.0")["jobs"]
+    assert (job["request"]["user_id"], job["request"]["partition_id"]) == (id_of("nan"), 2)
+    finished = kotree(*predict, "--request=cores=4,user_id=-1")
+    assert (finished.code, "a number from 0 for user_id" in finished.err) == (2, True)

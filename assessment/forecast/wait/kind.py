@@ -184,9 +184,11 @@ def _request(text: str) -> list[float]:
         if not math.isnan(request[name]):
             raise InputError(f"--request has {name} twice; repeat the flag for a second job")
         try:
-            request[name] = id_of(value) if value and name.endswith("_id") else to_float(value)
+            request[name] = to_float(value)
         except ValueError:
             request[name] = math.nan
+        if value and name.endswith("_id") and not math.isfinite(request[name]):
+            request[name] = id_of(value)
         if not 0 <= request[name] < 1e15:
             raise InputError(f"--request needs a number from 0 for {name}, not {quoted(value)}")
     if not request["cores"] >= 1:
