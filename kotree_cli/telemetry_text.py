@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo
 
 from assessment.characterize import STRONG, Distribution, Slot, Target, TelemetrySummary
 from assessment.characterize.autocorrelation import Autocorrelation
-from kotree_cli.text import counted, duration, number, tabulated, titled
+from kotree_cli.text import counted, duration, number, tabulated
 from specs.errors import printable
+from specs.units import titled
 
 _STATISTICS = ("missing", "mean", "std", "min", "p5", "median", "p95", "max")
 _LISTED, _BAR = 10, 20

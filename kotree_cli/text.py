@@ -89,11 +89,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def titled(quantity: str, unit: str | None) -> str:
-    """The quantity and its unit, unless it ends in a bracket and so states one already."""
-    return quantity if not unit or quantity.endswith((")", "]")) else f"{quantity} ({unit})"
-
-
 def settings(params: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {number(value)}" for name, value in params.items())
 

@@ -1,4 +1,4 @@
-"""The sizes of units of time and of memory, by their names in lower case."""
+"""Units of time and of memory, by their names in lower case, and a unit in a title."""
 
 SECONDS = {
     name: size
@@ -27,3 +27,8 @@ BYTES = {"b": 1.0, "byte": 1.0, "bytes": 1.0} | {
     }.items()
     for name in names
 }
+
+
+def titled(quantity: str, unit: str | None) -> str:
+    """The quantity and its unit, unless it ends in a bracket and so states one already."""
+    return quantity if not unit or quantity.endswith((")", "]")) else f"{quantity} ({unit})"

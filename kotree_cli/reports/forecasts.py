@@ -10,8 +10,9 @@ from generator.views.sample import Sample
 from kotree_cli.pages import Axis, Block, Figure, Gallery, Notice, Series, Text, plot, trace
 from kotree_cli.reports.axes import clock_axis, suits_logs
 from kotree_cli.reports.quantities import percent, with_unit
-from kotree_cli.text import counted, duration, titled
+from kotree_cli.text import counted, duration
 from specs.tables.dates import YEAR_2001
+from specs.units import titled
 
 _MOST_POINTS, _HEIGHT = 600, 220
 

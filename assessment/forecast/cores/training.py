@@ -1,7 +1,8 @@
 """Fitting the law and the ensemble, choosing between them, and testing them beside their rivals."""
 
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -175,9 +176,12 @@ def _plain_forest(training: Examples, test: Examples, seed: int) -> Floats:
     return np.asarray(forest.predict(encoding.encode(test.inputs)))
 
 
-def _many_classes_allowed() -> AbstractContextManager[None]:
+@contextmanager
+def _many_classes_allowed() -> Iterator[None]:
     """scikit-learn warns at every fit if a small table has many different counts."""
-    return warnings.catch_warnings(action="ignore", category=UserWarning)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
 
 
 def _has_programs(examples: Examples) -> bool:

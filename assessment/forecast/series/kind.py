@@ -23,6 +23,7 @@ from assessment.forecast.series.training import Trained
 from assessment.telemetry.reader import usual_target
 from specs import InputError, Table, read_table
 from specs.tables.dates import YEAR_2001
+from specs.units import titled
 
 __all__ = ["evaluate", "predict", "restore", "train"]
 
@@ -181,8 +182,7 @@ def _title(model: WindowModel) -> str:
 
 
 def _quantity(model: WindowModel) -> str:
-    target, unit = model.card.target, model.card.units.get(model.card.target)
-    return f"{target} ({unit})" if unit and not target.endswith((")", "]")) else target
+    return titled(model.card.target, model.card.units.get(model.card.target))
 
 
 def _moment(seconds: float) -> str:

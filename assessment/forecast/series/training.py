@@ -125,7 +125,7 @@ class _Fit:
     def __init__(
         self, kind: str, task: Task, series: Series, test_share: float, unit: str | None
     ) -> None:
-        self.kind, self.task, self.series, self.unit = kind, task, series, unit
+        self.kind, self.task, self.series = kind, task, series
         self.split = split = Split.of(len(series.target), test_share)
         self._most = _MOST_CELLS // (task.window * task.width + task.steps)  # windows
         newest = self._ends(0, split.validation, "fit"), self._ends(*split, "validate")
@@ -143,6 +143,8 @@ class _Fit:
         self.start = baselines.persistence(task, self.scaler)
         penalty = baselines.best_penalty(self.fitted[-2], self.validation[-1], self.start)
         self.ridges = [baselines.ridge(samples, self.start, penalty) for samples in self.fitted]
+        stated = units_in(series.telemetry.table, [task.target, *task.features])
+        self.units = stated | ({task.target: unit} if unit else {})
 
     def baselines(self) -> dict[str, list[Predictor]]:
         maps = {
@@ -241,13 +243,12 @@ class _Fit:
         actual = self.validation[-1].labels
         predicted = trial.following(self.series, task, ends, len(ends))
         score = asdict(Score.of(actual[:, -1], predicted[:, -1]))
-        units = units_in(telemetry.table, [task.target, *task.features])
         card = Card(
             kind=self.kind,
             method=method,
             target=task.target,
             inputs=task.columns,
-            units=units | ({task.target: self.unit} if self.unit else {}),
+            units=dict(self.units),
             validation={name: value for name, value in score.items() if np.isfinite(value)},
             settings={
                 "task": asdict(task),

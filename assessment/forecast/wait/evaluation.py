@@ -4,7 +4,7 @@ import numpy as np
 
 from assessment.forecast.wait.calibration import MOST_REMEMBERED
 from assessment.forecast.wait.log import Records
-from assessment.forecast.wait.model import WaitModel
+from assessment.forecast.wait.model import WaitModel, pool
 from assessment.forecast.wait.replay import States
 from assessment.forecast.wait.scores import CLASSES, Waits, class_of, confusion
 from assessment.forecast.wait.training import Split, Trained
@@ -21,10 +21,7 @@ def forecasts_of_test(trained: Trained) -> dict[str, Waits]:
     models = {**trained.models, DEFAULT: model}
     shared = {name: each.classifiers[name] for each in models.values() for name in each.shares}
     odds = {name: each.odds(states, split.test) for name, each in shared.items()}
-    pooled = {
-        method: np.sum([share * odds[name] for name, share in each.shares.items()], axis=0)
-        for method, each in models.items()
-    }
+    pooled = {method: pool(odds, each.shares) for method, each in models.items()}
     return {
         "constant": _constant(known, len(split.test)),
         "last": _last_wait(states, split, known),

@@ -17,6 +17,11 @@ from assessment.forecast.wait.usual import Usual
 from specs.arrays import Bools, Floats, Ints
 
 
+def pool(odds: Mapping[str, Floats], shares: Mapping[str, float]) -> Floats:
+    """The classifiers' odds, weighted by their shares."""
+    return np.asarray(sum(share * odds[name] for name, share in shares.items()))
+
+
 @dataclass
 class WaitModel(Model):
     """Gives a request its own wait, which moves with the queue."""
@@ -34,8 +39,8 @@ class WaitModel(Model):
         return self.card.settings.get("shares") or dict.fromkeys(members, 1 / len(members))
 
     def odds(self, states: States, rows: Ints) -> Floats:
-        parts = (share * self.classifiers[n].odds(states, rows) for n, share in self.shares.items())
-        return np.asarray(sum(parts))
+        odds = {name: self.classifiers[name].odds(states, rows) for name in self.shares}
+        return pool(odds, self.shares)
 
     def forecast(self, states: States, rows: Ints) -> Waits:
         return self.from_odds(self.odds(states, rows))

@@ -28,7 +28,7 @@ from assessment.forecast.wait.methods import (
     learn,
     require_library,
 )
-from assessment.forecast.wait.model import WaitModel
+from assessment.forecast.wait.model import WaitModel, pool
 from assessment.forecast.wait.replay import States, replay
 from assessment.forecast.wait.scores import CLASSES, EDGES, class_of, score
 from assessment.forecast.wait.usual import usual_of
@@ -95,7 +95,7 @@ def train(
         mix = dict.fromkeys(METHODS[each], 1 / len(METHODS[each]))
         if each == BLEND:
             mix = _blend(lesson, split, odds, progress)
-        pooled = np.sum([share * odds[name] for name, share in mix.items()], axis=0)
+        pooled = pool(odds, mix)
         calibration = fit_calibration(pooled, lesson.validation.classes, shares)
         own = {name: classifiers[name] for name in names if name in (*mix, GRAPH)}
         model = WaitModel(_card(log, known, each, mix), own, calibration, class_waits, usual)
