@@ -25,7 +25,7 @@ class Scores(NamedTuple):
     heading: str  # what the rows are
     rows: Mapping[Any, Mapping[str, Any]]
     measures: Mapping[str, Measure]
-    drawn: str | None = None  # the name of a figure of the first measure
+    drawn: Mapping[str, str] = {}  # the measures that get a figure, and its name
     ours: str | None = None  # the model's own row, which the first measure judges
     caption: str = ""
 

@@ -39,17 +39,13 @@ _log = logging.getLogger(__name__)
 
 
 def read_inputs(
-    table: Table,
-    names: Sequence[str],
-    levels: Mapping[str, list[str]],
-    units: Mapping[str, str] | None = None,
+    table: Table, names: Sequence[str], levels: Mapping[str, list[str]], units: Mapping[str, str]
 ) -> Floats:
     """The rows of a table as a trained model takes them. `units` are those of its card."""
     columns = []
     for name in names:
         if name not in levels:
-            unit = None if units is None else units.get(name, "")
-            columns.append(read_numbers(table, name, unit))
+            columns.append(read_numbers(table, name, units.get(name, "")))
             continue
         words, index = read_words(table, name), {word: at for at, word in enumerate(levels[name])}
         for row, word in enumerate(words):

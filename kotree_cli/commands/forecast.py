@@ -119,16 +119,17 @@ _KINDS = {
     "wait": ("Queue waits, from a scheduler's log.", _WAIT, _WAIT | _WAIT_TEST, _WAIT | _WAIT_FOR),
     "cores": ("Core counts, from scaling runs.", _CORES, _CORES, _NEEDED | _ROWS),
 }
-_SWITCHES = ("--estimate", "--daily", "--studies", "--all-inputs", "--json", "--help", "--")
 _LISTS = ("features", "before", "after", "probes")
 
 
 class _Kinds(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Flags may come before the kind, though they are the kind's own."""
+        options = (option for kind in self.commands.values() for option in kind.get_params(ctx))
+        switches = {name for o in options if getattr(o, "is_flag", False) for name in o.opts}
         place = 0
         while place < len(args) and args[place].startswith("--"):
-            place += 1 if args[place] in _SWITCHES or "=" in args[place] else 2
+            place += 1 if args[place] in {*switches, "--"} or "=" in args[place] else 2
         kind = args[place : place + 1]
         return super().parse_args(ctx, [*kind, *args[:place], *args[place + 1 :]])
 

@@ -25,17 +25,20 @@ from specs.tables.dates import YEAR_2001
 
 _MOST_POINTS, _MOST_IN_TIME, _CLOSE_UP, _MOST_BARS, _MOST_FACTS = 1000, 800, 120, 20, 4
 _BLUE, _GREY = 0, 7
-_WIDE = ("forecast", "worst-miss")
 
 
 def evaluation_page(found: Evaluation) -> pages.Page:
     sections = []
     for title, parts in found.sections.items():
-        blocks = [block for part in parts for block in _blocks(part)]
-        # A course in time needs the whole width.
-        figures = [b for b in blocks if isinstance(b, Figure) and b.name not in _WIDE]
-        others = [block for block in blocks if all(block is not figure for figure in figures)]
-        sections.append(pages.Section(title, others + [pages.Gallery(figures)] * bool(figures)))
+        blocks: list[Block] = []
+        small: list[Figure] = []
+        for part in parts:
+            for block in _blocks(part):
+                if isinstance(block, Figure) and not isinstance(part, Course):
+                    small.append(block)
+                else:
+                    blocks.append(block)
+        sections.append(pages.Section(title, blocks + [pages.Gallery(small)] * bool(small)))
     tables = (part for parts in found.sections.values() for part in parts)
     judged = [part for part in tables if isinstance(part, Scores) and part.ours]
     top: list[Block] = [*map(pages.Notice, found.warnings), *map(_facts, judged[:1])]
@@ -60,8 +63,7 @@ def _blocks(part: Part) -> Iterator[Block]:
 def _scores(scores: Scores) -> Iterator[Block]:
     rows, measures = scores.rows, _known_measures(scores)
     key, first = next(iter(scores.measures.items()))
-    values = {name: row[key] for name, row in rows.items() if _is_known(row.get(key))}
-    if scores.ours in values:
+    if scores.ours in (values := _values(scores, key)):
         yield Text(_verdict(str(scores.ours), values, first), lead=True)
     cells = [
         [str(name), *(_cell(row.get(key), measure) for key, measure in measures.items())]
@@ -69,14 +71,24 @@ def _scores(scores: Scores) -> Iterator[Block]:
     ]
     columns = [scores.heading, *(measure.label for measure in measures.values())]
     yield pages.Table(columns, cells, scores.title, scores.caption)
-    if scores.drawn and values:
-        names = list(values)[:_MOST_BARS]
-        colours = [_BLUE if scores.ours in (None, name) else _GREY for name in names]
-        lengths = [values[name] for name in names]
-        chart = pages.bars(list(map(str, names)), lengths, _axis(first), colours=colours)
-        caption = f"The first {len(names)} of {len(values)}." * (len(names) < len(values))
-        title = scores.title or f"{first.label}, by {scores.heading.lower()}"
-        yield Figure(scores.drawn, title, chart, caption)
+    for key, name in scores.drawn.items():
+        if key in measures:
+            yield _bars(name, scores, key)
+
+
+def _values(scores: Scores, key: str) -> dict[Any, float]:
+    return {name: row[key] for name, row in scores.rows.items() if _is_known(row.get(key))}
+
+
+def _bars(name: str, scores: Scores, key: str) -> Figure:
+    values, measure = _values(scores, key), scores.measures[key]
+    rows = list(values)[:_MOST_BARS]
+    colours = [_BLUE if scores.ours in (None, row) else _GREY for row in rows]
+    lengths = [values[row] for row in rows]
+    chart = pages.bars(list(map(str, rows)), lengths, _axis(measure), colours=colours)
+    caption = f"The first {len(rows)} of {len(values)}." * (len(rows) < len(values))
+    title = scores.title or f"{measure.label}, by {scores.heading.lower()}"
+    return Figure(name, title, chart, caption)
 
 
 def _verdict(ours: str, values: dict[str, float], measure: Measure) -> str:

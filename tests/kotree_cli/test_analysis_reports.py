@@ -198,9 +198,10 @@ def test_energy_is_shown_as_the_json_has_it(made):
     found, page, _ = made(energy)
     for test in found["comparisons"]:
         expected = [test["score"]["r2"], test["plain"]["r2"], test["test_runs"]]
-        _, r2, _, plain, runs, _ = page.row(f"{test['split']}; {test['inputs']}")
+        _, r2, _, plain, runs, _ = page.row(test["split"])
         assert numbers([r2, plain, runs]) == pytest.approx(expected, abs=1e-4)
     assert f"{found['r2']:.4f}" in verdicts(page)
+    assert "actual energy_j (J)" in str(page.chart("predicted-random"))
     points = page.series("predicted-random", "test rows")
     assert (points["x"] - points["y"]).abs().mean() == pytest.approx(found["mae"], rel=1e-3)
     shares = list(found["comparisons"][0]["importances"].values())
@@ -238,7 +239,9 @@ def test_cores_are_shown_as_the_json_has_them(made):
     found, page, _ = made(cores)
     for test, stem in zip(found["comparisons"], ("random", "by-program"), strict=True):
         lost = [score["time_lost"] for score in test["scores"].values()]
-        assert drawn(page, f"models-{stem}")["value"].tolist() == pytest.approx(lost, rel=1e-3)
+        assert drawn(page, f"time-lost-{stem}")["value"].tolist() == pytest.approx(lost, rel=1e-3)
+        exact = [score["accuracy"] for score in test["scores"].values()]
+        assert drawn(page, f"accuracy-{stem}")["value"].tolist() == pytest.approx(exact, rel=1e-3)
         ours = test["scores"][test["method"]]
         assert f"{ours['time_lost']:.1%} for {test['method']}" in verdicts(page)
         right = drawn(page, f"counts-{stem}").query("row == column")["value"].sum()
@@ -261,6 +264,21 @@ def test_a_saved_model_has_a_page_too(kind, runs, options, score, style):
     kotree_json("forecast", "train", kind, "t.csv", options)
     found, page = reported("forecast", "evaluate", kind, "t.csv", "--model", f"{kind}.model")
     assert format(found[score], style) in verdicts(page)
+
+
+@pytest.mark.parametrize(
+    ("family", "stems"),
+    [
+        (ridge, "methods error-by-step forecast"),
+        (energy, "splits-before-the-run study-test-share study-variables study-inputs-kept"),
+        (wait, "methods confusion classes reliability probabilities"),
+        (cores, "accuracy-random counts-random members-random accuracy-by-program"),
+    ],
+)
+def test_figures_keep_their_released_file_names(made, family, stems):
+    _, page, _ = made(family)
+    for stem in stems.split():
+        assert page.chart(stem)
 
 
 def test_figures_need_no_report():

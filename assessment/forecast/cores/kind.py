@@ -159,17 +159,18 @@ def _document(comparison: Comparison) -> dict[str, Any]:
     return document | {"test_configurations": len(comparison.actual)}
 
 
-def _scores(examples: Examples, rows: dict[str, Any], ours: str, drawn: str = "") -> Scores:
+def _scores(examples: Examples, rows: dict[str, Any], ours: str, split: str = "") -> Scores:
     """A table of answers has no times, and so none of the first three measures."""
     measures = dict(list(_MEASURES.items())[0 if examples.curves else 3 :])
     defined = (f"{measures[key].label}: {_DEFINITIONS[key]}." for key in list(measures)[:-1])
+    drawn = {"time_lost": f"time-lost-{split}", "accuracy": f"accuracy-{split}"} if split else {}
     return Scores("", "Model", rows, measures, drawn, ours, " ".join(defined))
 
 
 def _split(examples: Examples, test: Comparison) -> list[Part]:
     rows = {name: asdict(scores) for name, scores in test.scores.items()}
     return [
-        _scores(examples, rows, test.method, f"models-{test.split}"),
+        _scores(examples, rows, test.method, test.split),
         f"Configurations tested: {len(test.actual):,}.",
         _counts(f"counts-{test.split}", test.actual, test.predicted),
     ]
@@ -194,6 +195,7 @@ def _ensembles(comparisons: Sequence[Comparison], ranking: Sequence[str]) -> lis
     for c in comparisons:
         rows = {name: {"weight": weight} for name, weight in c.members.items()}
         caption = f"{_takes('ensemble', c.selected, c.offered)} Its best member: {c.best_member}."
-        measures, drawn = {"weight": Measure("Share of the vote", ".0%")}, f"members-{c.split}"
+        measures = {"weight": Measure("Share of the vote", ".0%")}
+        drawn = {"weight": f"members-{c.split}"}
         parts.append(Scores(f"Split: {c.split}", "Member", rows, measures, drawn, caption=caption))
     return parts

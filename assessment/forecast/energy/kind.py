@@ -22,18 +22,21 @@ from assessment.forecast.evaluation import (
 )
 from assessment.forecast.kinds import Arguments
 from assessment.telemetry.columns import read_inputs, read_numbers
+from assessment.telemetry.quantities import units_in
 from specs import InputError, read_table
+from specs.units import titled
 
 __all__ = ["evaluate", "predict", "restore", "train"]
 
-_MEDIAN_ERROR = {"median_relative_error": Measure("Median error", ".1%")}
+_MEDIAN = "median_relative_error"
+_MEDIAN_ERROR = {_MEDIAN: Measure("Median error", ".1%")}
 _MEASURES = {"r2": Measure("R²", ".4f", True), "rmse": Measure("RMSE"), **_MEDIAN_ERROR}
-_STUDIES = {
-    "test_share": "Share of runs tested",
-    "trees": "Trees",
-    "variables_per_split": "Variables tried at a split",
-    "variables_kept": "Most important inputs kept",
-    "without": "Input removed",
+_STUDIES = {  # each with its heading, and the name of its figure
+    "test_share": ("Share of runs tested", "study-test-share"),
+    "trees": ("Trees", "study-trees"),
+    "variables_per_split": ("Variables tried at a split", "study-variables"),
+    "variables_kept": ("Most important inputs kept", "study-inputs-kept"),
+    "without": ("Input removed", "study-without"),
 }
 
 
@@ -73,18 +76,19 @@ def evaluate(given: Arguments) -> Evaluation:
     title = f"On a random half of the runs; inputs: {default.inputs}"
     sections: dict[str, list[Part]] = {
         "How close is it?": [Scores(title, "Model", rivals, _MEASURES, ours=default.method)],
-        "Does it hold on unseen runs?": [_splits(comparisons, size), *skipped],
+        "Does it hold on unseen runs?": [*_splits(comparisons, size), *skipped],
         "Which inputs matter?": [_importances(c.importances, c.inputs) for c in random],
     }
+    quantity = titled(runs.target, units_in(table, [runs.target]).get(runs.target))
     sections["How close is it?"] += [
-        Predictions(f"predicted-{c.split}", f"Split: {c.split}", runs.target, c.actual, c.predicted)
+        Predictions(f"predicted-{c.split}", f"Split: {c.split}", quantity, c.actual, c.predicted)
         for c in comparisons
         if c.inputs == default.inputs
     ]
     if studies := asdict(study(runs, seed)) if wants_studies else None:
         sections["What does the plain forest need, on all inputs and a random split?"] = [
-            Scores("", heading, studies[name], _MEDIAN_ERROR | _MEASURES, f"study-{name}")
-            for name, heading in _STUDIES.items()
+            Scores("", heading, studies[name], _MEDIAN_ERROR | _MEASURES, {_MEDIAN: figure})
+            for name, (heading, figure) in _STUDIES.items()
             if studies[name]
         ]
     document = {"method": default.method, **asdict(default.score), "size": size, "studies": studies}
@@ -110,10 +114,10 @@ def _evaluate_saved(given: Arguments) -> Evaluation:
         raise InputError(f"{table.source} gives {target} for no run")
     actual = read_numbers(table, target, card.units.get(card.target, ""))
     predicted = model.predict(read_inputs(table, card.inputs, model.levels, card.units))
-    scores = asdict(score(actual, predicted))
+    scores, quantity = asdict(score(actual, predicted)), titled(target, card.units.get(card.target))
     parts: list[Part] = [
         Scores("", "Saved model", {card.method: scores}, _MEASURES, ours=card.method),
-        Predictions("predicted", "Predicted against actual", target, actual, predicted),
+        Predictions("predicted", "Predicted against actual", quantity, actual, predicted),
     ]
     return Evaluation(
         {"kind": "energy", "target": target, "runs": len(actual), "method": card.method} | scores,
@@ -149,19 +153,21 @@ def _document(comparison: Comparison) -> dict[str, Any]:
     return document | {"test_runs": len(comparison.actual)}
 
 
-def _splits(comparisons: Sequence[Comparison], size: str | None) -> Scores:
-    rows = {
-        f"{c.split}; {c.inputs}": _document(c) | asdict(c.score) | {"plain": c.plain.r2}
-        for c in comparisons
-    }
+def _splits(comparisons: Sequence[Comparison], size: str | None) -> list[Part]:
     measures = _MEDIAN_ERROR | _MEASURES | {"plain": Measure("Plain forest's R²", ".4f")}
     measures |= {"test_runs": Measure("Test runs", ",.0f"), "method": Measure("Method")}
-    caption = "A random split flatters a model, since a test run's repeats may be fitted."
-    caption += f" Problem sizes are those of {size}." * bool(size)
-    return Scores("", "Split and inputs", rows, measures, "splits", caption=caption)
+    text = "A random split flatters a model, since a test run's repeats may be fitted."
+    parts: list[Part] = [text + f" Problem sizes are those of {size}." * bool(size)]
+    for inputs in dict.fromkeys(c.inputs for c in comparisons):
+        own = (c for c in comparisons if c.inputs == inputs)
+        rows = {c.split: _document(c) | asdict(c.score) | {"plain": c.plain.r2} for c in own}
+        drawn = {_MEDIAN: f"splits-{inputs}"}
+        parts.append(Scores(f"Inputs: {inputs}", "Split", rows, measures, drawn))
+    return parts
 
 
 def _importances(shares: Mapping[str, float], inputs: str = "") -> Scores:
     rows = {name: {"share": share} for name, share in shares.items()}
     measures = {"share": Measure("Share of the error that shuffling adds", ".1%")}
-    return Scores(inputs and f"Inputs: {inputs}", "Input", rows, measures, f"importance-{inputs}")
+    drawn = {"share": f"importance-{inputs}"}
+    return Scores(inputs and f"Inputs: {inputs}", "Input", rows, measures, drawn)

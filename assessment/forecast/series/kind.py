@@ -67,7 +67,7 @@ def evaluate(given: Arguments) -> Evaluation:
     rows = {
         m: own["test"] | {"validation": own["validation"]["rmse"]} for m, own in methods.items()
     }
-    parts: list[Part] = [Scores("", "Method", rows, _MEASURES, "methods", ours)]
+    parts: list[Part] = [Scores("", "Method", rows, _MEASURES, {"rmse": "methods"}, ours)]
     if model.task.estimate and (metered := chosen.persistence):
         methods = {"persistence": {"test": asdict(metered)}} | methods
         parts.append(f"Repeating a meter's last reading would have an RMSE of {metered.rmse:.4g}.")

@@ -46,6 +46,7 @@ _MEASURES = {
     "calibration_error": Measure("Calibration error", ".3f"),
     "mean_absolute_error": Measure("Expected wait off by", DURATION),
 }
+_OF_A_TENTH = {"found": Measure("Came true", ".0%"), "share": Measure("Share of all stated", ".0%")}
 _OF_ANOTHER_JOB = {
     "user_id": Measure("User", ".0f"),
     "request_core": Measure("Cores", ".0f"),
@@ -90,8 +91,13 @@ def evaluate(given: Arguments) -> Evaluation:
     lines = {"the model": (stated, found), "exact": ([0, 1], [0, 1])}
     axes = Measure("Stated probability", ".0%"), Measure("How often it came true", ".0%")
     counts = confusion(actual, chosen.classes)
+    drawn = {"balanced_accuracy": "methods"}
+    tenths = [
+        {"stated": s, "found": f, "share": n} for s, f, n in zip(stated, found, shares, strict=True)
+    ]
+    about = {f"about {tenth['stated']:.0%}": tenth for tenth in tenths}
     sections: dict[str, list[Part]] = {
-        "Does it beat a guess?": [Scores("", "Method", rows, _MEASURES, "methods", ours, caption)],
+        "Does it beat a guess?": [Scores("", "Method", rows, _MEASURES, drawn, ours, caption)],
         "Which waits does it confuse?": [
             _confused(counts.tolist()),
             Predictions("confusion", "Test jobs", "wait", actual, chosen.classes, CLASS_NAMES),
@@ -99,13 +105,12 @@ def evaluate(given: Arguments) -> Evaluation:
         "Can its probabilities be trusted?": [
             f"Their log loss is {tests[DEFAULT]['log_loss']:.3f}. Recalibrated as outcomes arrive, "
             f"as when the model follows a queue, it is {tests['live']['log_loss']:.3f}.",
+            Scores("", "Stated probability", about, _OF_A_TENTH, {"share": "probabilities"}),
             Lines("reliability", "Reliability", *axes, lines),
         ],
     }
-    tenths = zip(stated, found, shares, strict=True)
     document = {"methods": methods, "test": tests[DEFAULT] | {"rows": len(actual)}}
-    document |= {"confusion": counts.tolist()}
-    document["reliability"] = [{"stated": s, "found": f, "share": share} for s, f, share in tenths]
+    document |= {"confusion": counts.tolist(), "reliability": tenths}
     columns = csv_columns(actual + 1, chosen.classes + 1, int)
     return _found(trained, document, sections, warnings, columns=columns)
 
@@ -171,7 +176,8 @@ def _confused(counts: list[list[int]]) -> Scores:
         for name, row in zip(CLASS_NAMES, counts, strict=True)
     }
     measures = {"jobs": Measure("Jobs", ",.0f")} | {c: Measure(c, ".0%") for c in CLASS_NAMES}
-    return Scores("The share of each class that it put in each", "Actual", rows, measures)
+    caption = "The other columns have the share of those jobs that it put in each class."
+    return Scores("", "Actual wait", rows, measures, {"jobs": "classes"}, caption=caption)
 
 
 def _request(text: str) -> list[float]:
