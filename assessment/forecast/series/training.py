@@ -102,7 +102,7 @@ def train(
     )
     table.text(target)  # an estimate may lack its target in use, but not in training
     series = task.read(table, time, time_unit, None, {target: unit} if unit else None)
-    fit = _Fit(kind, task, series, test_share, unit)
+    fit = _Fit(kind, task, series, test_share, unit, is_rolling=method == BLEND)
     fitted = fit.baselines() | fit.networks(networks, epochs, seed, progress)
     models = {name: fit.model(name, predictors) for name, predictors in fitted.items()}
     if method == BLEND:
@@ -114,7 +114,7 @@ def baselines_for(model: WindowModel, table: Table, test_share: float = TEST_SHA
     """A saved model, beside baselines that are fitted to this table for the same task."""
     table.text(model.task.target)
     series = model.read(table)
-    fit = _Fit(model.card.kind, model.task, series, test_share, None)
+    fit = _Fit(model.card.kind, model.task, series, test_share, None, is_rolling=False)
     models = {name: fit.model(name, predictors) for name, predictors in fit.baselines().items()}
     return Trained(model, models | {model.card.method: model}, series, fit.split)
 
@@ -123,13 +123,20 @@ class _Fit:
     """What all methods share. Each gives a predictor for each split, and then one for use."""
 
     def __init__(
-        self, kind: str, task: Task, series: Series, test_share: float, unit: str | None
+        self,
+        kind: str,
+        task: Task,
+        series: Series,
+        test_share: float,
+        unit: str | None,
+        *,
+        is_rolling: bool,
     ) -> None:
         self.kind, self.task, self.series = kind, task, series
         self.split = split = Split.of(len(series.target), test_share)
         self._most = _MOST_CELLS // (task.window * task.width + task.steps)  # windows
         newest = self._ends(0, split.validation, "fit"), self._ends(*split, "validate")
-        parts = [((0, each.validation), each) for each in split.earlier()]
+        parts = [((0, each.validation), each) for each in split.earlier() if is_rolling]
         ends = [[labelled_ends(series, task, *rows) for rows in part] for part in parts]
         ends = [*(pair for pair in ends if min(map(len, pair)) >= _FEWEST_WINDOWS), [*newest]]
         self.validated = [thinned(own, min(_MOST_VALIDATED, self._most)) for _, own in ends]
