@@ -82,7 +82,7 @@ def _running(spec: Spec) -> Iterator[str]:
     for name, penalty in spec.penalties.items():
         yield f"A job that fails or runs out of time counts as {name} = {penalty.text}."
     if spec.cores:
-        yield f"A job needs {spec.cores.text} of the cores."
+        yield f"The number of cores that a job needs is: {spec.cores.text}"
     if spec.stdin:
         yield f"Its standard input is filled in from {spec.stdin.path.text}."
     if spec.score:

@@ -137,3 +137,23 @@ def test_a_number_in_a_request_is_not_taken_for_a_name():
     assert (job["request"]["user_id"], job["request"]["partition_id"]) == (id_of("nan"), 2)
     finished = kotree(*predict, "--request=cores=4,user_id=-1")
     assert (finished.code, "a number from 0 for user_id" in finished.err) == (2, True)
+
+
+@pytest.mark.parametrize(("users", "expected"), [(1, 1), (3, 1), (40, -1)])
+def test_a_request_is_a_newcomers_only_where_the_log_has_had_newcomers(users, expected):
+    rows = random_rows(900, seed=1)
+    rows[:, 11] = np.where(rows[:, 0] % 2, 1, 1 + rows[:, 0] // 2 % users)
+    Path("few.swf").write_text(swf(rows))
+    options = "--method=summaries", "--epochs=1", "--request=cores=4"
+    (job,) = kotree_json("forecast", "predict", "wait", "few.swf", *options)["jobs"]
+    assert job["request"]["user_id"] == expected
+
+
+def test_scores_on_waits_of_one_class_get_a_warning():
+    command = "forecast", "train", "wait", "few.swf", "--method=summaries", "--epochs=1"
+    rows = random_rows(400, seed=1)
+    Path("few.swf").write_text(swf(rows))
+    assert "every validation job" not in kotree(*command).err
+    rows[300:, 2] = 200
+    Path("few.swf").write_text(swf(rows))
+    assert "every validation job waited 1 to 10 min" in kotree(*command).err

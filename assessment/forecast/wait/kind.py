@@ -62,6 +62,11 @@ def train(given: Arguments) -> Evaluation:
     rows = {method: model.card.validation for method, model in trained.models.items()}
     scores = Scores("", "Method", rows, _MEASURES, ours=trained.model.card.method)
     sections = {"How good on the validation jobs?": [scores]}
+    if len(classes := np.unique(class_of(log.waits[trained.split.validation]))) == 1:
+        warnings.append(
+            f"every validation job waited {CLASS_NAMES[classes[0]]}, so these scores say little; "
+            "a longer log would be safer"
+        )
     return _found(trained, {}, sections, warnings, model=trained.model)
 
 

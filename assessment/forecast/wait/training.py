@@ -166,9 +166,7 @@ def lesson_from(log: Log, split: Split, seed: int, epochs: int) -> Lesson:
         )
     classes = class_of(log.waits)
     if len(np.unique(classes[split.fit])) < 2:
-        raise InputError(
-            f"in {log.source}, the waits (field 3) of the jobs to learn from are all of one class"
-        )
+        raise InputError(f"in {log.source}, the waits to learn from are all of one class")
     training = for_training(log.jobs, split.fit, classes[split.fit])
     validation = balanced(split.validation, classes[split.validation])
     return Lesson(replay(log.jobs), training, validation, seed, epochs)

@@ -6,7 +6,7 @@ from assessment.forecast.wait.log import REQUEST, UNKNOWN, Records
 from specs.arrays import Floats, Ints
 
 _SIZES = 24  # powers of two
-_LEAST_JOBS = 20
+_LEAST_JOBS = _LEAST_USERS = 20
 
 
 class Usual:
@@ -30,13 +30,15 @@ def usual_of(jobs: Records) -> Usual:
 
     frame = pd.DataFrame(jobs[jobs["cores"] > 0] if (jobs["cores"] > 0).any() else jobs)
     sizes, rows = _size(frame["cores"].to_numpy()), []
+    # Whoever does not say who they are is a newcomer, if there were enough of those to learn from.
+    owners = frame[["user", "group"]].value_counts()
+    owner = (UNKNOWN, UNKNOWN) if frame["user"].nunique() >= _LEAST_USERS else owners.index[0]
     for size in range(_SIZES):
         distances = np.abs(sizes - size)
         alike = frame[distances <= np.sort(distances)[:_LEAST_JOBS].max()]
         there = max((jobs for _, jobs in alike.groupby(["queue", "partition"])), key=len)
-        # Whoever does not say who they are is a newcomer.
         request = there[list(REQUEST)].quantile(0.5, interpolation="lower")
-        request[["user", "group"]] = UNKNOWN
+        request[["user", "group"]] = owner
         rows.append([*request, (alike["start"] - alike["submit"]).mean()])
     return Usual(np.array(rows))
 
