@@ -58,11 +58,12 @@ def restart_scheduler(cluster: Slurm | Dask) -> None:
 
 def lose_node(cluster: Slurm | Dask) -> None:
     if isinstance(cluster, Slurm):
-        while "n1" not in cluster.run("squeue", "-ht", "running", "-o", "%N"):
+        # Slurm may keep every job on either node.
+        while not (busy := cluster.run("squeue", "-ht", "running", "-o", "%N").split()):
             time.sleep(0.1)
-        cluster.lose_node("n1")
+        cluster.lose_node(busy[0])
         time.sleep(10)
-        cluster.bring_back("n1")
+        cluster.bring_back(busy[0])
     else:
         kill_tree(cluster.workers[-1].pid)
         time.sleep(10)
