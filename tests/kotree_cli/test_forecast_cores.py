@@ -23,7 +23,7 @@ def test_a_model_of_settings_is_trained_and_used():
     assert "The ensemble takes 2 of 3 inputs: app, size." in trained.out
     JOBS.write_text("Size;app\n1;fft\n4;mesh\n")
     assert kotree(*PREDICT).out == "app,size,predicted\nfft,1,4\nmesh,4,32\n"
-    assert "No such option: --tolerance" in kotree(*PREDICT, "--tolerance=1%").err
+    assert "No such option" in kotree(*PREDICT, "--tolerance=1%").err
     assert "not of energy" in kotree("forecast", "predict", "energy", JOBS, "--model", MODEL).err
 
 

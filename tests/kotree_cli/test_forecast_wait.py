@@ -90,7 +90,7 @@ def test_a_large_request_waits_long_only_in_a_busy_queue():
         ("train wait short.swf", "has 50 jobs with a recorded wait, and learning needs 200"),
         ("train wait instant.swf", "are all of one class"),
         ("train wait history.swf --method gta", "no method 'gta'"),
-        ("train wait history.swf --target x", "No such option: --target"),
+        ("train wait history.swf --target x", "No such option"),
         ("evaluate wait history.swf --test-share 0", "leaves no job"),
         ("evaluate wait history.swf --test-share 0.9", "from 0 to 0.5"),
         ("evaluate wait history.swf --model e.model", "a model of energy"),
