@@ -19,6 +19,7 @@ _GPUS = {
     "Apple GPU": "apple_gpu|metal",
 }
 PROCESSORS = frozenset([CPU, *_GPUS])
+_ANY_GPU_CLASS = re.compile(r"gpu|opencl(?!_cpu)")
 _CPU_CLASS = re.compile(r"^$|(?<![a-z])(?:mt|cpu|sse|avx|fma|neon|vbox|docker|nci)")
 
 _LINE = re.compile(
@@ -51,6 +52,8 @@ def processors_of(plan_class: str) -> frozenset[str]:
     """What a build runs on, by BOINC's custom for names. With a strange name, it may be any."""
     if gpus := [gpu for gpu, words in _GPUS.items() if re.search(words, plan_class)]:
         return frozenset(gpus)
+    if _ANY_GPU_CLASS.search(plan_class):
+        return frozenset(_GPUS)
     return frozenset([CPU]) if _CPU_CLASS.search(plan_class) else PROCESSORS
 
 

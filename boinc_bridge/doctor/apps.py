@@ -8,13 +8,13 @@ from boinc_bridge.doctor.deployment import Deployment
 from boinc_bridge.doctor.tables import App, Tables, Version
 from boinc_bridge.findings import Finding, Severity
 from boinc_bridge.project import Project
+from boinc_bridge.scheduler_log import CPU, processors_of
 from specs import Spec
 from specs.errors import suggest
 
 _RATED_AFTER = 100  # results of a version, from which the scheduler trusts its pfc_avg
 _FAR_OFF = 3
 _KEEP_FIRST_SPEED = (8, 2, 0), (8, 2, 8)  # the first and the last such client
-_GPU_NAME = re.compile(r"cuda|nvidia|gpu|metal|opencl(?!_cpu)|(^|_)(ati|amd)(?!64)")
 
 
 def findings(deployment: Deployment) -> Iterator[Finding]:
@@ -81,7 +81,7 @@ def _devices(deployment: Deployment, tables: Tables, versions: list[Version]) ->
 
 def _uses_gpu(project: Project, plan_class: str) -> bool:
     if (declared := plan_classes.declared(project)) is None:
-        return bool(_GPU_NAME.search(plan_class))
+        return CPU not in processors_of(plan_class)
     return bool(re.search(r"<gpu_type>\s*[^<\s]", declared.get(plan_class, "")))
 
 

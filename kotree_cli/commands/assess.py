@@ -1,5 +1,6 @@
 """`kotree assess`."""
 
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -92,6 +93,8 @@ def assess(
         raise InputError(
             "give --project, or --recording, or all of --requests, --jobs and --timeouts"
         )
+    if app and not project_dir:
+        print("kotree: warning: --app needs --project, so all apps count", file=sys.stderr)
     if json:
         text.print_json(asdict(found))
     else:

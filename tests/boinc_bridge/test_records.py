@@ -9,7 +9,7 @@ import pytest
 from boinc_bridge.scheduler_log import RequestParser, in_flops
 from boinc_bridge.tail import Tail
 from generator import Study
-from tests.support.command import kotree_json
+from tests.support.command import kotree, kotree_json
 
 # As a 1.6.2 server writes them, with two requests interleaved.
 DEBUG_LOG = """2026-12-25 06:04:49.5166 [PID=19224]   Request: [USER#2] [HOST#2] [IP 192.0.2.1] client 7.20.5
@@ -144,6 +144,7 @@ def test_a_recording():
         "p85_timed_out_flops",
     )
     assert [found[key] for key in keys] == [4, 1, 1, 2, 7e9]
+    assert "all apps count" in kotree("assess", "--recording", ".", "--app", "sweep").err
 
 
 def test_rehearsing_on_a_projects_own_hosts(project):

@@ -97,6 +97,8 @@ def test_plan_classes_name_their_processors():
         PROCESSORS,
         {"Intel GPU"},
     ]
+    assert processors_of("opencl") == processors_of("gpu_avx") == PROCESSORS - {"CPU"}
+    assert processors_of("opencl_cpu_intel") == {"CPU"}
 
 
 def test_jobs_that_stay_unsent_get_a_cause_and_a_sound_wait_gets_none(project, follow):
