@@ -1,5 +1,6 @@
 """Every method on one scenario, goal and seed. This is what a worker is given."""
 
+import gc
 import math
 import time
 from dataclasses import dataclass
@@ -71,6 +72,10 @@ def run_trial(trial: Trial) -> dict[str, Rows]:
             labels | {"method": name, "percent": percent, "value": value}
             for percent, value in zip(PERCENTILES.tolist(), percentiles.tolist(), strict=True)
         ]
+        # A project and its fleet refer to each other. Python's collector counts objects and not
+        # bytes, so by itself it lets gigabytes of finished runs pile up in a worker.
+        del study, emulation
+        gc.collect()
     for reference in trial.references:
         for name in (other for other in losses if other != reference):
             test = ks_test(losses[name], losses[reference])

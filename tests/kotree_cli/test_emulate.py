@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import pytest
 from emulator import rehearse
 from emulator.campaign import plan_trials
 from emulator.campaign_file import read_campaign
+from emulator.project import Project
+from emulator.trial import run_trial
 from generator import Study
 from specs import InputError, load_spec
 from tests.support.command import kotree, kotree_json, logged, started
@@ -99,6 +102,18 @@ def test_a_campaign_writes_its_tables_and_resumes():
     assert "1 of 1 (100%)" in kotree("campaign", "c.toml", "--out", "o").out
     assert {path: path.stat().st_mtime_ns for path in done} == done
     assert len(pd.read_csv("o/runs.csv")) == 6
+
+
+def test_a_trial_leaves_no_emulated_project_in_memory():
+    def projects():
+        return sum(type(each) is Project for each in gc.get_objects())
+
+    Path("c.toml").write_text(CAMPAIGN)
+    trial, _ = plan_trials(read_campaign(Path("c.toml")), Path())
+    gc.collect()
+    before = projects()
+    run_trial(trial)
+    assert projects() == before
 
 
 def test_a_campaign_counts_held_back_jobs_and_does_not_warn_of_them(capfd):
