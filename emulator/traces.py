@@ -73,7 +73,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _is_title(words: list[str]) -> bool:
-    return sum(word[0].isdigit() for word in words) < len(words) / 2
+    return sum(bool(re.match(NUMBER, word)) for word in words) < len(words) / 2
 
 
 def _from_client_log(text: str) -> Sessions:

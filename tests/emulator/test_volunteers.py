@@ -67,6 +67,11 @@ def test_traces(content):
     assert list(zip(trace.hosts, trace.starts, trace.ends, strict=True)) == TRACE
 
 
+def test_a_first_host_whose_times_start_with_a_point_is_no_title():
+    trace = read_traces([write("a 1 .25 .75\nb 1 5 20\n")])
+    assert (trace.ends - trace.starts).tolist() == [0.5, 15]
+
+
 def test_clients_own_logs_are_a_host_each():
     events = (
         "95 power_on\n100 proc_start\n104 net_unknown\n110 power_off\n109 proc_stop\n130 "
@@ -87,6 +92,7 @@ def test_clients_own_logs_are_a_host_each():
         (read_hosts, "a,b\n1,2\n", "column of speeds"),
         (read_hosts, "<hosts></hosts>", "no host with a speed"),
         (lambda path: read_traces([path]), "a 1 0 10\nb 2 5 20\n", "line 2"),
+        (lambda path: read_traces([path]), "a .0\n", "no host is ever on"),
         (
             lambda path: read_traces([path]),
             "host,start,end\na,9,3\n",
