@@ -95,7 +95,7 @@ def _from_client_log(text: str) -> Sessions:
 def _is_avt_line(words: list[str]) -> bool:
     if len(words) < 2 or not all(re.fullmatch(NUMBER, word) for word in words[1:]):
         return False
-    return len(words) == 2 + 2 * to_float(words[1])
+    return divmod(len(words) - 2, 2) == (to_float(words[1]), 0)
 
 
 def _from_avt(lines: Iterable[tuple[int, list[str]]], source: str) -> Sessions:

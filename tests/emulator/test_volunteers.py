@@ -72,6 +72,11 @@ def test_a_first_host_whose_times_start_with_a_point_is_no_title():
     assert (trace.ends - trace.starts).tolist() == [0.5, 15]
 
 
+def test_a_start_at_half_a_second_is_no_count_of_sessions():
+    trace = read_traces([write("a 0.5 7\nb 3 9\n")])
+    assert (trace.ends - trace.starts).tolist() == [6.5, 6]
+
+
 def test_clients_own_logs_are_a_host_each():
     events = (
         "95 power_on\n100 proc_start\n104 net_unknown\n110 power_off\n109 proc_stop\n130 "
@@ -92,6 +97,7 @@ def test_clients_own_logs_are_a_host_each():
         (read_hosts, "a,b\n1,2\n", "column of speeds"),
         (read_hosts, "<hosts></hosts>", "no host with a speed"),
         (lambda path: read_traces([path]), "a 1 0 10\nb 2 5 20\n", "line 2"),
+        (lambda path: read_traces([path]), "a 1 0 10\nb 1.5 1 2 3\n", "line 2"),
         (lambda path: read_traces([path]), "a .0\n", "no host is ever on"),
         (
             lambda path: read_traces([path]),
