@@ -3,7 +3,9 @@
 import os
 import re
 import resource
+import shlex
 import signal
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -97,9 +99,11 @@ def test_a_killed_supervisor_is_no_failure_of_the_job(temporary):
 
 
 def test_a_detached_childs_cpu_time_counts():
-    burn = "ulimit -St 1; trap 'echo > done; exit' XCPU; while :; do :; done"
-    outcome = run(f"mkfifo done; ( ({burn}) & ); read _ < done; echo error=1")
-    assert outcome.cpu_time[0] > 0.9
+    # Not `ulimit -t`, which counts sampled ticks, and so comes early on a busy machine.
+    Path("burn.py").write_text("import time\nwhile time.process_time() < 0.5: pass\nprint()")
+    burn = f"{shlex.quote(sys.executable)} $HERE/burn.py > done"
+    outcome = run(f"mkfifo done; ( {burn} & ); read _ < done; echo error=1")
+    assert outcome.cpu_time[0] >= 0.5
 
 
 def test_a_job_has_the_usual_signals_and_all_of_its_output_is_kept():
