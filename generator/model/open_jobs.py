@@ -55,9 +55,10 @@ class OpenJobs(Stateful):
     def find(self, ids: Ints) -> tuple[Ints, Ints]:
         """Each job's row and state. The row of a job that succeeded means nothing."""
         # Nothing is forgotten between compactions, so most ids lie a known way from the end.
-        rows = np.maximum(self.size - self.next_id + ids, 0).clip(None, max(self.size - 1, 0))
-        older = np.flatnonzero(self.ids[rows] != ids)
-        rows[older] = np.searchsorted(self.ids[: max(self.size - 1, 0)], ids[older])
+        last = max(self.size - 1, 0)
+        rows = np.minimum(np.maximum(self.size - self.next_id + ids, 0), last)
+        older = self.ids[rows] != ids
+        rows[older] = self.ids[:last].searchsorted(ids[older])
         present = (self.ids[rows] == ids) & (self.size > 0) & self._remembered(rows)
         return rows, np.where(present, self.states[rows], State.SUCCEEDED).astype(np.int64)
 
