@@ -5,7 +5,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import Annotated, Any, TextIO
 
@@ -44,40 +44,35 @@ from kotree_cli.commands import (
 from kotree_cli.logs import start_logging
 from kotree_cli.passwords import restart_without_password
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(init.init)
-app.command()(check.check)
-app.command()(run.run)
-app.command("try")(try_settings.try_settings)
-app.command()(ask.ask)
-app.command()(tell.tell)
-app.command()(setup.setup)
-app.command()(daemon.daemon)
-app.command()(doctor.doctor)
-app.command()(validator.validator)
-app.command()(assess.assess)
-app.command()(characterize.characterize)
-app.command()(emulate.emulate)
-app.command()(campaign.campaign)
-app.command()(status.status)
-app.command()(pause.pause)
-app.command()(resume.resume)
-app.command()(close.close)
-app.command()(hosts.hosts)
-app.command()(distrust.distrust)
-app.command()(forget.forget)
-app.command()(best.best)
-app.command()(predict.predict)
-app.command()(export.export)
-app.command("import")(import_results.import_results)
-app.command()(report.report)
-app.command()(serve.serve)
-app.add_typer(forecast.app, name="forecast")
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "init": init.init,
+    "check": check.check,
+    "run": run.run,
+    "try": try_settings.try_settings,
+    "ask": ask.ask,
+    "tell": tell.tell,
+    "setup": setup.setup,
+    "daemon": daemon.daemon,
+    "doctor": doctor.doctor,
+    "validator": validator.validator,
+    "assess": assess.assess,
+    "characterize": characterize.characterize,
+    "emulate": emulate.emulate,
+    "campaign": campaign.campaign,
+    "status": status.status,
+    "pause": pause.pause,
+    "resume": resume.resume,
+    "close": close.close,
+    "hosts": hosts.hosts,
+    "distrust": distrust.distrust,
+    "forget": forget.forget,
+    "best": best.best,
+    "predict": predict.predict,
+    "export": export.export,
+    "import": import_results.import_results,
+    "report": report.report,
+    "serve": serve.serve,
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -88,7 +83,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _kotree(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -99,6 +93,24 @@ def _kotree(
     Start with kotree init, which writes a spec: a file that describes the program, its parameters
     and the goal. A study is one search and its results, kept in a database.
     """
+
+
+def command_line(first_word: str = "") -> typer.Typer:
+    """The whole of it, or the one command that `first_word` names, which is quicker to build."""
+    app = typer.Typer(
+        callback=_kotree,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    names = [*_COMMANDS, "forecast"]
+    for name in [first_word] if first_word in names else names:
+        if name == "forecast":
+            app.add_typer(forecast.app, name=name)
+        else:
+            app.command(name)(_COMMANDS[name])
+    return app
 
 
 class _OutputError(Exception):
@@ -137,10 +149,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
             restart_without_password()
             # Python's last collection would take a seventh of a quick command's time.
             atexit.register(gc.freeze)
+            # Collecting this seldom starts Numba sooner. Any rarer, and a long run would swell.
+            gc.set_threshold(10_000)
+        words = sys.argv[1:] if arguments is None else arguments
         # It is None if the shell has closed it.
         with redirect_stdout(_Output(sys.stdout or io.StringIO())) as output:
             try:
-                app(arguments, prog_name="kotree")
+                command_line(*words[:1])(arguments, prog_name="kotree")
             finally:
                 output.flush()
     except _OutputError as error:

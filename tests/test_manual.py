@@ -18,7 +18,7 @@ import pytest
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
-from kotree_cli.app import app
+from kotree_cli.app import command_line
 from specs import parse_spec
 from tests.conftest import require
 from tests.support import app_tools
@@ -30,7 +30,7 @@ PAGES = {
     path.stem: MarkdownIt().enable("table").parse(path.read_text(encoding="utf-8"))
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 }
-COMMAND = get_command(app)
+COMMAND = get_command(command_line())
 OTHER_PROGRAMS_FLAGS = {
     *("--methods", "--mod", "--allapps", "--priority_order_create_time"),
     *("--nthreads", "--config", "--dockerfile", "--sporadic", "--verbose"),

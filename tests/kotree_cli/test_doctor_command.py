@@ -7,11 +7,11 @@ import psycopg
 import typer
 
 from boinc_bridge.doctor import store
-from kotree_cli.app import app
+from kotree_cli.app import command_line
 from tests.support.boinc import DAEMONS
 from tests.support.command import kotree, kotree_json
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(command_line()).commands
 
 
 def parsed(words):

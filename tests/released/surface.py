@@ -20,7 +20,7 @@ import typer
 from lxml import html
 
 from assessment.forecast import JobModel, SeriesModel, load_model
-from kotree_cli.app import app
+from kotree_cli.app import command_line
 from specs import SpecError, parse_spec, read_table
 from tests.support.command import kotree, kotree_json
 
@@ -41,7 +41,7 @@ def unpack_database(release, name):
 
 @cache
 def root_command():
-    return typer.main.get_command(app)
+    return typer.main.get_command(command_line())
 
 
 def describe_command(words):
