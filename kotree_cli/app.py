@@ -72,6 +72,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_results.import_results,
     "report": report.report,
     "serve": serve.serve,
+    "forecast": forecast.app,
 }
 
 
@@ -96,7 +97,7 @@ def _kotree(
 
 
 def command_line(first_word: str = "") -> typer.Typer:
-    """The whole of it, or the one command that `first_word` names, which is quicker to build."""
+    """Builds only the command that `first_word` names, to save time, or else all of them."""
     app = typer.Typer(
         callback=_kotree,
         no_args_is_help=True,
@@ -104,12 +105,12 @@ def command_line(first_word: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    names = [*_COMMANDS, "forecast"]
-    for name in [first_word] if first_word in names else names:
-        if name == "forecast":
-            app.add_typer(forecast.app, name=name)
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        command = _COMMANDS[name]
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
         else:
-            app.command(name)(_COMMANDS[name])
+            app.command(name)(command)
     return app
 
 
@@ -149,7 +150,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             restart_without_password()
             # Python's last collection would take a seventh of a quick command's time.
             atexit.register(gc.freeze)
-            # Collecting this seldom starts Numba sooner. Any rarer, and a long run would swell.
+            # Fewer collections speed up imports. At 50,000, a long run took 55 MB more.
             gc.set_threshold(10_000)
         words = sys.argv[1:] if arguments is None else arguments
         # It is None if the shell has closed it.
